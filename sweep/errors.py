@@ -1,0 +1,32 @@
+"""Errors that reach the user as one message and an exit status, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SweepError(Exception):
+    """The study could not finish, or what was asked of it is not there."""
+
+    exit_status = 1
+
+
+class InputError(SweepError):
+    """Bad input or a refused change.
+
+    `key` is the place in the sweep file, such as ("params", "lr"). Whoever holds the file turns it
+    into a file name and line.
+    """
+
+    exit_status = 2
+
+    def __init__(self, message: str, key: tuple[str | int, ...] | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The cure for an unknown name: its nearest match, or else every known name."""
+    names = sorted(known)
+    if close := get_close_matches(word, names, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Use one of: {', '.join(names)}." if names else ""
