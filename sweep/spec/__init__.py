@@ -1,0 +1,1 @@
+"""The sweep file: reading it, its space of parameters, and the names that follow from it."""

@@ -1,0 +1,105 @@
+"""The values that one parameter can take."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, TypeGuard
+
+_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def canonical(value: Any) -> str:
+    """One text for each value. It tells 1, 1.0 and true apart, as libraries often do."""
+    return _ENCODER.encode(value)
+
+
+def is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality as a person means it: 0 is 0.0, but true is not 1."""
+    return a == b if is_number(a) and is_number(b) else canonical(a) == canonical(b)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Listed values, each under its canonical text. A fixed value is a choice of one."""
+
+    by_text: dict[str, Any]
+
+    @property
+    def size(self) -> float:
+        return len(self.by_text)
+
+    def values(self) -> Iterator[Any]:
+        return iter(self.by_text.values())
+
+    def member(self, value: Any) -> Any:
+        """This domain's own spelling of `value`. Raises LookupError if it lies outside."""
+        if (text := canonical(value)) in self.by_text:
+            return self.by_text[text]
+        if is_number(value):
+            for choice in self.values():
+                if is_number(choice) and choice == value:
+                    return choice
+        raise LookupError(value)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            value if isinstance(value, str) else text for text, value in self.by_text.items()
+        )
+
+
+@dataclass(frozen=True)
+class Range:
+    """Numbers from `low` to `high`, both included."""
+
+    low: float
+    high: float
+    integer: bool
+    log: bool = False
+    step: float | None = None
+
+    @cached_property
+    def size(self) -> float:
+        if self.step is None:
+            return 1 if self.low == self.high else math.inf
+        return int((_exact(self.high) - _exact(self.low)) / _exact(self.step)) + 1
+
+    def at(self, index: int) -> float:
+        # Decimal, so that the third step of 0.1 is 0.3 and not 0.30000000000000004.
+        value = _exact(self.low) + index * _exact(self.step or 0)
+        return int(value) if self.integer else float(value)
+
+    def values(self) -> Iterator[Any]:
+        return map(self.at, range(int(self.size)))
+
+    def nearest(self, value: float) -> float:
+        value = min(max(value, self.low), self.high)
+        if self.step is None:
+            return float(value)
+        return self.at(min(round((value - self.low) / self.step), int(self.size) - 1))
+
+    def member(self, value: Any) -> Any:
+        """This domain's own spelling of `value`. Raises LookupError if it lies outside."""
+        if is_number(value) and self.low <= value <= self.high and self.nearest(value) == value:
+            return self.nearest(value)
+        raise LookupError(value)
+
+    def __str__(self) -> str:
+        stepped = self.step is not None and not (self.integer and self.step == 1)
+        return (
+            f"{'int' if self.integer else 'float'} {self.low:g} to {self.high:g}"
+            f"{', log' if self.log else ''}{f', step {self.step:g}' if stepped else ''}"
+        )
+
+
+Domain = Choice | Range
+
+
+def _exact(number: float) -> Decimal:
+    return Decimal(repr(number))

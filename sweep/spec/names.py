@@ -1,0 +1,63 @@
+"""A trial's identity, and the name of its folder."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sweep.spec.domains import canonical, same
+from sweep.spec.schema import Spec
+
+MAX_NAME_BYTES = 120
+_MAX_PIECE = 40
+_UNSAFE = re.compile(r"[^A-Za-z0-9._+-]+")
+
+
+def configuration(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+    """Equal for parameters that train the same.
+
+    Leaving out what equals a default is as good as filling the defaults in, and stays true when a
+    later release adds a parameter.
+    """
+    return canonical(
+        {k: v for k, v in params.items() if not (k in defaults and same(v, defaults[k]))}
+    )
+
+
+def identity(spec: Spec, configuration: str, seed: int) -> str:
+    trainer = getattr(spec, spec.kind)
+    text = canonical([spec.kind, trainer, spec.data, spec.init_from, seed, configuration])
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def folder_name(
+    params: Mapping[str, Any], swept: Iterable[str], identity: str, hash_length: int = 8
+) -> str:
+    """`optimizer=adam,lr=0.003162_9f2c41d0`: safe in any shell, glob and file system."""
+    suffix = f"_{identity[:hash_length]}"
+    pairs = [
+        f"{_piece(name).lstrip('.-+') or 'param'}={_piece(short(params[name]))}"
+        for name in swept
+        if name in params
+    ]
+    while len(",".join(pairs)) + len(suffix) > MAX_NAME_BYTES:
+        pairs.pop()
+    return (",".join(pairs) or "trial") + suffix
+
+
+def short(value: Any) -> str:
+    """A value in few characters, for names and tables."""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, list):
+        return "x".join(map(short, value)) or "none"
+    if isinstance(value, dict):
+        return "+".join(f"{key}-{short(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else canonical(value)
+
+
+def _piece(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text)
+    unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.sub(r"\.{2,}", ".", _UNSAFE.sub("-", unaccented))[:_MAX_PIECE]

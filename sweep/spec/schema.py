@@ -1,0 +1,213 @@
+"""What a sweep file may say. A Spec is plain data, so the journal can store it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from sweep.errors import InputError
+from sweep.spec.domains import is_number
+from sweep.spec.params import parse_space, parse_start
+from sweep.spec.space import Params, Space
+
+TRAINER_KINDS = ("model", "function", "command")
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|min|s|m|h|d)\s*"
+
+
+def parse_duration(value: Any) -> float:
+    if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value):
+        value = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, value))
+    if not (is_number(value) and value > 0):
+        raise ValueError("expected a time such as 90s, 30m or 2h")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+def _epochs_or_time(value: Any) -> Any:
+    if isinstance(value, str):
+        parse_duration(value)
+    elif not _is_count(value):
+        raise ValueError("expected a number of epochs, or a time such as 10m")
+    return value
+
+
+def _width(value: Any) -> Any:
+    if value != "auto" and not _is_count(value):
+        raise ValueError("expected auto or a whole number from 1")
+    return value
+
+
+def _name_and_options(value: Any) -> Any:
+    if isinstance(value, str):
+        return {value: {}}
+    if not (isinstance(value, dict) and len(value) == 1):
+        raise ValueError("expected a name, or {name: {option: value}}")
+    return {name: {} if options is None else options for name, options in value.items()}
+
+
+def _arguments(value: Any) -> Any:
+    return [str(v) if is_number(v) else v for v in value] if isinstance(value, list) else value
+
+
+Count = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, BeforeValidator(parse_duration)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Named = Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_name_and_options)]
+Arguments = Annotated[str | list[str], BeforeValidator(_arguments)]
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    sign: int  # 1 to maximize and -1 to minimize, so that sign * value is always better larger
+
+    def __str__(self) -> str:
+        return f"{'maximize' if self.sign > 0 else 'minimize'} {self.metric}"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Checkpoints(Section):
+    every: Annotated[int | str, BeforeValidator(_epochs_or_time)] = 1
+    keep: Count = 2
+    keep_every: Seconds | None = None
+    top: Count | None = None
+
+    @cached_property
+    def every_seconds(self) -> float | None:
+        return parse_duration(self.every) if isinstance(self.every, str) else None
+
+
+class Stop(Section):
+    after: Seconds | None = None
+    target: float | None = None
+
+
+class Spec(Section):
+    model: str | None = None
+    function: str | None = None
+    command: Arguments | None = None
+    metrics: str | None = None
+    resume_args: Arguments | None = None
+    preload: Names = []
+    data: str | dict[str, JsonValue] | None = None
+    init_from: str | dict[str, JsonValue] | None = None
+    maximize: Names = []
+    minimize: Names = []
+    score: Literal["best", "last"] = "best"
+    trials: Count | None = None
+    epochs: Count | None = None
+    params: dict[str, JsonValue] = {}
+    start_with: list[dict[str, JsonValue]] = []
+    sampler: Named = {"tpe": {}}
+    scheduler: Named | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    repeats: Count = 1
+    workers: Count | None = None
+    stack: Annotated[int | Literal["auto"], BeforeValidator(_width)] = "auto"
+    gpus: Annotated[float, Field(ge=0)] | None = None
+    cluster: dict[str, JsonValue] | None = None
+    timeout: Seconds | None = None
+    retries: Annotated[int, Field(ge=0)] = 1
+    stop: Stop = Stop()
+    checkpoints: Checkpoints = Checkpoints()
+    tensorboard: bool = False
+    dir: str | None = None
+
+    @cached_property
+    def kind(self) -> str:
+        return next(kind for kind in TRAINER_KINDS if getattr(self, kind) is not None)
+
+    @cached_property
+    def space(self) -> Space:
+        return parse_space(self.params)
+
+    @cached_property
+    def starts(self) -> list[Params]:
+        return [
+            parse_start(point, self.space, ("start_with", index))
+            for index, point in enumerate(self.start_with)
+        ]
+
+    @cached_property
+    def objectives(self) -> list[Objective]:
+        return [Objective(metric, 1) for metric in self.maximize] + [
+            Objective(metric, -1) for metric in self.minimize
+        ]
+
+    @cached_property
+    def objective(self) -> Objective:
+        """The first objective, which picks each trial's scored epoch."""
+        return self.objectives[0]
+
+    @cached_property
+    def sampler_name(self) -> str:
+        return next(iter(self.sampler))
+
+    @cached_property
+    def scheduler_name(self) -> str | None:
+        return next(iter(self.scheduler)) if self.scheduler else None
+
+    @cached_property
+    def sets(self) -> int:
+        """How many sets of parameters the study will hold."""
+        return int(min(self.trials or self.space.size, self.space.size))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_trainer()
+        self._check_search()
+        return self
+
+    def _check_trainer(self) -> None:
+        kinds = [kind for kind in TRAINER_KINDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise InputError(
+                "give exactly one of model, function and command, such as `model: logreg`.",
+                tuple(kinds[1:2]),
+            )
+        owners = {
+            "data": ("model",),
+            "init_from": ("model",),
+            "metrics": ("command",),
+            "resume_args": ("command",),
+            "preload": ("command", "function"),
+        }
+        for key, owner in owners.items():
+            if getattr(self, key) and self.kind not in owner:
+                raise InputError(f"only a {' or '.join(owner)} takes this key. Remove it.", (key,))
+        if self.model is not None and self.data is None:
+            raise InputError("a model needs data. Add `data: digits`, say.", ("model",))
+        for key in ("model", "scheduler"):
+            if getattr(self, key) is not None and self.epochs is None:
+                raise InputError(f"a {key} needs a budget. Add `epochs: 10`, say.", (key,))
+
+    def _check_search(self) -> None:
+        metrics = [objective.metric for objective in self.objectives]
+        if not metrics:
+            raise InputError("name the metric to optimize, such as `minimize: val_loss`.", ())
+        if len(set(metrics)) < len(metrics):
+            raise InputError("a metric is an objective twice. Remove one.", ("minimize",))
+        self.starts  # noqa: B018 (parsing is the check)
+        if self.sampler_name == "grid":
+            for name, parameter in self.space.parameters.items():
+                if parameter.domain.size == float("inf"):
+                    raise InputError(
+                        "a grid cannot list a continuous range. Add a step, or list the values.",
+                        ("params", name),
+                    )
+        elif self.trials is None:
+            raise InputError("say how many trials to run, such as `trials: 50`.", ())
+        self.space  # noqa: B018

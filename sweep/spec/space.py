@@ -1,0 +1,116 @@
+"""The space of parameters: which are active, what lies inside, and its grid."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Any
+
+from sweep.spec.domains import Domain, canonical, same
+
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    domain: Domain
+    when: dict[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def swept(self) -> bool:
+        return self.domain.size > 1
+
+    def is_active(self, params: Mapping[str, Any]) -> bool:
+        return all(
+            name in params and canonical(params[name]) in map(canonical, values)
+            for name, values in self.when.items()
+        )
+
+
+@dataclass(frozen=True)
+class Space:
+    parameters: dict[str, Parameter]  # in the file's order
+
+    @cached_property
+    def swept(self) -> list[str]:
+        return [name for name, parameter in self.parameters.items() if parameter.swept]
+
+    @cached_property
+    def _parents_first(self) -> list[Parameter]:
+        graph = {name: parameter.when for name, parameter in self.parameters.items()}
+        depth: dict[str, int] = {}
+        for name in TopologicalSorter(graph).static_order():
+            depth[name] = max((depth[parent] + 1 for parent in graph[name]), default=0)
+        return sorted(self.parameters.values(), key=lambda parameter: depth[parameter.name])
+
+    @cached_property
+    def is_finite(self) -> bool:
+        return all(parameter.domain.size < math.inf for parameter in self.parameters.values())
+
+    @cached_property
+    def size(self) -> float:
+        """The number of points, found without listing them."""
+        return self._count(self._parents_first, {}) if self.is_finite else math.inf
+
+    def point(self, choose: Callable[[Parameter], Any]) -> Params:
+        """Asks `choose` for each active parameter, parents first."""
+        chosen: Params = {}
+        for parameter in self._parents_first:
+            if parameter.is_active(chosen):
+                chosen[parameter.name] = choose(parameter)
+        return self._in_file_order(chosen)
+
+    def grid(self, pinned: Mapping[str, Any] | None = None) -> Iterator[Params]:
+        """Every point of a finite space that has the `pinned` values, lazily."""
+        given = {
+            name: next(parameter.domain.values())
+            for name, parameter in self.parameters.items()
+            if not parameter.swept
+        } | dict(pinned or {})
+
+        def extend(chosen: Params, start: int) -> Iterator[Params]:
+            for index, parameter in enumerate(self._parents_first[start:], start + 1):
+                if not parameter.is_active(chosen):
+                    continue
+                if parameter.name not in given:
+                    for value in parameter.domain.values():
+                        yield from extend({**chosen, parameter.name: value}, index)
+                    return
+                chosen[parameter.name] = given[parameter.name]
+            yield self._in_file_order(chosen)
+
+        return extend({}, 0)
+
+    def project(self, params: Mapping[str, Any], defaults: Mapping[str, Any]) -> Params | None:
+        """The point of this space that trains the same as `params`, if there is one."""
+        filled = {**defaults, **params}
+        try:
+            point = self.point(lambda parameter: parameter.domain.member(filled[parameter.name]))
+        except LookupError:
+            return None
+        dropped = params.keys() - point.keys()
+        if all(name in defaults and same(params[name], defaults[name]) for name in dropped):
+            return point
+        return None
+
+    def _in_file_order(self, params: Params) -> Params:
+        return {name: params[name] for name in self.parameters if name in params}
+
+    def _count(self, parameters: list[Parameter], chosen: Params) -> float:
+        total: float = 1
+        for index, parameter in enumerate(parameters):
+            if not parameter.is_active(chosen):
+                continue
+            rest = parameters[index + 1 :]
+            named = {canonical(v): v for other in rest for v in other.when.get(parameter.name, [])}
+            if named:
+                # Values that no condition names all lead to the same count.
+                unnamed = parameter.domain.size - len(named)
+                branches = [
+                    self._count(rest, {**chosen, parameter.name: v}) for v in named.values()
+                ]
+                return total * (sum(branches) + (unnamed and unnamed * self._count(rest, chosen)))
+            total *= parameter.domain.size
+        return total

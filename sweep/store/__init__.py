@@ -1,0 +1,1 @@
+"""The study on disk: its paths, lock, journal and checkpoints."""

@@ -1,0 +1,57 @@
+"""Writing files so that no reader sees half of one, and getting them onto the disk."""
+
+import ctypes
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sweep.errors import SweepError
+
+_NEARLY_FULL_BYTES = 64 * 1024
+
+
+class DiskFullError(SweepError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"The disk that holds {folder} is full. Nothing is lost: make room, then run the "
+            "same command again."
+        )
+
+
+def is_disk_full(error: BaseException, folder: Path) -> bool:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    # Many libraries turn a failed write into an error of their own.
+    with suppress(OSError):
+        usage = shutil.disk_usage(folder)
+        return usage.total > 0 and usage.free < _NEARLY_FULL_BYTES
+    return isinstance(error, DiskFullError)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which then takes the place of `path` in one step."""
+    aside = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield aside
+        aside.replace(path)
+    except BaseException:
+        aside.unlink(missing_ok=True)
+        raise
+
+
+def sync_file_system(folder: Path) -> None:
+    """One call for a whole batch: an fsync for each small file would cost far more."""
+    if sys.platform != "linux":
+        os.sync()
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,64 @@
+"""What one trial has reported, kept by column so that a million rows stay small."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+
+class Report(NamedTuple):
+    epoch: int
+    seconds: float
+    metrics: dict[str, float]
+
+
+class History:
+    """Epochs rise but may skip. A metric is None in the epochs that lack it."""
+
+    __slots__ = ("epochs", "metrics", "seconds")
+
+    def __init__(self) -> None:
+        self.epochs: list[int] = []
+        self.seconds: list[float] = []
+        self.metrics: dict[str, list[float | None]] = {}
+
+    def __len__(self) -> int:
+        return len(self.epochs)
+
+    def append(self, epoch: int, seconds: float, metrics: Mapping[str, float]) -> None:
+        self.epochs.append(epoch)
+        self.seconds.append(seconds)
+        for name, column in self.metrics.items():
+            column.append(metrics.get(name))
+        if not metrics.keys() <= self.metrics.keys():
+            self.amend(metrics)
+
+    def amend(self, metrics: Mapping[str, float]) -> None:
+        """Adds to the last epoch those metrics that it lacks."""
+        for name, value in metrics.items():
+            if name not in self.metrics:
+                self.metrics[name] = [None] * len(self.epochs)
+            if self.metrics[name][-1] is None:
+                self.metrics[name][-1] = value
+
+    def discard_after(self, epoch: int) -> None:
+        rows = bisect_right(self.epochs, epoch)
+        for column in (self.epochs, self.seconds, *self.metrics.values()):
+            del column[rows:]
+
+    def row(self, index: int) -> dict[str, float]:
+        values = ((name, column[index]) for name, column in self.metrics.items())
+        return {name: value for name, value in values if value is not None}
+
+    def finite(self, metric: str) -> Iterator[tuple[int, float]]:
+        """The rows where `metric` is a finite number, with its value."""
+        for index, value in enumerate(self.metrics.get(metric, ())):
+            if value is not None and math.isfinite(value):
+                yield index, value
+
+
+def has_diverged(metrics: Mapping[str, float], objectives: list[str]) -> bool:
+    # The losses count too, since NaN logits still give a finite accuracy.
+    return not all(
+        math.isfinite(metrics.get(name, 0)) for name in ("loss", "val_loss", *objectives)
+    )

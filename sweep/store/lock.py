@@ -1,0 +1,52 @@
+"""One coordinator at a time. The kernel drops the lock with its holder, so none is ever stale."""
+
+import fcntl
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sweep.errors import InputError
+from sweep.store.paths import StudyPaths
+
+# `is_live` holds the lock for an instant, which must not turn a coordinator away.
+_PATIENCE_SECONDS = 0.5
+
+
+@contextmanager
+def holding(paths: StudyPaths) -> Iterator[None]:
+    paths.root.mkdir(parents=True, exist_ok=True)
+    with paths.lock.open("a+b", buffering=0) as file:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                file.seek(0)
+                raise InputError(
+                    f"{paths.root} is already running, in {file.read().decode()}. "
+                    "Wait for it or stop it; `sweep status` works meanwhile."
+                )
+            time.sleep(0.02)
+        file.truncate(0)
+        since = time.strftime("%Y-%m-%d %H:%M:%S")
+        file.write(f"process {os.getpid()} on {socket.gethostname()} since {since}".encode())
+        try:
+            yield
+        finally:
+            file.truncate(0)
+
+
+def is_live(paths: StudyPaths) -> bool:
+    try:
+        with paths.lock.open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

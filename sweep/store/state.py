@@ -1,0 +1,213 @@
+"""The study's state: a pure fold over the journal's events. docs/guarantees.md lists them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sweep.spec.domains import canonical
+from sweep.spec.names import configuration
+from sweep.spec.schema import Spec
+from sweep.spec.space import Params
+from sweep.store.history import History, has_diverged
+
+Event = dict[str, Any]
+Status = Literal[
+    "pending", "running", "interrupted", "paused", "complete", "pruned", "diverged", "failed"
+]
+UNFINISHED = ("pending", "running", "interrupted")
+
+
+@dataclass(slots=True, eq=False)
+class TrialState:
+    number: int
+    name: str
+    params: Params
+    seed: int
+    parent: int | None = None
+    parent_epoch: int = 0  # the epoch of the parent's checkpoint that it starts from
+    notes: dict[str, Any] = field(default_factory=dict)  # what its sampler must remember
+    status: Status = "pending"
+    history: History = field(default_factory=History)
+    scored: int | None = None  # the row of history that gives the score
+    point: Params | None = None  # its place in today's space; None outside it
+    attempt: int = 0
+    crashes: int = 0
+    seconds: float = 0.0  # over all attempts
+    seconds_excused: float = 0.0  # spent before --retry-failed, so not counted by `timeout`
+    saved: int = 0  # the epoch of its latest checkpoint
+    early: bool = False  # it ended by itself, so more epochs do not reopen it
+    error: str | None = None
+    revision: int = 0
+    finished_at: float | None = None  # seconds since 1970
+
+    @property
+    def epoch(self) -> int:
+        return self.history.epochs[-1] if self.history.epochs else 0
+
+    @property
+    def best_epoch(self) -> int | None:
+        return None if self.scored is None else self.history.epochs[self.scored]
+
+    @property
+    def current(self) -> bool:
+        return self.point is not None
+
+    def value(self, metric: str) -> float | None:
+        """`metric` at the scored epoch. A failed or diverged trial has none."""
+        if self.scored is None or self.status in ("failed", "diverged"):
+            return None
+        column = self.history.metrics.get(metric)
+        return column[self.scored] if column else None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One use of `sweep run` that had something to record."""
+
+    spec: Spec
+    time: float
+    base: str  # the sweep file's folder, relative to the study
+    defaults: Params
+    sources: dict[str, str]  # the fingerprint of each file that results depend on
+    revision: int
+
+
+class State:
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.trials: list[TrialState] = []
+        self.events = 0
+        self._objectives: list[str] = []
+        # The number of the last event of each trial whose checkpoints may not be on the disk yet.
+        self.unsynced: dict[int, int] = {}
+
+    @property
+    def run(self) -> Run:
+        return self.runs[-1]
+
+    @property
+    def spec(self) -> Spec:
+        return self.runs[-1].spec
+
+    def score(self, trial: TrialState) -> float | None:
+        return trial.value(self.spec.objective.metric)
+
+    def metric_names(self) -> list[str]:
+        return list({name: None for trial in self.trials for name in trial.history.metrics})
+
+    def sets(self) -> dict[str, list[TrialState]]:
+        """Current trials by configuration, oldest first. A set's members differ only in seed."""
+        groups: dict[str, list[TrialState]] = {}
+        for trial in self.trials:
+            if trial.current:
+                groups.setdefault(self.set_key(trial), []).append(trial)
+        return groups
+
+    def set_key(self, trial: TrialState) -> str:
+        # A child also depends on where it started, so it is never a repeat of another trial.
+        key = configuration(trial.point or trial.params, self.run.defaults)
+        return key if trial.parent is None else f"{key}<{trial.parent}@{trial.parent_epoch}"
+
+    def interrupt_running(self) -> None:
+        for trial in self.trials:
+            if trial.status == "running":
+                trial.status = "interrupted"
+
+    def apply(self, event: Event) -> None:
+        self.events += 1
+        getattr(self, f"_on_{event['event']}")(event)
+
+    def _on_run(self, event: Event) -> None:
+        before = self.spec if self.runs else None
+        spec = Spec.model_validate(event["spec"])
+        self.runs.append(
+            Run(spec, *(event[key] for key in ("time", "base", "defaults", "sources", "revision")))
+        )
+        self._objectives = [objective.metric for objective in spec.objectives]
+        self.interrupt_running()
+        if before is None:
+            return
+        if canonical([before.params, self.runs[-2].defaults]) != canonical(
+            [spec.params, self.run.defaults]
+        ):
+            for trial in self.trials:
+                trial.point = spec.space.project(trial.params, self.run.defaults)
+        if (before.objectives, before.score) != (spec.objectives, spec.score):
+            for trial in self.trials:
+                self._score_again(trial)
+
+    def _on_trial(self, event: Event) -> None:
+        if event["trial"] != len(self.trials):
+            raise ValueError(f"expected trial {len(self.trials)}")
+        fields = {key: event[key] for key in ("parent", "parent_epoch", "notes") if key in event}
+        params = event["params"]
+        self.trials.append(
+            TrialState(
+                event["trial"],
+                event["name"],
+                params,
+                event["seed"],
+                point=params,
+                revision=self.run.revision,
+                **fields,
+            )
+        )
+
+    def _on_start(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        trial.status, trial.attempt, trial.error = "running", event["attempt"], None
+        trial.saved, trial.revision = event["epoch"], self.run.revision
+        self._discard_after(trial, event["epoch"])
+
+    def _on_epoch(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        epoch, seconds = event["epoch"], event["seconds"]
+        self._discard_after(trial, epoch - 1)
+        trial.history.append(epoch, seconds, event["metrics"])
+        trial.seconds += seconds
+        self._consider(trial, len(trial.history) - 1, event["metrics"])
+        if event.get("saved"):
+            trial.saved = epoch
+            self.unsynced[trial.number] = self.events
+
+    def _on_end(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        trial.status, trial.error = event["status"], event.get("error")
+        trial.early, trial.finished_at = event.get("early", False), event["time"]
+        trial.seconds += event.get("seconds", 0)
+        trial.crashes += event.get("crashed", False)
+        trial.saved = event.get("saved", trial.saved)
+        if "metrics" in event:
+            trial.history.amend(event["metrics"])
+            self._score_again(trial)
+        if trial.saved:
+            self.unsynced[trial.number] = self.events
+
+    def _on_reopen(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        if trial.status == "failed":
+            trial.crashes, trial.seconds_excused = 0, trial.seconds
+        trial.status, trial.error = "pending", None
+
+    def _on_synced(self, event: Event) -> None:
+        self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}
+
+    def _discard_after(self, trial: TrialState, epoch: int) -> None:
+        if trial.epoch > epoch:
+            trial.history.discard_after(epoch)
+            self._score_again(trial)
+
+    def _score_again(self, trial: TrialState) -> None:
+        trial.scored = None
+        for index in range(len(trial.history)):
+            self._consider(trial, index, trial.history.row(index))
+
+    def _consider(self, trial: TrialState, index: int, metrics: dict[str, float]) -> None:
+        spec = self.spec
+        objective = spec.objective
+        if objective.metric not in metrics or has_diverged(metrics, self._objectives):
+            return
+        if trial.scored is not None and spec.score == "best":
+            best = trial.history.metrics[objective.metric][trial.scored]
+            if best is not None and objective.sign * (metrics[objective.metric] - best) <= 0:
+                return
+        trial.scored = index

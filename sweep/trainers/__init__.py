@@ -1,0 +1,1 @@
+"""What trains a trial. Everything here but `describe` and `sources` runs in a worker."""

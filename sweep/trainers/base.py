@@ -1,0 +1,49 @@
+"""What every trainer is given, and what it must offer."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Protocol
+
+from sweep.spec.schema import Spec
+from sweep.spec.space import Params
+from sweep.store.paths import StudyPaths
+
+if TYPE_CHECKING:
+    from sweep.trainers.trial import Trial
+
+
+@dataclass(frozen=True)
+class Setup:
+    spec: Spec
+    base: Path  # the sweep file's folder
+    paths: StudyPaths
+    threads: int = 1
+    code: dict[Path, bytes] | None = None  # the user's Python files as the run found them
+    watched: dict[Path, str] | None = None  # fingerprints of files that are read again later
+    function: bytes | None = None  # a pickled function that was given as an object
+
+
+class Trainer(Protocol):
+    """Made once in each worker from a Setup. Raises InputError then, if it cannot work."""
+
+    def width(self, params: Params) -> int:
+        """How many trials like this one to train together."""
+
+    def train(self, trials: "list[Trial]") -> None:
+        """Trains until every trial is `stopping`, or to the trainer's own end."""
+
+
+class Crash(Exception):
+    """A trainer's own process died. Unlike other errors, this earns a retry."""
+
+
+def trainer_module(spec: Spec) -> ModuleType:
+    """`model`, `function` or `command`. Each is light to import and has three functions.
+
+    describe(file) -> Description    in the coordinator, without running the user's code
+    preload(setup)                   once, before the workers are forked
+    create(setup) -> Trainer         in each worker
+    """
+    return importlib.import_module(f"sweep.trainers.{spec.kind}")

@@ -1,0 +1,67 @@
+"""The `model` trainer, as far as it can go without TensorFlow. The engine does the rest."""
+
+import ast
+
+from sweep.errors import InputError, suggest
+from sweep.spec.file import SweepFile
+from sweep.spec.schema import Spec
+from sweep.trainers.base import Setup, Trainer
+from sweep.trainers.describe import Description, find_function, literal_defaults
+from sweep.trainers.engine import options
+from sweep.trainers.sources import builtin_folder, qualified
+
+
+def describe(file: SweepFile) -> Description:
+    spec = file.spec
+    assert spec.model is not None
+    description = Description(file.base)
+    tree = description.add_reference(spec.model, "build", "model")
+    build = find_function(tree, qualified(spec.model, "build").rpartition(":")[2])
+    own = _own_parameters(build, spec) if build else set()
+    description.defaults = {k: v for k, v in options.DEFAULTS.items() if k not in own}
+    if tree and build:
+        description.defaults |= literal_defaults(build, tree)
+    description.per_member = options.PER_MEMBER - own
+    description.mutable = options.MUTABLE
+    _add_data(description, spec)
+    options.check(spec)
+    return description
+
+
+def preload(setup: Setup) -> None:
+    from sweep.trainers.engine.preload import preload
+
+    preload(setup)
+
+
+def create(setup: Setup) -> Trainer:
+    from sweep.trainers.engine.trainer import ModelTrainer
+
+    return ModelTrainer(setup)
+
+
+def _own_parameters(build: ast.FunctionDef, spec: Spec) -> set[str]:
+    positional = [*build.args.posonlyargs, *build.args.args]
+    own = {argument.arg for argument in (*positional[1:], *build.args.kwonlyargs)}
+    known = own | options.DEFAULTS.keys()
+    for name in spec.params:
+        if name not in known and build.args.kwarg is None:
+            raise InputError(
+                f"neither {spec.model} nor the engine takes this parameter. {suggest(name, known)}",
+                ("params", name),
+            )
+    return own
+
+
+def _add_data(description: Description, spec: Spec) -> None:
+    data = {"name": spec.data} if isinstance(spec.data, str) else spec.data or {}
+    name, path = data.get("name"), data.get("path")
+    if isinstance(name, str) and ":" in name:
+        description.add_reference(name, "load", "data")
+    elif isinstance(name, str):
+        description.add_builtin(name, builtin_folder() / "datasets", "load", "data")
+    if isinstance(path, str):
+        found = description.existing(path, "data")
+        for file in sorted(found.glob("[!.]*")) if found.is_dir() else [found]:
+            if file.is_file():
+                description.add_file(file)
