@@ -1,0 +1,17 @@
+"""Softmax regression from zero weights, or linear regression where the targets are numbers."""
+
+import keras
+
+from sweep import Data
+
+REVISION = 1
+
+
+def build(data: Data) -> keras.Model:
+    return keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            keras.layers.Flatten(),
+            keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="output"),
+        ]
+    )

@@ -1,0 +1,31 @@
+"""A stack of dense layers."""
+
+from collections.abc import Sequence
+
+import keras
+
+from sweep import Data, InputError
+
+REVISION = 1
+
+
+def build(
+    data: Data,
+    layers: int | Sequence[int] = (128,),
+    depth: int | None = None,
+    width: int = 128,
+    dropout: float = 0.0,
+    activation: str = "relu",
+) -> keras.Model:
+    """`layers` lists the hidden layers' widths. Or else there are `depth` of one `width`."""
+    if depth is not None or width != 128:
+        if layers != (128,):
+            raise InputError("give layers, or depth and width, but not both.", ("params", "layers"))
+        layers = [width] * (1 if depth is None else depth)
+    model = keras.Sequential([keras.Input(data.input_shape), keras.layers.Flatten()])
+    for index, units in enumerate([layers] if isinstance(layers, int) else layers, 1):
+        model.add(keras.layers.Dense(units, activation, name=f"hidden_{index}"))
+        if dropout:
+            model.add(keras.layers.Dropout(dropout))
+    model.add(keras.layers.Dense(data.outputs, name="output"))
+    return model

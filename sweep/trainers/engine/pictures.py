@@ -1,0 +1,22 @@
+"""Writes what a model's `pictures` draws into the trial's folder."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from sweep.store.files import replacing
+
+
+def write_pictures(pictures: Mapping[str, Any], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, picture in pictures.items():
+        pixels = np.atleast_3d(picture)
+        if pixels.dtype != np.uint8:
+            pixels = np.round(np.clip(np.nan_to_num(pixels), 0, 1) * 255).astype(np.uint8)
+        stem = re.sub(r"[^\w-]", "_", name)
+        with replacing(folder / f"{stem}.png") as aside:
+            aside.write_bytes(tf.io.encode_png(pixels).numpy())

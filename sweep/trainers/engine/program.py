@@ -1,0 +1,200 @@
+"""The traced training and validation loops of one network, for a lone trial or any stack.
+
+In a stack each tensor of the state has a first axis of members, except the random state: members
+share their seed, so they share their dropout masks too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from sweep.store.weights import Arrays
+from sweep.trainers.engine.batches import Batches
+from sweep.trainers.engine.layout import Layout
+from sweep.trainers.engine.loop import Loop
+from sweep.trainers.engine.network import TOTALS, Network, State, batch_size
+from sweep.trainers.engine.optimizers import optimizer_for
+from sweep.trainers.engine.replicas import Replicas
+from sweep.trainers.engine.variables import OPTIMIZER, RANDOM
+
+STEPS = OPTIMIZER + "steps"
+GRADIENT_NORM = TOTALS + "grad_norm"
+SETTINGS = ("momentum", "weight_decay", "l2", "clip_norm")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Everything but the network that changes the graph."""
+
+    optimizer: str = "sgd"
+    momentum: bool = False
+    l2: bool = False
+    clip: bool = False
+    stacked: bool = False
+    xla: bool = False
+    inline: bool = False
+    devices: tuple[str, ...] = ()  # to split each batch over, where there are several
+
+
+class Program:
+    """Each loop is traced at its first use, and then serves any batches of the same data."""
+
+    def __init__(self, network: Network, variant: Variant) -> None:
+        self.network, self.variant = network, variant
+        self._optimizer = optimizer_for(variant.optimizer, variant.momentum)
+        self._layout = Layout(network, flipped=variant.stacked or variant.xla)
+        self._replicas = Replicas(network, variant.devices) if variant.devices else None
+        self._members = (None,) if variant.stacked else ()
+        self._training: Loop | None = None
+        self._testing: Loop | None = None
+
+    @cached_property
+    def initial(self) -> Arrays:
+        """One trial's state before its first step."""
+        arrays = self.network.initial
+        slots = {
+            _slot(slot, name): np.broadcast_to(arrays[name].dtype.type(value), arrays[name].shape)
+            for name in self.network.trainable
+            for slot, value in self._optimizer.slots.items()
+        }
+        norm = {GRADIENT_NORM: np.zeros((), np.float32)} if self.variant.clip else {}
+        return arrays | slots | norm | {STEPS: np.zeros((), np.int64)}
+
+    def training(self, batches: Batches) -> Loop:
+        if self._training is None:
+            constants = {name: tf.TensorSpec(self._members) for name in SETTINGS} | {
+                "rates": tf.TensorSpec((None, *self._members)),  # by step; the last one holds on
+                "seed": tf.TensorSpec((2,), tf.int32),
+            }
+            xla = self.variant.xla
+            self._training = self._loop(self._train_step, batches, self.initial, constants, xla)
+        return self._training
+
+    def test(self, state: dict[str, Any], batches: Batches, l2: np.ndarray) -> State:
+        """The state's sums, with these batches added to them."""
+        arrays = self.network.initial
+        if self._testing is None:
+            self._testing = self._loop(
+                self._test_step, batches, arrays, tf.TensorSpec(self._members)
+            )
+        state = {name: state[name] for name in arrays}
+        for stretch in self._testing.run(batches, 0, 0, state, l2):
+            state = stretch.state
+        return {name: state[name] for name in self.network.sums}
+
+    def is_shared(self, name: str) -> bool:
+        return not self.variant.stacked or name.startswith(RANDOM)
+
+    def _loop(
+        self, step: Any, batches: Batches, arrays: Arrays, constants: Any, xla: bool = False
+    ) -> Loop:
+        state = {
+            name: tf.TensorSpec(a.shape if self.is_shared(name) else (None, *a.shape), a.dtype)
+            for name, a in arrays.items()
+        }
+        flip, inline = self._layout.flip, self.variant.inline
+        with self._layout.products():
+            return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
+
+    def _train_step(self, state: State, batch: Any, index: tf.Tensor, constants: State) -> State:
+        network = self.network
+        x, y = network.prepare(batch, constants["seed"] + tf.stack([0, index]))
+        if self._replicas:
+            gradients, changes = self._replicas.split(self._differentiate, state, x, y)
+        else:
+            gradients, changes = self._each_member(lambda s: self._differentiate(s, x, y), state)
+        state = self._penalize(state | changes, x, constants["l2"])
+        if self.variant.l2:
+            for name in network.kernels:
+                decay = self._spread(2 * constants["l2"], state[name]) * state[name]
+                gradients[name] = gradients[name] + decay if name in gradients else decay
+        if self.variant.clip:
+            norm = tf.sqrt(tf.add_n([self._sum_of_squares(g) for g in gradients.values()]))
+            scale = tf.minimum(constants["clip_norm"] / norm, 1.0)
+            gradients = {name: g * self._spread(scale, g) for name, g in gradients.items()}
+            state[GRADIENT_NORM] += batch_size(x) * norm
+        state[STEPS] += 1
+        rates = constants["rates"]
+        settings = {
+            "lr": tf.gather(rates, tf.minimum(index, tf.shape(rates)[0] - 1)),
+            "steps": tf.cast(state[STEPS], tf.float32),
+            "momentum": constants["momentum"],
+            "weight_decay": constants["weight_decay"],
+        }
+        return self._constrain(self._update(state, gradients, settings))
+
+    def _test_step(self, state: State, batch: Any, index: tf.Tensor, l2: tf.Tensor) -> State:
+        x, y = self.network.prepare(batch)
+
+        def measure(member: State) -> tuple[State, State]:
+            return {}, self.network.measure(self._layout.flip(member), x, y, training=False)[1]
+
+        return self._penalize(state | self._each_member(measure, state)[1], x, l2)
+
+    def _differentiate(self, state: State, x: Any, y: Any, share: Any = 1.0) -> tuple[State, State]:
+        """One member's gradients, of `share` times its loss, and the other changes to its state."""
+        weights = {name: state[name] for name in self.network.trainable}
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            loss, changes = self.network.measure(self._layout.flip(state), x, y, training=True)
+        gradients = tape.gradient(loss, weights, tf.convert_to_tensor(share))
+        dense = {name: tf.convert_to_tensor(g) for name, g in gradients.items() if g is not None}
+        return dense, self._layout.flip(changes)
+
+    def _each_member(
+        self, function: Callable[[State], tuple[State, State]], state: State
+    ) -> tuple[State, State]:
+        state = {name: state[name] for name in self.network.initial}
+        if not self.variant.stacked:
+            return function(state)
+        own = {name: value for name, value in state.items() if not self.is_shared(name)}
+        results, changes = tf.vectorized_map(lambda member: function(state | member), own)
+        return results, {n: v[0] if self.is_shared(n) else v for n, v in changes.items()}
+
+    def _penalize(self, state: State, x: Any, l2: tf.Tensor) -> State:
+        if not (self.variant.l2 and self.network.kernels):
+            return state
+        squares = tf.add_n([self._sum_of_squares(state[name]) for name in self.network.kernels])
+        return state | {TOTALS + "loss": state[TOTALS + "loss"] + batch_size(x) * l2 * squares}
+
+    def _update(self, state: State, gradients: State, settings: State) -> State:
+        spread: dict[Any, State] = {}
+        for name, gradient in gradients.items():
+            kind = (self.variant.stacked and gradient.shape.rank, gradient.dtype)
+            if kind not in spread:
+                spread[kind] = {key: self._spread(v, gradient) for key, v in settings.items()}
+            slots = {slot: state[_slot(slot, name)] for slot in self._optimizer.slots}
+            state[name], slots = self._optimizer.update(state[name], gradient, slots, spread[kind])
+            state |= {_slot(slot, name): value for slot, value in slots.items()}
+        return state
+
+    def _constrain(self, state: State) -> State:
+        variables = self.network.variables
+        names = [name for name in self.network.trainable if variables[name].constraint]
+        if not names:
+            return state
+
+        def constrain(member: State) -> tuple[State, State]:
+            weights = self._layout.flip({name: member[name] for name in names})
+            limited = {name: variables[name].constraint(w) for name, w in weights.items()}
+            return {}, self._layout.flip(limited)
+
+        return state | self._each_member(constrain, state)[1]
+
+    def _spread(self, setting: tf.Tensor, over: tf.Tensor) -> tf.Tensor:
+        """A number for each member, shaped to multiply that member's part of `over`."""
+        if self.variant.stacked:
+            setting = tf.reshape(setting, (-1, *[1] * (over.shape.rank - 1)))
+        return tf.cast(setting, over.dtype)
+
+    def _sum_of_squares(self, tensor: tf.Tensor) -> tf.Tensor:
+        axes = list(range(len(self._members), tensor.shape.rank))
+        return tf.cast(tf.reduce_sum(tensor * tensor, axes), tf.float32)
+
+
+def _slot(slot: str, weight: str) -> str:
+    return f"{OPTIMIZER}{slot}/{weight}"

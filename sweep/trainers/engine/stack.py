@@ -1,0 +1,168 @@
+"""Trials that train together, epoch by epoch. A lone trial is a stack of one."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweep.spec.schema import Objective
+from sweep.store.weights import Arrays, read_arrays, write_arrays
+from sweep.trainers.engine.batches import Batches
+from sweep.trainers.engine.network import EXAMPLES
+from sweep.trainers.engine.program import GRADIENT_NORM, SETTINGS, Program
+from sweep.trainers.engine.schedules import learning_rates
+from sweep.trainers.engine.variables import check_fit
+from sweep.trainers.trial import Trial
+
+RECORDED = ("learning_rate", "examples_per_second", "parameters")
+# Members that have stopped ride along until this share is left, since XLA compiles for each width.
+_REPACK_AT = 0.75
+
+
+@dataclass(eq=False)
+class Member:
+    trial: Trial
+    settings: dict[str, Any]
+    arrays: Arrays = field(default_factory=dict)  # its state; what is absent has its initial value
+    best: dict[str, float] = field(default_factory=dict)  # for each objective, for `patience`
+    stale: int = 0  # epochs since any of those improved
+    position: list[int] = field(default_factory=list)  # in a stream of batches
+
+    def restore(self, checkpoint: Path) -> None:
+        self.arrays, notes = read_arrays(checkpoint)
+        self.best, self.stale, self.position = notes["best"], notes["stale"], notes["position"]
+
+    def is_out_of_patience(self, metrics: dict[str, float], objectives: list[Objective]) -> bool:
+        self.stale += 1
+        for objective in objectives:
+            value = objective.sign * metrics.get(objective.metric, math.nan)
+            if value > self.best.get(str(objective), -math.inf):
+                self.best[str(objective)], self.stale = value, 0
+        return self.stale >= (self.settings["patience"] or math.inf)
+
+
+class Stack:
+    def __init__(
+        self,
+        program: Program,
+        members: Sequence[Member],
+        batches: Batches,
+        validation: Callable[[], Batches],
+        objectives: list[Objective],
+        architecture: Arrays,
+    ) -> None:
+        self._program, self._members, self._architecture = program, list(members), architecture
+        self._batches, self._validation, self._objectives = batches, validation, objectives
+        self._epoch, self._step = members[0].trial.epoch, members[0].trial.step
+        self._sums = [n for n in (*program.network.sums, GRADIENT_NORM) if n in program.initial]
+        batches.position = members[0].position or batches.position
+        for member in members:
+            if member.arrays:
+                check_fit(program.network.weights, member.arrays)
+            kept = {n: a for n, a in member.arrays.items() if self._step or n not in self._sums}
+            member.arrays = {name: kept.get(name, a) for name, a in program.initial.items()}
+        self._state = self._pack([member.arrays for member in members])
+
+    def train(self) -> None:
+        """Until every trial is stopping. Each member is left with its last arrays."""
+        while live := [member for member in self._members if not member.trial.stopping]:
+            if len(live) <= _REPACK_AT * len(self._members):
+                self._members, self._state = live, self._pack([member.arrays for member in live])
+            self._train_epoch(live)
+
+    def _train_epoch(self, live: list[Member]) -> None:
+        rates = self._rates()
+        constants = self._constants() | {
+            "rates": self._by_member(rates.astype(np.float32)),
+            "seed": _augmentation_seed(live[0].trial.seed, self._epoch),
+        }
+        if not self._step:
+            self._state |= self._zeroed(self._sums)
+        loop = self._program.training(self._batches)
+        resumed, started = self._examples(), time.perf_counter()
+        for stretch in loop.run(self._batches, self._epoch, self._step, self._state, constants):
+            self._state = stretch.state
+            if not stretch.is_last:
+                live = [member for member in live if self._goes_on(member, stretch.steps)]
+                if not live:
+                    return
+        speed = (self._examples() - resumed) * len(self._members) / (time.perf_counter() - started)
+        self._epoch, self._step = self._epoch + 1, 0
+        network = self._program.network
+        fresh = self._state | self._zeroed(network.sums)
+        tested = self._unpack(self._program.test(fresh, self._validation(), constants["l2"]))
+        for index, trained in enumerate(self._unpack(self._state)):
+            if (member := self._members[index]) in live:
+                member.arrays = trained
+                facts = (float(rates[0, index]), speed, network.parameters)
+                metrics = self._metrics(member, tested[index])
+                metrics |= zip(RECORDED, facts, strict=True)
+                last = member.is_out_of_patience(metrics, self._objectives)
+                member.trial.report(metrics, partial(self._save, member), last=last)
+
+    def _goes_on(self, member: Member, step: int) -> bool:
+        """Inside an epoch a trial stops only for a halt, and only once it has saved."""
+        trial, before = member.trial, member.trial.checkpoint
+        trial.save_partway(step, partial(self._save_partway, member))
+        return trial.checkpoint == before or not trial.stopping
+
+    def _examples(self) -> float:
+        return float(np.max(self._state[EXAMPLES]))
+
+    def _metrics(self, member: Member, tested: Arrays) -> dict[str, float]:
+        network, trained = self._program.network, member.arrays
+        metrics = network.results(trained)
+        metrics |= {f"val_{name}": value for name, value in network.results(tested).items()}
+        if member.settings["clip_norm"] is not None:
+            metrics["grad_norm"] = float(trained[GRADIENT_NORM] / trained[EXAMPLES])
+        return metrics
+
+    def _rates(self) -> np.ndarray:
+        """Steps x members. One row stands for them all if no rate changes within the epoch."""
+        steps = self._batches.steps or 1
+        if all(member.settings["schedule"] == "constant" for member in self._members):
+            steps = 1
+        epochs = self._epoch + np.arange(steps) / steps
+        return np.stack([learning_rates(m.settings, epochs) for m in self._members], axis=1)
+
+    def _constants(self) -> Arrays:
+        values = {name: [m.settings[name] for m in self._members] for name in SETTINGS}
+        values["clip_norm"] = [norm or math.inf for norm in values["clip_norm"]]
+        return {name: self._by_member(np.array(v, np.float32)) for name, v in values.items()}
+
+    def _by_member(self, values: np.ndarray) -> np.ndarray:
+        return values if self._program.variant.stacked else values[..., 0]
+
+    def _zeroed(self, names: list[str]) -> dict[str, Any]:
+        return self._pack([{n: self._program.initial[n] for n in names}] * len(self._members))
+
+    def _pack(self, members: list[Arrays]) -> dict[str, Any]:
+        return {
+            name: first if self._program.is_shared(name) else np.stack([m[name] for m in members])
+            for name, first in members[0].items()
+        }
+
+    def _unpack(self, state: dict[str, Any]) -> list[Arrays]:
+        arrays = {name: np.asarray(state[name]) for name in self._program.initial if name in state}
+        return [
+            {n: a if self._program.is_shared(n) else a[index, ...] for n, a in arrays.items()}
+            for index in range(len(self._members))
+        ]
+
+    def _save_partway(self, member: Member, folder: Path) -> None:
+        member.arrays = self._unpack(self._state)[self._members.index(member)]
+        self._save(member, folder)
+
+    def _save(self, member: Member, folder: Path) -> None:
+        notes = {"best": member.best, "stale": member.stale, "position": self._batches.position}
+        write_arrays(folder, member.arrays | self._architecture, notes)
+
+
+def _augmentation_seed(seed: int, epoch: int) -> np.ndarray:
+    """The loop adds the step to the second number."""
+    return np.array([np.random.default_rng([seed, epoch, 1]).integers(2**31), 0], np.int32)

@@ -1,0 +1,222 @@
+"""The `model` trainer in a worker: checks the sweep, keeps traced networks and trains stacks."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import tensorflow as tf
+
+from sweep.errors import InputError, suggest
+from sweep.spec.space import Parameter, Params, Space
+from sweep.store.files import replacing
+from sweep.store.paths import TrialPaths
+from sweep.store.weights import Arrays
+from sweep.trainers import sources
+from sweep.trainers.base import Setup
+from sweep.trainers.data import is_stream
+from sweep.trainers.engine import options
+from sweep.trainers.engine.architecture import pack_architecture
+from sweep.trainers.engine.batches import ArrayBatches, Batches, as_tensors, batches_of
+from sweep.trainers.engine.builder import Builder
+from sweep.trainers.engine.network import Network
+from sweep.trainers.engine.pictures import write_pictures
+from sweep.trainers.engine.plan import Plan
+from sweep.trainers.engine.preload import data_for
+from sweep.trainers.engine.program import Program, Variant
+from sweep.trainers.engine.stack import RECORDED, Member, Stack
+from sweep.trainers.engine.variables import assign
+from sweep.trainers.engine.warm_start import WarmStart
+from sweep.trainers.trial import Trial
+
+PREPARATION = "preparation.json"
+_KEPT_NETWORKS, _KEPT_PROGRAMS = 16, 12
+_KEPT_PARAMETERS = 2**23  # in all kept networks together
+_DENSE_VALIDATION_BATCH = 500
+# Tracing a stack costs about as much as this many small steps, and an epoch's upkeep as that many.
+_TRACE_STEPS, _EPOCH_STEPS = 8000, 30
+
+
+class Traced:
+    """A built network, with the programs that have been traced for it."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.plan = network, Plan(network)
+        self.program = lru_cache(_KEPT_PROGRAMS)(partial(Program, network))
+
+    @cached_property
+    def architecture(self) -> Arrays:
+        return pack_architecture(self.network.model)
+
+
+class ModelTrainer:
+    def __init__(self, setup: Setup) -> None:
+        self._spec = spec = setup.spec
+        assert spec.model is not None
+        tf.get_logger().setLevel("ERROR")
+        reference = sources.qualified(spec.model, "build")
+        self._builder = Builder(sources.load(reference, setup.base, ("model",)))
+        self._builder.check_names(spec.params)
+        options.check(spec, self._builder.own)
+        self._data = data_for(setup)
+        self._train, self._validation = (
+            part if is_stream(part) else as_tensors(part)
+            for part in (self._data.train, self._data.validation)
+        )
+        self._device, self._devices = _devices()
+        self._warm_start = WarmStart(spec.init_from, setup.base) if spec.init_from else None
+        self._kept: dict[tuple[str, int], Traced] = {}
+        # A study under way must go on even if the weights that it started from have since gone.
+        self._check(is_new=not any(setup.paths.trials.glob("*/checkpoints/*")))
+        if preparation := self._data.info.get("preparation"):
+            setup.paths.root.mkdir(parents=True, exist_ok=True)
+            with replacing(setup.paths.root / PREPARATION) as aside:
+                aside.write_text(json.dumps(preparation))
+
+    def width(self, params: Params) -> int:
+        stack, settings = self._spec.stack, self._settings(params)
+        differ_in_build = self._builder.own & options.PER_MEMBER & set(self._spec.space.swept)
+        if stack == 1 or self._devices or differ_in_build:
+            return 1
+        if stack == "auto" and not self._repays_tracing(settings):
+            return 1
+        with suppress(Exception):  # training it alone will report the fault
+            plan = self._traced(params, self._spec.seed).plan
+            if stack == "auto":
+                return plan.width(settings["batch_size"], self._device)
+            return stack if plan.can_stack else 1
+        return 1
+
+    def train(self, trials: list[Trial]) -> None:
+        first = trials[0]
+        traced = self._traced(first.params, first.seed)
+        members = [self._member(trial, traced.network) for trial in trials]
+        settings = members[0].settings
+        batches = self._batches(settings, first.seed)
+        if traced.plan.has_hidden_randomness:
+            tf.random.set_seed(first.seed)  # restarts each such operation
+        size = settings["batch_size"]
+        if traced.plan.is_dense and not traced.network.has_own_loss:
+            size = max(size, _DENSE_VALIDATION_BATCH)
+        program = traced.program(self._variant(traced.plan, members, batches))
+        validation = partial(batches_of, self._validation, size)
+        objectives = self._spec.objectives
+        Stack(program, members, batches, validation, objectives, traced.architecture).train()
+        self._draw(traced.network, members)
+
+    def _settings(self, params: Params) -> dict[str, Any]:
+        return options.settings_of(params, self._builder.own)
+
+    def _batches(self, settings: dict[str, Any], seed: int) -> Batches:
+        return batches_of(self._train, settings["batch_size"], seed, settings["steps_per_epoch"])
+
+    def _traced(self, params: Params, seed: int) -> Traced:
+        key = (json.dumps(self._builder.arguments(params), sort_keys=True), seed)
+        traced = self._kept.pop(key, None)
+        if traced is None:
+            sizes = [kept.network.parameters for kept in self._kept.values()]
+            while len(sizes) >= _KEPT_NETWORKS or sum(sizes) > _KEPT_PARAMETERS:
+                del self._kept[next(iter(self._kept))], sizes[0]
+            model = self._builder.build(self._data, json.loads(key[0]), seed)
+            traced = Traced(Network(model, self._data))
+        self._kept[key] = traced
+        return traced
+
+    def _member(self, trial: Trial, network: Network) -> Member:
+        member = Member(trial, self._settings(trial.params))
+        if trial.checkpoint:
+            member.restore(trial.checkpoint)
+        elif self._warm_start:
+            member.arrays = self._warm_start.weights_for(network.weights)
+            trial.log(f"Starting from the weights of {self._warm_start.origin}.")
+        return member
+
+    def _variant(self, plan: Plan, members: list[Member], batches: Batches) -> Variant:
+        settings = members[0].settings
+        is_simple = isinstance(batches, ArrayBatches) and not self._devices
+        at_hand = is_simple and self._device in tf.nest.flatten(self._train)[0].device
+        return Variant(
+            optimizer=settings["optimizer"],
+            momentum=any(member.settings["momentum"] for member in members),
+            l2=any(member.settings["l2"] for member in members),
+            clip=any(member.settings["clip_norm"] for member in members),
+            stacked=len(members) > 1,
+            xla=at_hand
+            and plan.wants_xla(settings["batch_size"], batches.steps or 0, len(members)),
+            inline=is_simple and self._device == "CPU" and plan.can_stack,
+            devices=self._devices,
+        )
+
+    def _repays_tracing(self, settings: dict[str, Any]) -> bool:
+        """Whether the study has enough trials of each shape for a stack's extra trace."""
+        parameters = self._spec.space.parameters
+        shared = [name for name in parameters if name not in options.PER_MEMBER]
+        conditions = {
+            n: {k: v for k, v in parameters[n].when.items() if k in shared} for n in shared
+        }
+        shapes = Space({n: Parameter(n, parameters[n].domain, conditions[n]) for n in shared}).size
+        steps = self._batches(settings, 0).steps or math.inf
+        epochs = self._spec.sets / shapes * (self._spec.epochs or 1)
+        return epochs * (steps + _EPOCH_STEPS) >= _TRACE_STEPS
+
+    def _draw(self, network: Network, members: list[Member]) -> None:
+        for member in members if hasattr(network.model, "pictures") else ():
+            assign(network.weights, member.arrays)
+            pictures = network.model.pictures(network.model, self._data)
+            write_pictures(pictures, TrialPaths(member.trial.dir).pictures)
+
+    def _check(self, is_new: bool) -> None:
+        """Refuses a sweep that can train nothing. A fault at some points fails only those."""
+        problems = []
+        for params in self._some_points():
+            try:
+                return self._check_point(params, is_new)
+            except InputError as error:
+                problems.append(InputError(str(error), error.key or ("model",)))
+            except Exception as error:
+                cause = sources.describe_error(error)
+                problems.append(InputError(f"cannot build the network: {cause}", ("model",)))
+        raise problems[0]
+
+    def _some_points(self) -> Iterator[Params]:
+        def choose(index: int, parameter: Parameter) -> Any:
+            values = options.extremes(parameter)
+            return values[index % len(values)]
+
+        for index in (0, -1, 1, 2):
+            yield self._spec.space.point(partial(choose, index))
+
+    def _check_point(self, params: Params, is_new: bool) -> None:
+        spec, network = self._spec, self._traced(params, self._spec.seed).network
+        if not network.trainable:
+            raise InputError("the network has no weights to train.")
+        if "l2" in set(spec.space.swept) - self._builder.own and not network.kernels:
+            raise InputError("the network has no kernel for this to act on.", ("params", "l2"))
+        reported = [*network.metric_names, *(f"val_{name}" for name in network.metric_names)]
+        reported += [*RECORDED, *(["grad_norm"] if "clip_norm" in spec.params else [])]
+        for objective in spec.objectives:
+            if objective.metric not in reported:
+                hint = suggest(objective.metric, reported)
+                raise InputError(
+                    f"the model never reports {objective.metric}. It reports "
+                    f"{', '.join(reported)}.{f' {hint}' if hint.endswith('?') else ''}",
+                    ("maximize" if objective.sign > 0 else "minimize",),
+                )
+        if _is_endless(self._validation):
+            raise InputError("validation never ends. Remove its .repeat().", ("data",))
+        if _is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:
+            raise InputError("train never ends. Add the parameter steps_per_epoch.", ("data",))
+        if self._warm_start and is_new:
+            self._warm_start.weights_for(network.weights)
+
+
+def _is_endless(part: Any) -> bool:
+    return is_stream(part) and bool(part.cardinality() == tf.data.INFINITE_CARDINALITY)
+
+
+def _devices() -> tuple[str, tuple[str, ...]]:
+    """The kind of device to train on, and their names if this worker has several."""
+    found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return found[0].device_type, tuple(device.name for device in found) if found[1:] else ()

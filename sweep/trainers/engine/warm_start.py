@@ -1,0 +1,77 @@
+"""`init_from`: a new trial's first weights, taken from a trial of another study."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import sweep
+from sweep.errors import InputError, SweepError, suggest
+from sweep.store.paths import StudyPaths
+from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays
+
+KEY = ("init_from",)
+_KEYS = ("path", "trial", "epoch", "reshape")
+
+
+class WarmStart:
+    def __init__(self, source: str | Mapping[str, Any], base: Path) -> None:
+        self._options = {"path": source} if isinstance(source, str) else dict(source)
+        for key in self._options.keys() - set(_KEYS):
+            raise InputError(f"unknown key. {suggest(key, _KEYS)}", (*KEY, key))
+        if not isinstance(self._options.get("path"), str):
+            raise InputError("give the `path` of a study, a trial or a checkpoint.", KEY)
+        for key, kind, expected in (("trial", int, "a number"), ("reshape", bool, "true or false")):
+            if key in self._options and type(self._options[key]) is not kind:
+                raise InputError(f"expected {expected}.", (*KEY, key))
+        self._path = (base / Path(self._options["path"]).expanduser()).resolve()
+
+    @cached_property
+    def origin(self) -> Path:
+        """The checkpoint's folder."""
+        path, number = self._path, self._options.get("trial")
+        if (path / FILE).exists():
+            return path
+        is_trial = StudyPaths(path.parent.parent).journal.exists() and path.is_dir()
+        if not (is_trial or StudyPaths(path).journal.exists()):
+            raise InputError(f"{path} is not the folder of a study, a trial or a checkpoint.", KEY)
+        try:
+            study = sweep.load(path.parent.parent if is_trial else path)
+            if is_trial:
+                number = [trial.dir for trial in study].index(path)
+            trial = study.best if number is None else study[number]
+            return trial.find_checkpoint(self._options.get("epoch", "best")).path
+        except (SweepError, LookupError, ValueError) as error:
+            raise InputError(str(error), KEY) from None
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        if not (self.origin / FILE).exists():
+            raise InputError(f"{self.origin} was not saved by a model or sweep.keras.fit.", KEY)
+        return read_arrays(self.origin, WEIGHTS)[0]
+
+    def weights_for(self, wanted: Mapping[str, Any]) -> Arrays:
+        """Matched by name. The optimizer starts afresh, and arrays to spare are left out."""
+        return {name: self._fitted(name, variable) for name, variable in wanted.items()}
+
+    def _fitted(self, name: str, variable: Any) -> Any:
+        shown, shape = name.removeprefix(WEIGHTS), tuple(variable.shape)
+        if name not in self._arrays:
+            known = ", ".join(other.removeprefix(WEIGHTS) for other in self._arrays)
+            raise InputError(
+                f"the network needs {shown}, but that trial has only {known}. Layers are matched "
+                "by name, so give them the same names in both.",
+                KEY,
+            )
+        array = self._arrays[name]
+        is_same_size = array.size == variable.shape.num_elements()
+        if array.shape != shape and not (is_same_size and self._options.get("reshape")):
+            cure = (
+                "The sizes are equal: `{path: ..., reshape: true}` would reshape it."
+                if is_same_size
+                else "Use the same sizes in both."
+            )
+            raise InputError(
+                f"{shown} has shape {array.shape} in that trial, but {shape} here. {cure}", KEY
+            )
+        return array.reshape(shape).astype(variable.dtype)
