@@ -1,0 +1,41 @@
+"""A fast hyperparameter sweep manager that never loses work.
+
+Names load on first use, so that `import sweep` costs nothing and never brings in TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sweep import keras as keras
+    from sweep.api import run as run
+    from sweep.errors import InputError as InputError
+    from sweep.errors import SweepError as SweepError
+    from sweep.results.study import Study as Study
+    from sweep.results.study import load as load
+    from sweep.trainers.data import Data as Data
+    from sweep.trainers.tables.preparation import Preparation as Preparation
+    from sweep.trainers.trial import Trial as Trial
+
+_HOMES = {
+    "Data": "trainers.data",
+    "InputError": "errors",
+    "Preparation": "trainers.tables.preparation",
+    "Study": "results.study",
+    "SweepError": "errors",
+    "Trial": "trainers.trial",
+    "load": "results.study",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "keras":
+        return importlib.import_module("sweep.keras")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sweep' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sweep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "keras"]

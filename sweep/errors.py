@@ -24,6 +24,10 @@ class InputError(SweepError):
         self.key = key
 
 
+class RefusedError(InputError):
+    """Bad input that shows only once a trial is under way. It ends the run, not just the trial."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The cure for an unknown name: its nearest match, or else every known name."""
     names = sorted(known)

@@ -1,7 +1,7 @@
 """Checkpoints: immutable folders named by epoch and attempt.
 
 The write protocol: an attempt claims a staging folder of its own, and removes those of earlier
-attempts, so that one which is still alive somewhere can publish nothing more. A checkpoint is filled
+attempts, so that one still alive somewhere can publish nothing more. A checkpoint is filled
 inside the staging folder, given a manifest with a checksum, and renamed into `checkpoints/`.
 
 The manifest holds the reports since the checkpoint before. Old checkpoints go only once the journal

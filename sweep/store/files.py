@@ -23,13 +23,15 @@ class DiskFullError(SweepError):
 
 
 def is_disk_full(error: BaseException, folder: Path) -> bool:
+    if isinstance(error, DiskFullError):
+        return True
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return True
     # Many libraries turn a failed write into an error of their own.
     with suppress(OSError):
         usage = shutil.disk_usage(folder)
         return usage.total > 0 and usage.free < _NEARLY_FULL_BYTES
-    return isinstance(error, DiskFullError)
+    return False
 
 
 @contextmanager
@@ -55,3 +57,10 @@ def sync_file_system(folder: Path) -> None:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
     finally:
         os.close(descriptor)
+
+
+def log_tail(log: Path, lines: int = 30) -> str:
+    with suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(max(log.stat().st_size - 200 * lines, 0))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
+    return ""

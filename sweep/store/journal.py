@@ -59,11 +59,12 @@ class JournalReader:
 class Journal:
     """The writer. Events change `state` at once, and reach the file at the next `flush`."""
 
-    def __init__(self, path: Path) -> None:
-        reader = JournalReader(path)
-        self.state = reader.catch_up()
+    def __init__(self, path: Path | None) -> None:
+        """With no path it is a rehearsal, and writes nothing."""
+        reader = JournalReader(path) if path else None
+        self.state = reader.catch_up() if reader else State()
         self._path = path
-        self._size = reader.offset
+        self._size = reader.offset if reader else 0
         self._unwritten = [] if self._size else [_ENCODER.encode({"format": FORMAT})]
         self._descriptor: int | None = None
 
@@ -73,7 +74,7 @@ class Journal:
         self._unwritten.append(_ENCODER.encode(entry))
 
     def flush(self) -> None:
-        if not self._unwritten:
+        if not (self._unwritten and self._path):
             return
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666)

@@ -50,6 +50,10 @@ class StudyPaths:
         return self.root / "workers.log"
 
     @property
+    def preparation(self) -> Path:
+        return self.root / "preparation.json"
+
+    @property
     def report(self) -> Path:
         return self.root / "report.html"
 
@@ -70,3 +74,8 @@ class StudyPaths:
     def source_copy(self, run: int) -> Path:
         """The trainer's source as that run saw it, laid out as it was around the sweep file."""
         return self.provenance(run) / "source"
+
+
+def display_path(path: Path) -> str:
+    """The short way to write a path that lies under the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

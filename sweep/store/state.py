@@ -35,6 +35,8 @@ class TrialState:
     seconds_excused: float = 0.0  # spent before --retry-failed, so not counted by `timeout`
     saved: int = 0  # the epoch of its latest checkpoint
     early: bool = False  # it ended by itself, so more epochs do not reopen it
+    dropped: bool = False  # `checkpoints.top` removed its checkpoints
+    unscored: bool = False  # it failed only for never reporting the objective
     error: str | None = None
     revision: int = 0
     finished_at: float | None = None  # seconds since 1970
@@ -134,6 +136,8 @@ class State:
         if (before.objectives, before.score) != (spec.objectives, spec.score):
             for trial in self.trials:
                 self._score_again(trial)
+                if trial.unscored and trial.scored is not None:
+                    trial.status, trial.error, trial.unscored = "complete", None, False
 
     def _on_trial(self, event: Event) -> None:
         if event["trial"] != len(self.trials):
@@ -181,12 +185,24 @@ class State:
             self._score_again(trial)
         if trial.saved:
             self.unsynced[trial.number] = self.events
+        if trial.status == "complete":
+            missing = [metric for metric in self._objectives if trial.value(metric) is None]
+            if missing:
+                reported = ", ".join(trial.history.metrics) or "nothing"
+                trial.status, trial.unscored = "failed", True
+                trial.error = f"the trainer never reported {missing[0]}. It reported {reported}."
+
+    def _on_drop(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        trial.dropped, trial.saved = True, 0
+        self.unsynced[trial.number] = self.events
 
     def _on_reopen(self, event: Event) -> None:
         trial = self.trials[event["trial"]]
         if trial.status == "failed":
             trial.crashes, trial.seconds_excused = 0, trial.seconds
         trial.status, trial.error = "pending", None
+        trial.dropped = trial.unscored = False
 
     def _on_synced(self, event: Event) -> None:
         self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}

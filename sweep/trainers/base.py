@@ -6,9 +6,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Protocol
 
+from sweep.errors import RefusedError
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.paths import StudyPaths
+from sweep.trainers.describe import fingerprint_file
 
 if TYPE_CHECKING:
     from sweep.trainers.trial import Trial
@@ -23,6 +25,14 @@ class Setup:
     code: dict[Path, bytes] | None = None  # the user's Python files as the run found them
     watched: dict[Path, str] | None = None  # fingerprints of files that are read again later
     function: bytes | None = None  # a pickled function that was given as an object
+
+    def check_unchanged(self) -> None:
+        for path, fingerprint in (self.watched or {}).items():
+            if not path.exists() or fingerprint_file(path) != fingerprint:
+                raise RefusedError(
+                    f"{path} changed during the run, which stopped rather than mix two versions. "
+                    "Put it back, or run again with --accept-changes or --fresh."
+                )
 
 
 class Trainer(Protocol):

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,7 +39,9 @@ class Description:
             return self.add_builtin(name, builtin_folder().joinpath(*folders), entry, key)
         if target.endswith(".py"):
             path = self.existing(target, key)
-            return self.add_code(path, [str(path.parent), str(self.base), str(Path.cwd())], key)
+            tree = self.add_code(path, [str(path.parent), str(self.base), str(Path.cwd())], key)
+            _check_defines(tree, self.code[path.resolve()], reference, key)
+            return tree
         return self.add_module(target, key)
 
     def add_module(self, name: str, key: str) -> ast.Module | None:
@@ -137,6 +140,14 @@ def literal_defaults(function: ast.FunctionDef, tree: ast.Module) -> Params:
             with suppress(ValueError, TypeError):
                 defaults[argument.arg] = json.loads(json.dumps(ast.literal_eval(node)))
     return defaults
+
+
+def _check_defines(tree: ast.Module, source: bytes, reference: str, key: str) -> None:
+    """Catches a misspelt name at once. A worker catches whatever this lets through."""
+    file, _, name = reference.rpartition(":")
+    if not re.search(rb"\b%b\b|import \*" % re.escape(name.encode()), source):
+        functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
+        raise InputError(f"{file} has no function {name}. {suggest(name, functions)}", (key,))
 
 
 def _imported_files(tree: ast.Module, path: Path, roots: list[str], package: str) -> Iterator[Path]:

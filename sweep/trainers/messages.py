@@ -35,6 +35,7 @@ class Assignment(NamedTuple):
     members: list[Member]
     until: int | None
     judged: bool  # every report waits for a Verdict
+    share: int = 1  # the trials that each worker can expect, so that stacks come out even
 
 
 class Verdict(NamedTuple):

@@ -24,7 +24,7 @@ def describe(file: SweepFile) -> Description:
     description.per_member = options.PER_MEMBER - own
     description.mutable = options.MUTABLE
     _add_data(description, spec)
-    options.check(spec)
+    options.check(spec, own)
     return description
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweep.errors import InputError
+from sweep.errors import RefusedError
 from sweep.spec.space import Params
 from sweep.store.checkpoints import Attempt, Save
 from sweep.store.history import Report, has_diverged
@@ -59,8 +59,8 @@ class Clock:
 class Trial:
     """One set of parameters with one seed.
 
-    `checkpoint` is the folder that the latest `save` filled, or None. `epoch` counts the epochs that
-    are done, and `budget` is the sweep file's `epochs`.
+    `checkpoint` is the folder that the latest `save` filled, or None. `epoch` counts the epochs
+    that are done, and `budget` is the sweep file's `epochs`.
     """
 
     def __init__(
@@ -111,7 +111,7 @@ class Trial:
     def epochs(self) -> Iterator[int]:
         """The epochs still to train, counted from 1. Ends early when the trial must stop."""
         if self.budget is None:
-            raise InputError("trial.epochs() needs a budget. Add `epochs: 10`, say.", ())
+            raise RefusedError("trial.epochs() needs a budget. Add `epochs: 10`, say.", ())
         while not self.stopping:
             self._yielded = self.epoch + 1
             yield self._yielded

@@ -1,0 +1,28 @@
+"""The command line. Commands import what they need when called, so that each starts quickly."""
+
+import sys
+
+import typer
+
+from sweep.cli import models, reading, running
+from sweep.errors import SweepError
+
+app = typer.Typer(
+    help="Runs hyperparameter sweeps, fast, and never loses work.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (running.run, running.check, reading.status, reading.best, reading.logs):
+    app.command()(command)
+app.command("eval")(models.evaluate)
+app.command()(models.export)
+
+
+def main() -> None:
+    try:
+        app(prog_name="sweep")
+    except SweepError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,3 @@
+"""The commands that write something derived: `export`, `report` and `dashboard`."""
+
+COMMANDS = []

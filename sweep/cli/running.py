@@ -1,0 +1,76 @@
+"""The commands that take a sweep file: `run` and `check`."""
+
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+_ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
+
+
+def run(
+    file: File,
+    workers: Annotated[int | None, typer.Option(help="Parallel workers.")] = None,
+    trials: Annotated[int | None, typer.Option(help="Sets of parameters, in total.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Epochs for each trial, in total.")] = None,
+    dir: Annotated[Path | None, typer.Option(help="The study's folder.")] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Reopen failed trials.")
+    ] = False,
+    accept_changes: Annotated[
+        bool, typer.Option("--accept-changes", help="Carry on though the code or data changed.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Move the old study aside and start a new one.")
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Train one throwaway trial in this process.")
+    ] = False,
+) -> None:
+    """Start the study, or carry it on."""
+    if debug:
+        from sweep.running.debug import debug_trial
+        from sweep.spec.file import read_sweep_file
+
+        debug_trial(read_sweep_file(file, trials=trials, epochs=epochs), print)
+        return
+    # `sweep.run` passes a signal on once the trials have saved.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _exit_interrupted)
+    from sweep import api
+
+    api.run(
+        file,
+        workers=workers,
+        trials=trials,
+        epochs=epochs,
+        dir=dir,
+        retry_failed=retry_failed,
+        accept_changes=accept_changes,
+        fresh=fresh,
+    )
+
+
+def check(file: File) -> None:
+    """Validate a sweep file and show its space. Trains nothing."""
+    from sweep.running.check import check_sweep
+    from sweep.spec.file import read_sweep_file
+
+    for line in check_sweep(read_sweep_file(file)):
+        print(line)
+
+
+def _exit_interrupted(number: int, _: object) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    is_module = Path(sys.argv[0]).name == "__main__.py"
+    program = [sys.orig_argv[0], "-m", "sweep"] if is_module else ["sweep"]
+    arguments = [argument for argument in sys.argv[1:] if argument not in _ONE_OFF_FLAGS]
+    print(f"Interrupted. To continue: {shlex.join([*program, *arguments])}", file=sys.stderr)
+    sys.exit(128 + number)
+
+
+COMMANDS = [run, check]

@@ -1,0 +1,100 @@
+"""A study as Python sees it: `sweep.load`."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sweep.errors import InputError, SweepError
+from sweep.results.trial import TrialResult
+from sweep.search.ranking import leaders
+from sweep.spec.file import read_sweep_file
+from sweep.store.journal import JournalReader
+from sweep.store.lock import is_live
+from sweep.store.paths import StudyPaths, display_path
+from sweep.store.state import State
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+
+
+class Study:
+    """The study as it stood when loaded. Load it again to see a run's later progress."""
+
+    def __init__(self, paths: StudyPaths, state: State, live: bool = False) -> None:
+        self.paths, self.state, self.live = paths, state, live
+        self.dir = paths.root
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """One row for each trial."""
+        from sweep.results.tables import results_table
+
+        return results_table(self.state).to_pandas()
+
+    @cached_property
+    def history(self) -> "pd.DataFrame":
+        """One row for each trial and epoch."""
+        from sweep.results.tables import history_table
+
+        return history_table(self.state).to_pandas()
+
+    @property
+    def best(self) -> TrialResult:
+        if top := self.top(1):
+            return top[0]
+        raise SweepError(f"No trial of {display_path(self.dir)} has a score yet.")
+
+    def top(self, count: int) -> list[TrialResult]:
+        return [self[trial.number] for trial in leaders(self.state, count)]
+
+    def to_optuna(self, storage: str | None = None) -> "optuna.Study":
+        """A copy for Optuna's tools, in memory or in the storage at that URL."""
+        from sweep.results.to_optuna import to_optuna
+
+        return to_optuna(self.state, self.dir.name, storage)
+
+    def _repr_html_(self) -> str:
+        from sweep.results.notebook import summary_html
+
+        return summary_html(self)
+
+    def __getitem__(self, number: int) -> TrialResult:
+        if not 0 <= number < len(self):
+            raise IndexError(f"There is no trial {number}: the study has {len(self)}, from 0.")
+        return TrialResult(self.paths, self.state, self.state.trials[number])
+
+    def __iter__(self) -> Iterator[TrialResult]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.state.trials)
+
+    def __repr__(self) -> str:
+        return f"<Study {display_path(self.dir)}: {len(self)} trials>"
+
+
+def find_study(source: str | os.PathLike[str]) -> StudyPaths:
+    """`source` is the study's folder or its sweep file."""
+    path = Path(source)
+    paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
+    if not paths.journal.exists():
+        raise InputError(
+            f"There is no study at {display_path(paths.root)}. Give a study's folder or its sweep "
+            "file; `sweep run FILE` starts one."
+        )
+    return paths
+
+
+def load(source: str | os.PathLike[str]) -> Study:
+    """Reads a study, from its folder or its sweep file. Safe during a run."""
+    paths = find_study(source)
+    live = is_live(paths)
+    state = JournalReader(paths.journal).catch_up()
+    if not state.runs:
+        raise SweepError(f"{display_path(paths.root)} has recorded nothing yet.")
+    if not live:
+        state.interrupt_running()
+    return Study(paths, state, live)

@@ -1,0 +1,129 @@
+"""results.parquet and history.parquet. Types come from the space, so they never flip mid-run."""
+
+from collections.abc import Iterable
+from itertools import chain, repeat
+from typing import Any
+
+import pandas  # noqa: F401 (pyarrow would import it on first use, in the middle of a run)
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweep.spec.domains import Choice, canonical
+from sweep.store.files import replacing
+from sweep.store.paths import StudyPaths
+from sweep.store.state import State, TrialState
+
+_RESERVED = (
+    *("trial", "status", "score", "best_epoch", "epochs", "seconds", "seed", "dir", "error"),
+    *("current", "revision", "pareto", "parent", "epoch"),
+)
+_TYPES = {
+    frozenset({bool}): pa.bool_(),
+    frozenset({int}): pa.int64(),
+    frozenset({float}): pa.float64(),
+    frozenset({int, float}): pa.float64(),
+}
+
+
+class TableWriter:
+    def __init__(self, state: State, paths: StudyPaths) -> None:
+        self._state, self._paths = state, paths
+        self._events = -1
+
+    def write(self) -> None:
+        if self._events == self._state.events:
+            return
+        for path, build in (
+            (self._paths.history, history_table),
+            (self._paths.results, results_table),
+        ):
+            with replacing(path) as aside:
+                pq.write_table(build(self._state), aside)
+        self._events = self._state.events
+
+
+def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
+    """The column of each parameter, and of each metric."""
+    objectives = (objective.metric for objective in state.spec.objectives)
+    metrics = _unclashed(chain(state.metric_names(), objectives), "metric_", _RESERVED)
+    names = chain(state.spec.params, *(run.spec.params for run in state.runs))
+    return _unclashed(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
+
+
+def results_table(state: State) -> pa.Table:
+    trials = state.trials
+    columns = {
+        "trial": pa.array(range(len(trials)), pa.int64()),
+        "status": pa.array([trial.status for trial in trials], pa.string()),
+        "score": pa.array([state.score(trial) for trial in trials], pa.float64()),
+        "best_epoch": pa.array([trial.best_epoch for trial in trials], pa.int64()),
+        "epochs": pa.array([trial.epoch for trial in trials], pa.int64()),
+        "seconds": pa.array([trial.seconds for trial in trials], pa.float64()),
+        "seed": pa.array([trial.seed for trial in trials], pa.int64()),
+        "dir": pa.array([f"trials/{trial.name}" for trial in trials], pa.string()),
+        "error": pa.array([trial.error for trial in trials], pa.string()),
+    }
+    parameters, metrics = column_names(state)
+    for name, column in parameters.items():
+        columns[column] = _parameter_column(state, name)
+    for name, column in metrics.items():
+        columns[column] = pa.array([_scored(trial, name) for trial in trials], pa.float64())
+    if not all(trial.current for trial in trials):
+        columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
+    if state.run.revision:
+        columns["revision"] = pa.array([trial.revision for trial in trials], pa.int64())
+    if any(trial.parent is not None for trial in trials):
+        columns["parent"] = pa.array([trial.parent for trial in trials], pa.int64())
+    return pa.table(columns)
+
+
+def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Table:
+    trials = state.trials if trials is None else trials
+
+    def joined(parts: Iterable[Iterable[Any]], kind: pa.DataType) -> pa.Array:
+        return pa.array(list(chain.from_iterable(parts)), kind)
+
+    histories = [trial.history for trial in trials]
+    columns = {
+        "trial": joined((repeat(t.number, len(t.history)) for t in trials), pa.int64()),
+        "epoch": joined((history.epochs for history in histories), pa.int64()),
+        "seconds": joined((history.seconds for history in histories), pa.float64()),
+    }
+    for name, column in column_names(state)[1].items():
+        parts = (h.metrics.get(name) or repeat(None, len(h)) for h in histories)
+        columns[column] = joined(parts, pa.float64())
+    return pa.table(columns)
+
+
+def _unclashed(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
+    columns = {name: name for name in names}
+    taken = set(taken)
+    for name in columns:
+        while columns[name] in taken or (columns[name] != name and columns[name] in columns):
+            columns[name] = prefix + columns[name]
+        taken.add(columns[name])
+    return columns
+
+
+def _scored(trial: TrialState, metric: str) -> float | None:
+    column = trial.history.metrics.get(metric)
+    return None if trial.scored is None or not column else column[trial.scored]
+
+
+def _parameter_column(state: State, name: str) -> pa.Array:
+    possible: list[Any] = []
+    for run in state.runs:
+        if parameter := run.spec.space.parameters.get(name):
+            domain = parameter.domain
+            possible += domain.values() if isinstance(domain, Choice) else [domain.low]
+    types = frozenset(map(_type_of, possible)) - {type(None)}
+    values = [trial.params.get(name, (trial.point or {}).get(name)) for trial in state.trials]
+    if types in _TYPES:
+        return pa.array(values, _TYPES[types])
+    texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]
+    return pa.array(texts, pa.string())
+
+
+def _type_of(value: Any) -> type:
+    """An integer too large for a numeric column counts as text."""
+    return str if type(value) is int and abs(value) > 2**53 else type(value)

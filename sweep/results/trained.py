@@ -1,0 +1,84 @@
+"""What a trial trained: its weights, its Keras model and its figures on the test set."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sweep.errors import InputError, SweepError
+from sweep.store.checkpoints import Checkpoint
+from sweep.store.paths import display_path
+from sweep.store.weights import FILE, read_weights
+
+if TYPE_CHECKING:
+    from sweep.results.trial import Epoch, TrialResult
+    from sweep.trainers.engine.recipe import Recipe
+
+
+class Weights(dict[str, np.ndarray]):
+    """Arrays in layer order, under names such as `dense/kernel`, as they were after `epoch`."""
+
+    epoch: int
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in self.items())
+        return f"<Weights of epoch {self.epoch}: {shapes}>"
+
+
+class Trained:
+    """One checkpoint of a trial that trained a Keras network."""
+
+    def __init__(self, trial: "TrialResult", epoch: "Epoch" = "best") -> None:
+        self._trial = trial
+        self._checkpoint: Checkpoint = trial.find_checkpoint(epoch)
+        self.epoch = self._checkpoint.epoch
+        if not (self._checkpoint.path / FILE).exists():
+            raise SweepError(
+                f"Trial {trial.number}'s checkpoint has its trainer's own files, not a Keras "
+                f"network's. Load them from {display_path(self._checkpoint.path)}."
+            )
+
+    def weights(self) -> Weights:
+        weights = Weights(read_weights(self._checkpoint.path))
+        weights.epoch = self.epoch
+        return weights
+
+    def model(self) -> Any:
+        from sweep.trainers.engine.restore import load_model
+
+        model = load_model(self._checkpoint.path, self._recipe())
+        model.epoch = self.epoch
+        return model
+
+    def evaluate(self) -> dict[str, float]:
+        if self._trial.state.spec.model is None:
+            raise SweepError(
+                "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
+            )
+        from sweep.trainers.engine.restore import evaluate
+
+        return evaluate(self._checkpoint.path, self._recipe())
+
+    def export(self, path: Path) -> tuple[list[Path], list[str]]:
+        """The files written, and the names of the user's own code that loading the model needs."""
+        if path.suffix != ".keras":
+            raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
+        from sweep.trainers.engine.restore import export_model
+
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            own_code, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
+            if (preparation := self._trial.study_paths.preparation).exists():
+                files.append(shutil.copyfile(preparation, path.with_suffix(".preparation.json")))
+        except OSError as error:
+            raise SweepError(f"Cannot write {path}: {error.strerror}.") from None
+        return files, own_code
+
+    def _recipe(self) -> "Recipe":
+        from sweep.trainers.engine.recipe import Recipe
+
+        trial, paths = self._trial, self._trial.study_paths
+        runs = enumerate(trial.state.runs, 1)
+        number, run = [(n, run) for n, run in runs if run.revision == trial.record.revision][-1]
+        return Recipe(run, trial.record.params, trial.seed, paths.root, paths.source_copy(number))

@@ -1,0 +1,1 @@
+"""Running a study: the coordinator, its worker slots, and what they do."""

@@ -1,0 +1,132 @@
+"""One assignment, in a worker: open its trials, train them, and say how each ended."""
+
+import json
+import math
+import os
+import shutil
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+from sweep.errors import RefusedError
+from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
+from sweep.store.files import DiskFullError, is_disk_full, replacing
+from sweep.store.paths import TrialPaths
+from sweep.store.resume import ResumePoint, find_resume_point
+from sweep.trainers.base import Crash, Setup, Trainer
+from sweep.trainers.messages import Assignment, Declined, Ended, Link, Member, Refused, Started
+from sweep.trainers.sources import describe_error
+from sweep.trainers.trial import Channel, Clock, Stopped, Trial
+
+_MAX_ERROR_LENGTH = 2000
+
+
+def train_assignment(
+    setup: Setup,
+    trainer: Trainer,
+    assignment: Assignment,
+    link: Link,
+    output_to: Callable[[Path], AbstractContextManager[None]],
+) -> None:
+    trials: list[Trial] = []
+    unopened = {member.number: member for member in assignment.members}
+    status = message = None
+    process = os.getpid()
+    with ExitStack() as attempts:
+        try:
+            starts = _choose_stack(setup, trainer, assignment, link)
+            unopened = {member.number: member for member, _ in starts}
+            channel, clock = Channel(link), Clock(len(starts))
+            for member, start in starts:
+                attempt = Attempt(setup.paths.trial(member.name), member.attempt)
+                attempts.callback(attempt.release)
+                _begin(setup.paths.trial(member.name), member, start, attempt, link)
+                trials.append(Trial(setup, assignment, member, start, attempt, channel, clock))
+                del unopened[member.number]
+            with output_to(TrialPaths(trials[0].dir).log):
+                trainer.train(trials)
+        except Stopped:
+            pass
+        except BaseException as error:
+            if os.getpid() != process:
+                # A process that the trainer forked is exiting, and must not speak for the worker.
+                os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
+            status, message = _explain(error, setup, link)
+            if status != "interrupted":
+                for trial in trials:
+                    trial.log("".join(traceback.format_exception(error)).rstrip())
+                if unopened:
+                    traceback.print_exception(error)
+    for trial in trials:
+        link.send(trial.ended(status, message))
+    for number in unopened:
+        link.send(Ended(number, status or "interrupted", error=message))
+
+
+def _choose_stack(
+    setup: Setup, trainer: Trainer, assignment: Assignment, link: Link
+) -> list[tuple[Member, ResumePoint]]:
+    """Keeps as many members as stack well and stand at the same step, and declines the rest."""
+    members, width = assignment.members, 1
+    if len(members) > 1:
+        rounds = math.ceil(assignment.share / trainer.width(members[0].params))
+        width = math.ceil(assignment.share / rounds)
+    found = [(member, _resume_point(setup, member)) for member in members[:width]]
+    starts = [(member, start) for member, start in found if start.position == found[0][1].position]
+    if len(starts) < len(members):
+        kept = {member.number for member, _ in starts}
+        link.send(Declined([m.number for m in members if m.number not in kept], width))
+    return starts
+
+
+def _resume_point(setup: Setup, member: Member) -> ResumePoint:
+    paths = setup.paths.trial(member.name)
+    if member.parent is None:
+        return find_resume_point(paths, member.journal_epoch, member.journal_attempt)
+    parent, epoch = member.parent
+    own = find_resume_point(paths, max(member.journal_epoch, epoch), member.journal_attempt)
+    if own.checkpoint:
+        return own
+    for checkpoint in list_checkpoints(setup.paths.trial(parent)):
+        if (checkpoint.epoch, checkpoint.step) == (epoch, 0) and checkpoint.is_intact():
+            return ResumePoint(checkpoint, [], own.unusable)
+    raise FileNotFoundError(f"its parent's checkpoint of epoch {epoch} is missing or damaged")
+
+
+def _begin(
+    paths: TrialPaths, member: Member, start: ResumePoint, attempt: Attempt, link: Link
+) -> None:
+    for checkpoint in start.unusable:
+        checkpoint.remove()
+    if attempt.took_over and paths.log.exists():
+        # The attempt before may still have the log open, so leave it a file with no name.
+        with replacing(paths.log) as copy:
+            shutil.copyfile(paths.log, copy)
+    if not member.journal_attempt:
+        with replacing(paths.params) as file:
+            file.write_text(json.dumps(member.params, indent=2) + "\n")
+        paths.log.touch()
+    damaged = [checkpoint.path.name for checkpoint in start.unusable]
+    link.send(Started(member.number, start.position[0], start.missed, damaged))
+
+
+def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[str, str | None]:
+    """The status that `error` gives its trials, and its message."""
+    if isinstance(error, Superseded):
+        return "interrupted", None
+    if isinstance(error, RefusedError):
+        link.send(Refused(str(error), True, error.key))
+        return "interrupted", None
+    # A save that fails in a `finally` must not hide the error that led there.
+    raised = (isinstance(error, DiskFullError) and error.__cause__) or error
+    earlier = None if raised.__suppress_context__ else raised.__context__
+    after = f", after {describe_error(earlier)}" if earlier else ""
+    if is_disk_full(error, setup.paths.root):
+        detail = f" A trial could not write{after}" if after else ""
+        link.send(Refused(f"{DiskFullError(setup.paths.root)}{detail}", False))
+        return "interrupted", None
+    message = describe_error(error) + after
+    crashed = isinstance(error, Crash) or not isinstance(error, Exception)
+    text = message[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
+    return "crashed" if crashed else "failed", text

@@ -1,0 +1,70 @@
+"""`run --debug`: one throwaway trial in this process, where pdb and tracebacks work as usual."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sweep.running.edits import unreported_objective
+from sweep.running.resources import plan_resources
+from sweep.running.run import create_setup, rehearse
+from sweep.spec.file import SweepFile, located
+from sweep.spec.names import short
+from sweep.store.checkpoints import Attempt
+from sweep.store.resume import ResumePoint
+from sweep.trainers.base import trainer_module
+from sweep.trainers.messages import Assignment, Member, Progress
+from sweep.trainers.trial import Channel, Clock, Stopped, Trial
+
+
+class _Echo:
+    """Stands where the coordinator would, and only prints."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self.reported: dict[str, float] = {}
+
+    def send(self, message: Any) -> None:
+        if isinstance(message, Progress):
+            self.reported |= message.report.metrics
+            metrics = "  ".join(f"{k}={short(v)}" for k, v in message.report.metrics.items())
+            self._say(f"epoch {message.report.epoch}  {metrics}")
+
+    def recv(self) -> Any:
+        raise EOFError("nothing waits for a verdict without a scheduler")
+
+    def poll(self) -> bool:
+        return False
+
+
+def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
+    spec = file.spec
+    with located(file.document), tempfile.TemporaryDirectory(prefix="sweep-debug-") as folder:
+        file = replace(file, study=Path(folder))
+        description = trainer_module(spec).describe(file)
+        first = rehearse(file, description, trials=1).trials[0]
+        resources = plan_resources(spec)
+        setup = create_setup(file, description, resources.workers * resources.threads)
+        trainer = trainer_module(spec).create(setup)
+        say(f"Debugging {first.name}. Nothing is kept.")
+        member = Member(0, first.name, first.params, first.seed, 1, 0, 0, [], None)
+        echo = _Echo(say)
+        trial = Trial(
+            setup,
+            Assignment([member], spec.epochs, judged=False),
+            member,
+            ResumePoint(None, [], []),
+            Attempt(setup.paths.trial(first.name), 1),
+            Channel(echo),
+            Clock(1),
+        )
+        with suppress(Stopped):
+            trainer.train([trial])
+        ended = trial.ended()
+        reported = [*echo.reported, *(ended.returned or ())]
+        for objective in spec.objectives:
+            if objective.metric not in reported:
+                raise unreported_objective(spec, objective.metric, reported or ["nothing"])
+        say(f"The trial ended as {ended.status}.")

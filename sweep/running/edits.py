@@ -1,0 +1,158 @@
+"""What it means to run a sweep file on a study that an earlier version of the file made."""
+
+import itertools
+import os
+import time
+from pathlib import Path
+
+from sweep.errors import InputError, suggest
+from sweep.spec.domains import canonical
+from sweep.spec.file import SweepFile
+from sweep.spec.schema import Spec
+from sweep.store.journal import Journal
+from sweep.store.state import State, TrialState
+from sweep.trainers.describe import Description
+
+_IDENTITY_KEYS = ("model", "function", "command", "data", "init_from", "seed")
+_MACHINE_KEYS = {"dir", "cluster"}  # not facts about the study, and may hold credentials
+_FRESH = "--fresh moves the old study aside and starts a new one."
+
+
+def has_results(state: State) -> bool:
+    return any(trial.history or trial.saved for trial in state.trials)
+
+
+def identity_change(state: State, spec: Spec) -> InputError | None:
+    """The edit, if any, that makes this a different study."""
+    for key in _IDENTITY_KEYS if state.trials else ():
+        old, new = getattr(state.spec, key), getattr(spec, key)
+        if canonical(old) != canonical(new):
+            return InputError(
+                f"this study was made with {key} {old}, not {new}, so its results would not "
+                f"compare. Put that back, or choose another --dir. {_FRESH}",
+                (key,),
+            )
+    return None
+
+
+def move_aside(file: SweepFile) -> Path:
+    study = file.study.resolve()
+    if file.base.resolve().is_relative_to(study) or Path.cwd().is_relative_to(study):
+        raise InputError(f"cannot move {study} aside, since you work in it. Choose another --dir.")
+    names = (study.with_name(f"{study.name}.old-{n}") for n in itertools.count(1))
+    aside = study.rename(next(name for name in names if not name.exists()))
+    study.mkdir()
+    return aside
+
+
+def begin_run(
+    journal: Journal,
+    file: SweepFile,
+    description: Description,
+    accept_changes: bool = False,
+    retry_failed: bool = False,
+) -> list[str]:
+    """Records the run and reopens what its edits call for. Returns what to tell the user."""
+    state, spec = journal.state, file.spec
+    before = state.run if state.runs else None
+    sources = description.fingerprints
+    old_sources = before.sources if before else sources
+    changed = sorted(n for n in {*sources, *old_sources} if sources.get(n) != old_sources.get(n))
+    mixes = bool(changed) and has_results(state)
+    if mixes and not accept_changes:
+        raise InputError(
+            f"{', '.join(changed)} changed since this study last ran, so old and new results may "
+            f"not compare. --accept-changes carries on, with a revision column. {_FRESH}"
+        )
+    if before and before.spec.objectives != spec.objectives and not changed:
+        _check_recorded(state, spec)
+    journal.record(
+        "run",
+        time=round(time.time(), 3),
+        spec=spec.model_dump(exclude=_MACHINE_KEYS),
+        base=os.path.relpath(file.base.resolve(), file.study.resolve()),
+        defaults=description.defaults,
+        sources=sources,
+        revision=(before.revision if before else 0) + mixes,
+    )
+    if before is None:
+        return []
+    notes = list(_describe_edits(state, before.spec, spec))
+    if mixes:
+        notes.append(f"{', '.join(changed)} changed: new work is revision {state.run.revision}.")
+    current = [trial for trial in state.trials if trial.current]
+    failed = [trial for trial in current if trial.status == "failed"]
+    if failed and (retry_failed or (changed and not mixes)):
+        notes.append(f"Trying {_count(failed, 'failed trial')} again.")
+        _reopen(journal, failed)
+    notes += _extend(journal, current)
+    return notes
+
+
+def _check_recorded(state: State, spec: Spec) -> None:
+    recorded = state.metric_names()
+    if not any(trial.status == "complete" or trial.unscored for trial in state.trials):
+        return
+    for objective in spec.objectives:
+        if recorded and objective.metric not in recorded:
+            raise unreported_objective(spec, objective.metric, recorded)
+
+
+def unreported_objective(spec: Spec, metric: str, reported: list[str]) -> InputError:
+    cure = suggest(metric, reported)
+    return InputError(
+        f"the trainer never reported {metric}. It reported {', '.join(reported)}. "
+        f"{cure if cure.endswith('?') else 'Name one of those, or report it.'}",
+        ("maximize" if metric in spec.maximize else "minimize",),
+    )
+
+
+def _extend(journal: Journal, current: list[TrialState]) -> list[str]:
+    budget = journal.state.spec.epochs or 0
+    short = [t for t in current if t.status == "complete" and not t.early and t.epoch < budget]
+    dropped = [trial for trial in short if trial.dropped]
+    unsaved = [trial for trial in short if not (trial.saved or trial.dropped)]
+    saved = [trial for trial in short if trial.saved]
+    _reopen(journal, short)
+    groups = (
+        (saved, f"will go on to epoch {budget} from the latest checkpoint"),
+        (dropped, "will start again, since checkpoints.top removed the checkpoints"),
+        (unsaved, "will start again, since the trainer saved no checkpoint"),
+    )
+    return [f"{_count(trials, 'trial')} {fate}." for trials, fate in groups if trials]
+
+
+def _reopen(journal: Journal, trials: list[TrialState]) -> None:
+    for trial in trials:
+        journal.record("reopen", trial=trial.number)
+
+
+def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
+    notes = []
+    if edited := [n for n in {**old.params, **new.params} if _differs(old, new, n)]:
+        outside = [trial for trial in state.trials if not trial.current]
+        meaning = "Every earlier trial still counts."
+        if outside:
+            meaning = f"Outside the space, kept but no longer counted: {_count(outside, 'trial')}."
+        notes.append(f"Changed params: {', '.join(edited)}. {meaning}")
+    for key in ("trials", "repeats", "epochs"):
+        was, now = getattr(old, key), getattr(new, key)
+        if was != now:
+            fewer = was and now and now < was
+            meaning = "nothing is deleted" if fewer else "only what is new will train"
+            notes.append(f"Changed {key} from {was} to {now}: {meaning}.")
+    for key in ("sampler", "scheduler"):
+        if getattr(old, key) != getattr(new, key):
+            notes.append(f"Changed the {key}: it affects later decisions only.")
+    if (old.objectives, old.score) != (new.objectives, new.score):
+        goal = ", ".join(map(str, new.objectives))
+        notes.append(f"Changed the objective to {goal} ({new.score} epoch): scored again.")
+    return notes
+
+
+def _differs(old: Spec, new: Spec, name: str) -> bool:
+    return old.space.parameters.get(name) != new.space.parameters.get(name)
+
+
+def _count(trials: list[TrialState], noun: str) -> str:
+    return f"{len(trials)} {noun}{'' if len(trials) == 1 else 's'}"

@@ -1,0 +1,51 @@
+"""Noticing that a run is only burning its budget."""
+
+import re
+
+from sweep.errors import SweepError
+from sweep.running.edits import unreported_objective
+from sweep.store.files import log_tail
+from sweep.store.paths import StudyPaths
+from sweep.store.state import State, TrialState
+
+SAME_FAILURES = 5
+
+
+class FailureWatch:
+    def __init__(self, state: State, paths: StudyPaths) -> None:
+        self._state, self._paths = state, paths
+        self._failed: list[TrialState] = []
+        self._is_hopeless = True  # until a trial of this run shows otherwise
+
+    def after(self, trial: TrialState) -> SweepError | None:
+        """The reason to end the run, if this trial's outcome gives one."""
+        if trial.unscored and trial.history.metrics:
+            reported = self._state.metric_names()
+            for objective in self._state.spec.objectives:
+                if objective.metric not in reported:
+                    return unreported_objective(self._state.spec, objective.metric, reported)
+        if trial.status == "failed" and self._is_hopeless:
+            self._failed.append(trial)
+            self._is_hopeless = _kind(trial) == _kind(self._failed[0])
+            if self._is_hopeless and len(self._failed) >= SAME_FAILURES and not self._has_hope():
+                return self._explain(trial)
+        elif trial.status != "interrupted":
+            self._is_hopeless = False
+        return None
+
+    def _has_hope(self) -> bool:
+        furthest = max(trial.epoch for trial in self._failed)
+        return any(t.status == "running" and t.epoch > furthest for t in self._state.trials)
+
+    def _explain(self, trial: TrialState) -> SweepError:
+        log = self._paths.trial(trial.name).log
+        return SweepError(
+            f"The first {len(self._failed)} trials all failed the same way, so the run stopped: "
+            f"{trial.error}\nThe end of {log}:\n\n{log_tail(log)}\n\n"
+            "Fix the cause, then run again with --retry-failed."
+        )
+
+
+def _kind(trial: TrialState) -> str:
+    """The error without its numbers, which often come from the parameters."""
+    return re.sub(r"[-+]?\d[\d.e+-]*", "", trial.error or "")

@@ -1,0 +1,1 @@
+"""Deciding what to train next. Nothing here reads or writes a file."""
