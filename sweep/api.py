@@ -24,16 +24,19 @@ def run(
     retry_failed: bool = False,
     accept_changes: bool = False,
     fresh: bool = False,
+    client: Any = None,
     quiet: bool = False,
 ) -> Study:
     """Starts the study of a sweep file or dict, or carries it on.
+
+    `client` is a Dask Client to train on, in place of the file's `cluster`.
 
     Raises InputError for bad input or a refused change, and SweepError if the study could not
     finish or no trial succeeded. Ctrl-C and SIGTERM take effect once the trials have saved.
     """
     file = read_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
-    with closing(RunView(quiet)) as view:
-        outcome = run_study(file, view, fresh, accept_changes, retry_failed)
+    with closing(RunView(file, quiet)) as view:
+        outcome = run_study(file, view, fresh, accept_changes, retry_failed, client)
     study = Study(StudyPaths(file.study), outcome.state)
     view.summarize(study)
     if outcome.signal:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sweep.cli import models, reading, running
+from sweep.cli import exporting, importing, models, reading, running
 from sweep.errors import SweepError
 
 app = typer.Typer(
@@ -14,10 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (running.run, running.check, reading.status, reading.best, reading.logs):
-    app.command()(command)
+for module in (running, reading, exporting, importing):
+    for command in module.COMMANDS:
+        app.command()(command)
 app.command("eval")(models.evaluate)
-app.command()(models.export)
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
 """The commands that write something derived: `export`, `report` and `dashboard`."""
 
-COMMANDS = []
+from sweep.cli.models import export
+
+COMMANDS = [export]

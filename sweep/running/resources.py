@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from sweep.spec.schema import Spec
 
@@ -23,7 +24,7 @@ class Resources:
         return {name: value for name, value in ours.items() if name not in os.environ}
 
 
-def plan_resources(spec: Spec) -> Resources:
+def plan_resources(spec: Spec, client: Any = None) -> Resources:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )

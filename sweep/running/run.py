@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import cloudpickle
 
@@ -12,9 +12,9 @@ from sweep.errors import InputError, SweepError
 from sweep.running import edits
 from sweep.running.coordinator import Coordinator
 from sweep.running.janitor import Janitor
+from sweep.running.pools import open_pool
 from sweep.running.resources import plan_resources
 from sweep.running.signals import noting_signals
-from sweep.running.slots import LocalPool
 from sweep.search.planner import Planner
 from sweep.search.ranking import meets_target, rank
 from sweep.spec.file import SweepFile, located
@@ -66,11 +66,12 @@ def run_study(
     fresh: bool = False,
     accept_changes: bool = False,
     retry_failed: bool = False,
+    client: Any = None,
 ) -> Outcome:
     paths = StudyPaths(file.study)
     with located(file.document), _explaining_disk_errors(paths), ExitStack() as stack:
         description = trainer_module(file.spec).describe(file)
-        resources = plan_resources(file.spec)
+        resources = plan_resources(file.spec, client)
         rehearse(file, description)
         journal = _open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
@@ -94,7 +95,7 @@ def run_study(
         stop_rule = None
         if left:
             setup = create_setup(file, description, resources.threads)
-            pool = LocalPool(setup, resources, min(resources.workers, left))
+            pool = open_pool(setup, resources, left, client)
             with closing(pool):
                 record_provenance(file, len(state.runs), description.code)
                 coordinator = Coordinator(journal, paths, planner, pool, watcher.say)

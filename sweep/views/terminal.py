@@ -6,12 +6,13 @@ from collections.abc import Mapping
 
 from sweep.results.study import Study
 from sweep.search.ranking import leaders
+from sweep.spec.file import SweepFile
 from sweep.store.paths import display_path
 from sweep.store.state import UNFINISHED, State
 
 
 class RunView:
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, file: SweepFile, quiet: bool = False) -> None:
         self._quiet, self._shown_at = quiet, time.monotonic()
 
     def say(self, text: str) -> None:
