@@ -72,7 +72,7 @@ def is_preloadable(source: Source, base: Path) -> bool:
 
 
 def _name_and_options(source: Source, base: Path) -> tuple[str | None, dict[str, Any]]:
-    options = {"name": source} if isinstance(source, str) else dict(source)
+    options: dict[str, Any] = {"name": source} if isinstance(source, str) else dict(source)
     name = options.pop("name", None)
     if name is not None and isinstance(options.get("path"), str):
         options["path"] = base / Path(options["path"]).expanduser()

@@ -7,7 +7,7 @@ beside it, by value.
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 
 from sweep.errors import SweepError
 from sweep.store.weights import Arrays
+from sweep.trainers.engine.overrides import layers_of, overridden
 
 GROUP = "architecture/"
 _CONFIG, _CODE, _PROBLEM = (GROUP + name for name in ("config", "code", "problem"))
@@ -68,22 +69,15 @@ def own_code(model: keras.Model) -> dict[str, Any]:
     return code
 
 
-@contextmanager
-def _lambdas_by_name(model: keras.Model, code: dict[str, Any]) -> Iterator[None]:
+def _lambdas_by_name(model: keras.Model, code: dict[str, Any]) -> AbstractContextManager[None]:
     """Keras saves a lambda's bytecode without its globals, so refer to the pickled one instead."""
-    layers = [layer for layer in model._flatten_layers() if type(layer) is keras.layers.Lambda]
 
     def name_of(function: Any) -> str:
         code[name := f"lambda_{len(code)}"] = function
         return name
 
-    for layer in layers:
-        vars(layer)["_serialize_function_to_config"] = name_of
-    try:
-        yield
-    finally:
-        for layer in layers:
-            del vars(layer)["_serialize_function_to_config"]
+    layers = layers_of(model, keras.layers.Lambda)
+    return overridden(layers, "_serialize_function_to_config", lambda _: name_of)
 
 
 @contextmanager

@@ -4,8 +4,7 @@ A stack's first layer then multiplies the shared batch by one contiguous (member
 matrix, and its gradient arrives in that same order, with no kernel transposed at any step.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -13,12 +12,13 @@ import keras
 import tensorflow as tf
 
 from sweep.trainers.engine.network import Network, State
+from sweep.trainers.engine.overrides import layers_of, overridden
 
 
 class Layout:
     def __init__(self, network: Network, flipped: bool) -> None:
-        layers = network.model._flatten_layers() if flipped else []
-        self._layers = [layer for layer in layers if _is_plain_dense(layer)]
+        layers = layers_of(network.model, keras.layers.Dense) if flipped else []
+        self._layers = [layer for layer in layers if _is_plain(layer)]
         kernels = {id(layer.kernel) for layer in self._layers}
         self._names = tuple(name for name, w in network.weights.items() if id(w) in kernels)
 
@@ -29,25 +29,13 @@ class Layout:
             for name, value in state.items()
         }
 
-    @contextmanager
-    def products(self) -> Iterator[None]:
+    def products(self) -> AbstractContextManager[None]:
         """Makes the layers undo `flip`, so that the graph's optimizer cancels the two."""
-        for layer in self._layers:
-            vars(layer)["call"] = partial(_flipped_call, layer)
-        try:
-            yield
-        finally:
-            for layer in self._layers:
-                del vars(layer)["call"]
+        return overridden(self._layers, "call", lambda layer: partial(_flipped_call, layer))
 
 
-def _is_plain_dense(layer: keras.Layer) -> bool:
-    return (
-        type(layer) is keras.layers.Dense
-        and layer.built
-        and layer.dtype_policy.name == "float32"
-        and not layer.lora_enabled
-    )
+def _is_plain(layer: keras.layers.Dense) -> bool:
+    return layer.built and layer.dtype_policy.name == "float32" and not layer.lora_enabled
 
 
 def _flipped_call(layer: keras.layers.Dense, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:

@@ -15,6 +15,7 @@ import tensorflow as tf
 from sweep.errors import InputError
 from sweep.store.weights import WEIGHTS, Arrays
 from sweep.trainers.data import Data, is_stream
+from sweep.trainers.engine.dropout import dropout_layers
 from sweep.trainers.engine.heads import KEY, Head, find_heads, pair_up
 from sweep.trainers.engine.variables import METRICS, model_variables, values_of
 
@@ -55,6 +56,7 @@ class Network:
         self._means = [name for name in dict.fromkeys(means) if name not in self._stated]
         self.metric_names = self._means + self._stated
 
+        self.dropouts = dropout_layers(model)
         self.variables = model_variables(model)
         self.weights = {n: v for n, v in self.variables.items() if n.startswith(WEIGHTS)}
         trained = set(map(id, model.trainable_weights))

@@ -5,21 +5,25 @@ Nothing here is timed: the same network, data and device always get the same ans
 
 import tensorflow as tf
 
+from sweep.trainers.engine.dropout import hashed_masks
 from sweep.trainers.engine.network import Network, State
 
 # Matrix products and cheap arithmetic: XLA fuses these well, and vectorized_map has their rules.
 _DENSE = frozenset(
-    """Abs Add AddN AddV2 All Any ArgMax ArgMin Assert BatchMatMulV2 BiasAdd BroadcastTo Cast Ceil
-    ClipByValue ConcatV2 Const Cos Cumsum DivNoNan Einsum Elu EnsureShape Equal Erf Erfc Exp
-    ExpandDims Expm1 Fill Floor FloorDiv FloorMod GatherV2 Greater GreaterEqual Identity IdentityN
-    LeakyRelu Less LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul Max Maximum
-    Mean Min Minimum Mul MulNoNan Neg NoOp NotEqual OneHot OnesLike Pack Pad Placeholder Pow Prod
-    Range Rank RealDiv Reciprocal Relu Relu6 Reshape Round Rsqrt Select SelectV2 Selu Shape Sigmoid
-    Sign Sin Size Slice Softmax SoftmaxCrossEntropyWithLogits Softplus Softsign
+    """Abs Add AddN AddV2 All Any ArgMax ArgMin Assert BatchMatMulV2 BiasAdd BitwiseXor BroadcastTo
+    Cast Ceil ClipByValue ConcatV2 Const Cos Cumsum DivNoNan Einsum Elu EnsureShape Equal Erf Erfc
+    Exp ExpandDims Expm1 Fill Floor FloorDiv FloorMod GatherV2 Greater GreaterEqual Identity
+    IdentityN LeakyRelu Less LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot LogicalOr MatMul
+    Max Maximum Mean Min Minimum Mul MulNoNan Neg NoOp NotEqual OneHot OnesLike Pack Pad Placeholder
+    Pow Prod Range Rank RealDiv Reciprocal Relu Relu6 Reshape RightShift Round Rsqrt Select SelectV2
+    Selu Shape Sigmoid Sign Sin Size Slice Softmax SoftmaxCrossEntropyWithLogits Softplus Softsign
     SparseSoftmaxCrossEntropyWithLogits Split SplitV Sqrt Square SquaredDifference Squeeze
-    StatelessRandomGetKeyCounter StatelessRandomNormalV2 StatelessRandomUniformIntV2
-    StatelessRandomUniformV2 StopGradient StridedSlice Sub Sum Tanh Tile Transpose Unpack ZerosLike
+    StopGradient StridedSlice Sub Sum Tanh Tile Transpose Unpack ZerosLike
     """.split()  # noqa: SIM905
+)
+# These stack well, but XLA makes them slow.
+_NOISE = frozenset(
+    f"StatelessRandom{name}" for name in ("GetKeyCounter", "NormalV2", "UniformIntV2", "UniformV2")
 )
 # These stack only when the sweep file asks for it, since they are faster one trial at a time.
 _CONVOLUTIONAL = frozenset(
@@ -32,21 +36,24 @@ _WIDEST = 64
 _NARROWEST = 8  # a network with room for fewer already keeps the processor busy alone
 _STACK_NUMBERS = {"CPU": 2**19 + 2**16, "GPU": 2**25}  # on a CPU, about what the caches hold
 _STEP_OVERHEAD = 20_000  # what a step costs however small it is, in numbers updated
-_XLA_NUMBERS = 10**7  # updated in one epoch, from which compiling repays its half second
+_XLA_NUMBERS = 10**7  # updated in one epoch, from which compiling soon repays its second
+_COMPILE_NUMBERS = 2 * 10**8  # updated in that second
 
 
 class Plan:
     def __init__(self, network: Network) -> None:
         def forward(state: State, batch: tuple[tf.Tensor, tf.Tensor]) -> None:
-            network.measure(state, *network.prepare(batch, tf.constant([0, 0])), training=True)
+            with hashed_masks(network.dropouts):
+                network.measure(state, *network.prepare(batch, tf.constant([0, 0])), training=True)
 
         state = {name: tf.TensorSpec(a.shape, a.dtype) for name, a in network.initial.items()}
         traced = tf.function(forward, autograph=False).get_concrete_function(state, network.sample)
         operations = traced.graph.get_operations()
         kinds, sample = {op.type for op in operations}, tf.nest.flatten(network.sample)
         is_numeric = all(tensor.dtype != tf.string for tensor in sample)
-        self.is_dense = is_numeric and kinds <= _DENSE
-        self.can_stack = is_numeric and kinds <= _DENSE | _CONVOLUTIONAL
+        self.is_dense = is_numeric and kinds <= _DENSE | _NOISE
+        self._compiles = is_numeric and kinds <= _DENSE
+        self.can_stack = is_numeric and kinds <= _DENSE | _NOISE | _CONVOLUTIONAL
         # Such as tf.random.normal, whose state lives inside TensorFlow and not in a variable.
         self.has_hidden_randomness = any(k.startswith(("Random", "Truncated")) for k in kinds)
         products = [op.outputs[0].shape for op in operations if op.type in _PRODUCTS]
@@ -54,12 +61,17 @@ class Plan:
         self._parameters = network.parameters
 
     def width(self, batch_size: int, device: str) -> int:
-        width = min(_STACK_NUMBERS[device] // self._numbers(batch_size), _WIDEST)
+        room = _STACK_NUMBERS[device] // (1 if self._compiles else 4)  # unfused steps need more
+        width = min(room // self._numbers(batch_size), _WIDEST)
         return width if self.is_dense and width >= _NARROWEST else 1
 
     def wants_xla(self, batch_size: int, steps: int, width: int) -> bool:
         work = steps * (width * self._numbers(batch_size) + _STEP_OVERHEAD)
-        return self.is_dense and work >= _XLA_NUMBERS
+        return self._compiles and work >= _XLA_NUMBERS
+
+    def idle_members(self, batch_size: int, steps: int) -> float:
+        """How many can ride along for these steps, for less than compiling a narrower stack."""
+        return _COMPILE_NUMBERS / (steps * self._numbers(batch_size))
 
     def _numbers(self, batch_size: int) -> int:
         """The weights and activations that one trial's step goes through."""

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,8 @@ def import_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if platform.machine() == "x86_64":  # TensorFlow leaves it off on AMD's processors
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with _without_collection(), _hidden(_DEFERRED):
         importlib.import_module("tensorflow")
         _load_on_demand(importlib.import_module("keras"))

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from sweep.store.weights import Arrays
 from sweep.trainers.engine.batches import Batches
+from sweep.trainers.engine.dropout import hashed_masks
 from sweep.trainers.engine.layout import Layout
 from sweep.trainers.engine.loop import Loop
 from sweep.trainers.engine.network import TOTALS, Network, State, batch_size
@@ -35,6 +36,7 @@ class Variant:
     l2: bool = False
     clip: bool = False
     stacked: bool = False
+    width: int | None = None  # of a stack; None serves any, at the cost of a copy each step
     xla: bool = False
     inline: bool = False
     devices: tuple[str, ...] = ()  # to split each batch over, where there are several
@@ -48,7 +50,7 @@ class Program:
         self._optimizer = optimizer_for(variant.optimizer, variant.momentum)
         self._layout = Layout(network, flipped=variant.stacked or variant.xla)
         self._replicas = Replicas(network, variant.devices) if variant.devices else None
-        self._members = (None,) if variant.stacked else ()
+        self._members = (variant.width,) if variant.stacked else ()
         self._training: Loop | None = None
         self._testing: Loop | None = None
 
@@ -93,11 +95,11 @@ class Program:
         self, step: Any, batches: Batches, arrays: Arrays, constants: Any, xla: bool = False
     ) -> Loop:
         state = {
-            name: tf.TensorSpec(a.shape if self.is_shared(name) else (None, *a.shape), a.dtype)
+            name: tf.TensorSpec((() if self.is_shared(name) else self._members) + a.shape, a.dtype)
             for name, a in arrays.items()
         }
         flip, inline = self._layout.flip, self.variant.inline
-        with self._layout.products():
+        with self._layout.products(), hashed_masks(self.network.dropouts):
             return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
 
     def _train_step(self, state: State, batch: Any, index: tf.Tensor, constants: State) -> State:
@@ -109,8 +111,10 @@ class Program:
             gradients, changes = self._each_member(lambda s: self._differentiate(s, x, y), state)
         state = self._penalize(state | changes, x, constants["l2"])
         if self.variant.l2:
+            # Waiting for the penalty lets XLA update the kernels in place, and not in a copy.
+            factor = 2 * constants["l2"] + 0 * state[TOTALS + "loss"]
             for name in network.kernels:
-                decay = self._spread(2 * constants["l2"], state[name]) * state[name]
+                decay = self._spread(factor, state[name]) * state[name]
                 gradients[name] = gradients[name] + decay if name in gradients else decay
         if self.variant.clip:
             norm = tf.sqrt(tf.add_n([self._sum_of_squares(g) for g in gradients.values()]))
@@ -192,8 +196,10 @@ class Program:
         return tf.cast(setting, over.dtype)
 
     def _sum_of_squares(self, tensor: tf.Tensor) -> tf.Tensor:
-        axes = list(range(len(self._members), tensor.shape.rank))
-        return tf.cast(tf.reduce_sum(tensor * tensor, axes), tf.float32)
+        squares, kept = tensor * tensor, len(self._members)
+        if squares.shape.rank > kept + 1:
+            squares = tf.reduce_sum(squares, -1)  # faster than all the axes at once
+        return tf.cast(tf.reduce_sum(squares, list(range(kept, squares.shape.rank))), tf.float32)
 
 
 def _slot(slot: str, weight: str) -> str:

@@ -1,23 +1,30 @@
 """One trial on several devices: each takes a slice of every batch, and the gradients are summed."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from sweep.trainers.engine.dropout import FIRST_ROW
 from sweep.trainers.engine.network import Network, State, batch_size
+from sweep.trainers.engine.overrides import layers_of, overridden
 from sweep.trainers.engine.variables import RANDOM
 
 # (state, x, y, the slice's share of the batch) -> (gradients, changes to the state)
 Differentiate = Callable[..., tuple[State, State]]
 
 
+class _Unscaled(tf.distribute.MirroredStrategy):
+    """Keras divides some losses by this number. Slices differ in size, so we weigh them instead."""
+
+    num_replicas_in_sync = 1
+
+
 class Replicas:
     def __init__(self, network: Network, devices: Sequence[str]) -> None:
         self._network, self._count = network, len(devices)
-        self._strategy = tf.distribute.MirroredStrategy(
+        self._strategy = _Unscaled(
             list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
         )
 
@@ -36,14 +43,24 @@ class Replicas:
         def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
             index = context.replica_id_in_sync_group
             start, stop = size * index // self._count, size * (index + 1) // self._count
-            return index, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
+            return index, start, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
 
         @tf.autograph.experimental.do_not_convert
-        def differentiate(index: int, batch: Any) -> tuple[State, State]:
-            return function(_reseeded(state, index), *batch, batch_size(batch) / batch_size(x))
+        def differentiate(index: int, start: tf.Tensor, batch: Any) -> tuple[State, State]:
+            FIRST_ROW.set(start)
+            share = batch_size(batch) / batch_size(x)
+            return function(self._reseeded(state, index), *batch, share)
 
         slices = self._strategy.experimental_distribute_values_from_function(slice_for)
-        with self._shared_statistics():
+        model = self._network.model
+        with (
+            # Statistics are those of the whole batch. The devices' traces take turns at each such
+            # layer, so one must not clear the losses that another has added so far.
+            overridden(
+                layers_of(model, keras.layers.BatchNormalization), "synchronized", lambda _: True
+            ),
+            overridden(model._flatten_layers(), "_clear_losses", lambda _: lambda: None),
+        ):
             results = self._strategy.run(differentiate, slices)
         gradients, changes = zip(*self._strategy.experimental_local_results(results), strict=True)
         sums = {
@@ -54,27 +71,11 @@ class Replicas:
         total = {name: tf.add_n([part[name] for part in gradients]) for name in gradients[0]}
         return total, changes[0] | sums
 
-    @contextmanager
-    def _shared_statistics(self) -> Iterator[None]:
-        """Batch normalization looks at the whole batch, as it would on one device."""
-        layers = [
-            layer
-            for layer in self._network.model._flatten_layers()
-            if isinstance(layer, keras.layers.BatchNormalization) and not layer.synchronized
-        ]
-        for layer in layers:
-            layer.synchronized = True
-        try:
-            yield
-        finally:
-            for layer in layers:
-                layer.synchronized = False
-
-
-def _reseeded(state: State, index: int) -> State:
-    """Without this, every slice would get the same dropout mask."""
-    return state | {
-        name: value + tf.constant([index, 0], value.dtype)
-        for name, value in state.items()
-        if name.startswith(RANDOM) and value.shape == (2,)
-    }
+    def _reseeded(self, state: State, index: int) -> State:
+        """Without this, every slice would get the same noise. Dropout goes by the row instead."""
+        shared = {id(layer.seed_generator.state) for layer in self._network.dropouts}
+        return state | {
+            name: state[name] + tf.constant([index, 0], state[name].dtype)
+            for name, variable in self._network.variables.items()
+            if name.startswith(RANDOM) and variable.shape == (2,) and id(variable) not in shared
+        }

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -20,8 +20,6 @@ from sweep.trainers.engine.variables import check_fit
 from sweep.trainers.trial import Trial
 
 RECORDED = ("learning_rate", "examples_per_second", "parameters")
-# Members that have stopped ride along until this share is left, since XLA compiles for each width.
-_REPACK_AT = 0.75
 
 
 @dataclass(eq=False)
@@ -49,31 +47,37 @@ class Member:
 class Stack:
     def __init__(
         self,
-        program: Program,
-        members: Sequence[Member],
+        members: list[Member],
+        program_for: Callable[[list[Member]], Program],
         batches: Batches,
         validation: Callable[[], Batches],
         objectives: list[Objective],
         architecture: Arrays,
     ) -> None:
-        self._program, self._members, self._architecture = program, list(members), architecture
+        self._everyone, self._program_for, self._architecture = members, program_for, architecture
         self._batches, self._validation, self._objectives = batches, validation, objectives
         self._epoch, self._step = members[0].trial.epoch, members[0].trial.step
-        self._sums = [n for n in (*program.network.sums, GRADIENT_NORM) if n in program.initial]
         batches.position = members[0].position or batches.position
-        for member in members:
+
+    def train(self) -> None:
+        """Until every trial is stopping. Each member is left with its last arrays."""
+        packed: list[Member] = []
+        while live := [member for member in self._everyone if not member.trial.stopping]:
+            if live != packed:
+                self._gather(packed := live)
+            self._train_epoch(live)
+
+    def _gather(self, live: list[Member]) -> None:
+        self._program = program = self._program_for(live)
+        self._sums = [n for n in (*program.network.sums, GRADIENT_NORM) if n in program.initial]
+        for member in live:
             if member.arrays:
                 check_fit(program.network.weights, member.arrays)
             kept = {n: a for n, a in member.arrays.items() if self._step or n not in self._sums}
             member.arrays = {name: kept.get(name, a) for name, a in program.initial.items()}
-        self._state = self._pack([member.arrays for member in members])
-
-    def train(self) -> None:
-        """Until every trial is stopping. Each member is left with its last arrays."""
-        while live := [member for member in self._members if not member.trial.stopping]:
-            if len(live) <= _REPACK_AT * len(self._members):
-                self._members, self._state = live, self._pack([member.arrays for member in live])
-            self._train_epoch(live)
+        # Copies of the first fill any places to spare.
+        self._members = live + live[:1] * ((program.variant.width or 0) - len(live))
+        self._state = self._pack([member.arrays for member in self._members])
 
     def _train_epoch(self, live: list[Member]) -> None:
         rates = self._rates()
@@ -87,23 +91,23 @@ class Stack:
         resumed, started = self._examples(), time.perf_counter()
         for stretch in loop.run(self._batches, self._epoch, self._step, self._state, constants):
             self._state = stretch.state
-            if not stretch.is_last:
-                live = [member for member in live if self._goes_on(member, stretch.steps)]
-                if not live:
-                    return
-        speed = (self._examples() - resumed) * len(self._members) / (time.perf_counter() - started)
+            if not (stretch.is_last or all(self._goes_on(m, stretch.steps) for m in live)):
+                for member in live:  # so that all can resume together
+                    self._goes_on(member, stretch.steps)
+                return
+        speed = (self._examples() - resumed) * len(live) / (time.perf_counter() - started)
         self._epoch, self._step = self._epoch + 1, 0
         network = self._program.network
         fresh = self._state | self._zeroed(network.sums)
         tested = self._unpack(self._program.test(fresh, self._validation(), constants["l2"]))
-        for index, trained in enumerate(self._unpack(self._state)):
-            if (member := self._members[index]) in live:
-                member.arrays = trained
-                facts = (float(rates[0, index]), speed, network.parameters)
-                metrics = self._metrics(member, tested[index])
-                metrics |= zip(RECORDED, facts, strict=True)
-                last = member.is_out_of_patience(metrics, self._objectives)
-                member.trial.report(metrics, partial(self._save, member), last=last)
+        trained = self._unpack(self._state)
+        for member in live:
+            index = self._members.index(member)
+            member.arrays = trained[index]
+            facts = (float(rates[0, index]), speed, network.parameters)
+            metrics = self._metrics(member, tested[index]) | dict(zip(RECORDED, facts, strict=True))
+            last = member.is_out_of_patience(metrics, self._objectives)
+            member.trial.report(metrics, partial(self._save, member), last=last)
 
     def _goes_on(self, member: Member, step: int) -> bool:
         """Inside an epoch a trial stops only for a halt, and only once it has saved."""

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -13,42 +13,25 @@ from sweep.errors import InputError, suggest
 from sweep.spec.space import Parameter, Params, Space
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
-from sweep.store.weights import Arrays
 from sweep.trainers import sources
 from sweep.trainers.base import Setup
 from sweep.trainers.data import is_stream
 from sweep.trainers.engine import options
-from sweep.trainers.engine.architecture import pack_architecture
 from sweep.trainers.engine.batches import ArrayBatches, Batches, as_tensors, batches_of
 from sweep.trainers.engine.builder import Builder
 from sweep.trainers.engine.network import Network
 from sweep.trainers.engine.pictures import write_pictures
-from sweep.trainers.engine.plan import Plan
 from sweep.trainers.engine.preload import data_for
 from sweep.trainers.engine.program import Program, Variant
 from sweep.trainers.engine.stack import RECORDED, Member, Stack
+from sweep.trainers.engine.traced import Networks, Traced
 from sweep.trainers.engine.variables import assign
 from sweep.trainers.engine.warm_start import WarmStart
 from sweep.trainers.trial import Trial
 
-PREPARATION = "preparation.json"
-_KEPT_NETWORKS, _KEPT_PROGRAMS = 16, 12
-_KEPT_PARAMETERS = 2**23  # in all kept networks together
 _DENSE_VALIDATION_BATCH = 500
 # Tracing a stack costs about as much as this many small steps, and an epoch's upkeep as that many.
-_TRACE_STEPS, _EPOCH_STEPS = 8000, 30
-
-
-class Traced:
-    """A built network, with the programs that have been traced for it."""
-
-    def __init__(self, network: Network) -> None:
-        self.network, self.plan = network, Plan(network)
-        self.program = lru_cache(_KEPT_PROGRAMS)(partial(Program, network))
-
-    @cached_property
-    def architecture(self) -> Arrays:
-        return pack_architecture(self.network.model)
+_TRACE_STEPS, _EPOCH_STEPS = 16_000, 30
 
 
 class ModelTrainer:
@@ -67,12 +50,12 @@ class ModelTrainer:
         )
         self._device, self._devices = _devices()
         self._warm_start = WarmStart(spec.init_from, setup.base) if spec.init_from else None
-        self._kept: dict[tuple[str, int], Traced] = {}
+        self._networks = Networks(self._builder, self._data)
         # A study under way must go on even if the weights that it started from have since gone.
         self._check(is_new=not any(setup.paths.trials.glob("*/checkpoints/*")))
         if preparation := self._data.info.get("preparation"):
             setup.paths.root.mkdir(parents=True, exist_ok=True)
-            with replacing(setup.paths.root / PREPARATION) as aside:
+            with replacing(setup.paths.preparation) as aside:
                 aside.write_text(json.dumps(preparation))
 
     def width(self, params: Params) -> int:
@@ -83,7 +66,7 @@ class ModelTrainer:
         if stack == "auto" and not self._repays_tracing(settings):
             return 1
         with suppress(Exception):  # training it alone will report the fault
-            plan = self._traced(params, self._spec.seed).plan
+            plan = self._networks.get(params, self._spec.seed).plan
             if stack == "auto":
                 return plan.width(settings["batch_size"], self._device)
             return stack if plan.can_stack else 1
@@ -91,7 +74,7 @@ class ModelTrainer:
 
     def train(self, trials: list[Trial]) -> None:
         first = trials[0]
-        traced = self._traced(first.params, first.seed)
+        traced = self._networks.get(first.params, first.seed)
         members = [self._member(trial, traced.network) for trial in trials]
         settings = members[0].settings
         batches = self._batches(settings, first.seed)
@@ -100,10 +83,14 @@ class ModelTrainer:
         size = settings["batch_size"]
         if traced.plan.is_dense and not traced.network.has_own_loss:
             size = max(size, _DENSE_VALIDATION_BATCH)
-        program = traced.program(self._variant(traced.plan, members, batches))
-        validation = partial(batches_of, self._validation, size)
-        objectives = self._spec.objectives
-        Stack(program, members, batches, validation, objectives, traced.architecture).train()
+        Stack(
+            members,
+            partial(self._program, traced, batches),
+            batches,
+            partial(batches_of, self._validation, size),
+            self._spec.objectives,
+            traced.architecture,
+        ).train()
         self._draw(traced.network, members)
 
     def _settings(self, params: Params) -> dict[str, Any]:
@@ -111,18 +98,6 @@ class ModelTrainer:
 
     def _batches(self, settings: dict[str, Any], seed: int) -> Batches:
         return batches_of(self._train, settings["batch_size"], seed, settings["steps_per_epoch"])
-
-    def _traced(self, params: Params, seed: int) -> Traced:
-        key = (json.dumps(self._builder.arguments(params), sort_keys=True), seed)
-        traced = self._kept.pop(key, None)
-        if traced is None:
-            sizes = [kept.network.parameters for kept in self._kept.values()]
-            while len(sizes) >= _KEPT_NETWORKS or sum(sizes) > _KEPT_PARAMETERS:
-                del self._kept[next(iter(self._kept))], sizes[0]
-            model = self._builder.build(self._data, json.loads(key[0]), seed)
-            traced = Traced(Network(model, self._data))
-        self._kept[key] = traced
-        return traced
 
     def _member(self, trial: Trial, network: Network) -> Member:
         member = Member(trial, self._settings(trial.params))
@@ -133,21 +108,25 @@ class ModelTrainer:
             trial.log(f"Starting from the weights of {self._warm_start.origin}.")
         return member
 
-    def _variant(self, plan: Plan, members: list[Member], batches: Batches) -> Variant:
-        settings = members[0].settings
+    def _program(self, traced: Traced, batches: Batches, members: list[Member]) -> Program:
+        plan, settings, width = traced.plan, members[0].settings, len(members)
         is_simple = isinstance(batches, ArrayBatches) and not self._devices
-        at_hand = is_simple and self._device in tf.nest.flatten(self._train)[0].device
-        return Variant(
+        is_at_hand = is_simple and self._device in tf.nest.flatten(self._train)[0].device
+        size, steps = settings["batch_size"], batches.steps or 1
+        xla = is_at_hand and plan.wants_xla(size, steps, width)
+        variant = Variant(
             optimizer=settings["optimizer"],
             momentum=any(member.settings["momentum"] for member in members),
             l2=any(member.settings["l2"] for member in members),
             clip=any(member.settings["clip_norm"] for member in members),
-            stacked=len(members) > 1,
-            xla=at_hand
-            and plan.wants_xla(settings["batch_size"], batches.steps or 0, len(members)),
-            inline=is_simple and self._device == "CPU" and plan.can_stack,
+            stacked=width > 1,
+            width=width if xla and width > 1 else None,
+            xla=xla,
+            inline=is_simple and self._device == "CPU" and plan.is_dense,
             devices=self._devices,
         )
+        epochs = max((self._spec.epochs or 1) - members[0].trial.epoch, 1)
+        return traced.program(variant, plan.idle_members(size, steps * epochs))
 
     def _repays_tracing(self, settings: dict[str, Any]) -> bool:
         """Whether the study has enough trials of each shape for a stack's extra trace."""
@@ -189,7 +168,7 @@ class ModelTrainer:
             yield self._spec.space.point(partial(choose, index))
 
     def _check_point(self, params: Params, is_new: bool) -> None:
-        spec, network = self._spec, self._traced(params, self._spec.seed).network
+        spec, network = self._spec, self._networks.get(params, self._spec.seed).network
         if not network.trainable:
             raise InputError("the network has no weights to train.")
         if "l2" in set(spec.space.swept) - self._builder.own and not network.kernels:

@@ -16,7 +16,7 @@ _KEYS = ("path", "trial", "epoch", "reshape")
 
 class WarmStart:
     def __init__(self, source: str | Mapping[str, Any], base: Path) -> None:
-        self._options = {"path": source} if isinstance(source, str) else dict(source)
+        self._options: dict[str, Any] = {"path": source} if isinstance(source, str) else {**source}
         for key in self._options.keys() - set(_KEYS):
             raise InputError(f"unknown key. {suggest(key, _KEYS)}", (*KEY, key))
         if not isinstance(self._options.get("path"), str):

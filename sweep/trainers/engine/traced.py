@@ -1,0 +1,61 @@
+"""Built networks and their traced programs, kept for the trials that follow."""
+
+import json
+from dataclasses import replace
+from functools import cached_property
+
+from sweep.spec.space import Params
+from sweep.store.weights import Arrays
+from sweep.trainers.data import Data
+from sweep.trainers.engine.architecture import pack_architecture
+from sweep.trainers.engine.builder import Builder
+from sweep.trainers.engine.network import Network
+from sweep.trainers.engine.plan import Plan
+from sweep.trainers.engine.program import Program, Variant
+
+_KEPT_NETWORKS, _KEPT_PROGRAMS = 16, 12
+_KEPT_PARAMETERS = 2**23  # in all kept networks together
+
+
+class Traced:
+    def __init__(self, network: Network) -> None:
+        self.network, self.plan = network, Plan(network)
+        self._programs: dict[Variant, Program] = {}
+
+    @cached_property
+    def architecture(self) -> Arrays:
+        return pack_architecture(self.network.model)
+
+    def program(self, variant: Variant, spare: float) -> Program:
+        """One that is compiled already may be wider than was asked, by up to `spare` members."""
+        if width := variant.width:
+            kept = [
+                other.width for other in self._programs if replace(other, width=width) == variant
+            ]
+            fitting = [other for other in kept if other and width <= other <= width + spare]
+            variant = replace(variant, width=min(fitting, default=width))
+        program = self._programs.pop(variant, None) or Program(self.network, variant)
+        self._programs[variant] = program
+        if len(self._programs) > _KEPT_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return program
+
+
+class Networks:
+    """The most recently used ones."""
+
+    def __init__(self, builder: Builder, data: Data) -> None:
+        self._builder, self._data = builder, data
+        self._kept: dict[tuple[str, int], Traced] = {}
+
+    def get(self, params: Params, seed: int) -> Traced:
+        key = (json.dumps(self._builder.arguments(params)), seed)
+        traced = self._kept.pop(key, None)
+        if traced is None:
+            sizes = [kept.network.parameters for kept in self._kept.values()]
+            while len(sizes) >= _KEPT_NETWORKS or sum(sizes) > _KEPT_PARAMETERS:
+                del self._kept[next(iter(self._kept))], sizes[0]
+            model = self._builder.build(self._data, json.loads(key[0]), seed)
+            traced = Traced(Network(model, self._data))
+        self._kept[key] = traced
+        return traced

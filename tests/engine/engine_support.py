@@ -1,0 +1,141 @@
+"""Trains through the real worker code, in this process, so that TensorFlow is imported once."""
+
+import dataclasses
+from collections import defaultdict
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from sweep.running.assignment import train_assignment
+from sweep.spec.schema import Spec
+from sweep.store.checkpoints import list_checkpoints
+from sweep.store.paths import StudyPaths
+from sweep.store.weights import read_weights
+from sweep.trainers.base import Setup
+from sweep.trainers.engine.preload import import_tensorflow
+from sweep.trainers.messages import Assignment, Ended, Halt, Member, Progress
+
+import_tensorflow()
+
+import keras  # noqa: E402
+
+from sweep.trainers.engine.batches import batch_order  # noqa: E402
+from sweep.trainers.engine.options import settings_of  # noqa: E402
+from sweep.trainers.engine.trainer import ModelTrainer  # noqa: E402
+
+HERE = Path(__file__).parent
+
+
+class Coordinator:
+    """The other end of a worker's link. It can halt the worker at the nth time of asking."""
+
+    def __init__(self, halt_at=None):
+        self.messages, self._polls, self._halt_at = [], 0, halt_at
+        self.send = self.messages.append
+
+    def poll(self):
+        self._polls += 1
+        return self._polls == self._halt_at
+
+    def recv(self):
+        return Halt()
+
+
+class Worker:
+    """Trials are known by name. Training a name again resumes it."""
+
+    def __init__(self, folder, model="logreg", data="digits", **keys):
+        goal = {} if "maximize" in keys else {"minimize": "val_loss"}
+        spec = Spec(**{"model": model, "data": data, "trials": 1, "epochs": 99, **goal, **keys})
+        self.setup = Setup(spec, HERE, StudyPaths(Path(folder)))
+        self.trainer = ModelTrainer(self.setup)
+        self.data, self.builder = self.trainer._data, self.trainer._builder
+        self.history, self.ended, self._attempts = defaultdict(list), {}, defaultdict(int)
+
+    def train(self, epochs, halt_at=None, seed=0, **trials):
+        """Trains these trials as one stack, and returns the first one's weights."""
+        names, members = list(trials), []
+        for number, name in enumerate(names):
+            done, tries = len(self.history[name]), self._attempts[name]
+            self._attempts[name] += 1
+            members.append(
+                Member(number, name, trials[name], seed, tries + 1, done, tries, [], None)
+            )
+        link, stacker = Coordinator(halt_at), _Stacker(self.trainer.train)
+        assignment = Assignment(members, epochs, False, share=len(members))
+        train_assignment(self.setup, stacker, assignment, link, lambda log: nullcontext())
+        for message in link.messages:
+            if isinstance(message, Progress):
+                self.history[names[message.number]].append(message.report.metrics)
+            elif isinstance(message, Ended):
+                self.ended[names[message.number]] = message
+        if self.ended[names[0]].status == "failed":
+            raise RuntimeError(self.setup.paths.trial(names[0]).log.read_text())
+        return self.weights(names[0]) if self.checkpoints(names[0]) else None
+
+    def checkpoints(self, name):
+        return list_checkpoints(self.setup.paths.trial(name))
+
+    def weights(self, name):
+        return read_weights(self.checkpoints(name)[-1].path)
+
+    def column(self, name, metric):
+        return [metrics[metric] for metrics in self.history[name]]
+
+
+@dataclasses.dataclass
+class _Stacker:
+    train: object
+
+    def width(self, params):
+        return 1000
+
+
+def assert_same(first, second):
+    assert list(first) == list(second)
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], name)
+
+
+def assert_close(first, second):
+    assert list(first) == list(second)
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], 2e-4, 2e-5, err_msg=name)
+
+
+def compile_like_engine(model, settings, **keys):
+    """Gives `model` Keras's own optimizer, penalty and, if it states none, loss."""
+    for weight in model.trainable_weights if settings["l2"] else ():
+        if weight.name.endswith("kernel") and not weight.regularizer:
+            weight.regularizer = keras.regularizers.L2(settings["l2"])
+    name = settings["optimizer"].replace("momentum", "sgd")
+    config = {"learning_rate": settings["lr"], "global_clipnorm": settings["clip_norm"]}
+    if name in ("sgd", "rmsprop"):
+        config["momentum"] = settings["momentum"]
+    if name == "adamw":
+        config["weight_decay"] = settings["weight_decay"]
+    if model.compiled:
+        stated = model._compile_config.config
+        keys |= {key: stated[key] for key in ("loss", "loss_weights", "metrics")}
+    else:
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        keys |= {"loss": loss, "metrics": ["accuracy"]}
+    model.compile(keras.optimizers.get({"class_name": name, "config": config}), **keys)
+
+
+def fit_like_engine(worker, params, epochs):
+    """The same network under Keras's `fit`, on the engine's batch order."""
+    builder, data, history = worker.builder, worker.data, defaultdict(list)
+    model, settings = builder.build(data, builder.arguments(params), 0), settings_of(params)
+    compile_like_engine(model, settings, jit_compile=False)
+    size = len(data.train[0])
+    for epoch in range(epochs):
+        order = batch_order(size, 0, epoch)
+        x, y = keras.tree.map_structure(lambda array: array[order], data.train)  # noqa: B023
+        keys = {"batch_size": settings["batch_size"], "shuffle": False, "verbose": 0}
+        for name, values in model.fit(
+            x, y, validation_data=data.validation, **keys
+        ).history.items():
+            history[name] += values
+    return model, history

@@ -1,0 +1,139 @@
+"""Networks and data as a user would write them."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+TRAIN, FEATURES, CLASSES = 70, 6, 3
+
+
+def examples(count, seed):
+    x = np.random.default_rng(seed).normal(size=(count, FEATURES))
+    return x, (x @ np.random.default_rng(0).normal(size=(FEATURES, CLASSES))).argmax(axis=1)
+
+
+def load(labels="classes"):
+    recode = {
+        "classes": lambda x, y: y,
+        "one_hot": lambda x, y: np.eye(CLASSES)[y],
+        "text": lambda x, y: np.array(["ant", "bee", "cat"])[y],
+        "binary": lambda x, y: (y == 0).astype(float),
+        "numbers": lambda x, y: x.sum(axis=1),
+        "named": lambda x, y: {"kind": y, "size": x.sum(axis=1)},
+    }[labels]
+    parts = {"train": examples(TRAIN, 1), "validation": examples(25, 2), "test": examples(30, 3)}
+    return {name: (x, recode(x, y)) for name, (x, y) in parts.items()}
+
+
+def stream(endless=False):
+    parts = {name: tf.data.Dataset.from_tensor_slices(part) for name, part in load().items()}
+    return parts | {"train": parts["train"].repeat()} if endless else parts
+
+
+def plain(data, end=None, units=5, outputs=None):
+    ending = {"layer": [layers.Softmax()], "hidden": [layers.Softmax(), layers.Flatten()]}
+    return keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            layers.Dense(units, "tanh"),
+            layers.Dense(outputs or data.outputs, None if end in ending else end),
+            *ending.get(end, []),
+        ]
+    )
+
+
+def noisy(data):
+    """With everything that has state of its own."""
+    return keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            layers.Dense(8, use_bias=False, kernel_constraint=keras.constraints.MaxNorm(0.9)),
+            layers.ActivityRegularization(l2=0.01),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+            layers.Dropout(0.3),
+            layers.Dense(data.outputs),
+        ]
+    )
+
+
+def augmented(data):
+    model = noisy(data)
+    model.augment = lambda x, y, seed: (x + 0.1 * tf.random.stateless_normal(tf.shape(x), seed), y)
+    model.pictures = lambda model, data: {"first/kernel": model.get_weights()[0]}
+    return model
+
+
+def unseeded_noise(data):
+    model = plain(data)
+    model.augment = lambda x, y, seed: (x + tf.random.normal(tf.shape(x)), y)
+    return model
+
+
+def two_heads(data, stated=False):
+    row = keras.Input(data.input_shape)
+    hidden = layers.Dense(5, "tanh", kernel_regularizer="l1", activity_regularizer="l2")(row)
+    kind, size = layers.Dense(CLASSES, "softmax", name="kind"), layers.Dense(1, name="size")
+    model = keras.Model(row, {"kind": kind(hidden), "size": size(hidden)})
+    if stated:
+        model.compile(
+            optimizer=None,
+            loss={"kind": "sparse_categorical_crossentropy", "size": "mse"},
+            loss_weights={"kind": 1.0, "size": 0.5},
+            metrics={"kind": ["accuracy"], "size": [keras.metrics.RootMeanSquaredError("rmse")]},
+        )
+    return model
+
+
+class Scale(layers.Layer):
+    def __init__(self, factor, **keys):
+        super().__init__(**keys)
+        self.factor = factor
+
+    def call(self, x):
+        return halve(x) * self.factor
+
+
+def halve(x):
+    return x / 2
+
+
+def custom(data):
+    normalize = layers.Normalization()
+    normalize.adapt(data.train[0])
+    return keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            normalize,
+            layers.Dense(5, halve),
+            Scale(3.0),
+            layers.Lambda(lambda x: tf.tanh(x)),
+            layers.Dense(data.outputs),
+        ]
+    )
+
+
+class Subclassed(keras.Model):
+    def __init__(self, data):
+        super().__init__()
+        self.output_layer = layers.Dense(data.outputs)
+
+    def call(self, x):
+        return self.output_layer(x)
+
+
+def subclassed(data):
+    return Subclassed(data)
+
+
+def recurrent(data):
+    return keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            layers.Reshape((3, 2)),
+            layers.Conv1D(2, 2),
+            layers.LSTM(4, dropout=0.2),
+            layers.Dense(data.outputs),
+        ]
+    )
