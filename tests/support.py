@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -144,3 +145,11 @@ def require(available, what):
     """Skips for want of a system package, except in CI, which must install it."""
     if not available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def own_mounts():
+    """What to put before a command so that it can mount file systems that only it sees."""
+    unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    works = shutil.which("unshare") and not subprocess.run([*unshare, "true"]).returncode
+    require(works, "unshare")
+    return unshare

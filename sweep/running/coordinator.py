@@ -77,7 +77,12 @@ class Coordinator:
 
     def step(self) -> bool:
         """Handles what has happened since the last step. False when the run is over."""
-        for slot, message in self._pool.poll(_POLL_SECONDS):
+        try:
+            messages = self._pool.poll(_POLL_SECONDS)
+        except SweepError as error:
+            self.halt(error)
+            return False
+        for slot, message in messages:
             if slot not in self._replaced:
                 getattr(self, f"_on_{type(message).__name__.lower()}")(slot, message)
         now = time.monotonic()

@@ -1,0 +1,149 @@
+"""What sweep itself costs, when training costs nothing.
+
+python tests/benchmarks/overhead.py [trials] [start] [history] [checkpoint]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import peers
+import psutil
+from peers import on_loopback_only, sweep_command, timed
+
+TRIALS = 2000
+SWEEP = [sys.executable, "-m", "sweep"]
+EMPTY = "def train(trial):\n    return trial.params['x'] ** 2\n"
+LONG = """
+def train(trial):
+    for epoch in trial.epochs():
+        loss = trial.params["x"] ** 2 + 1 / epoch
+        metrics = {"loss": loss, "val_loss": loss + 1, "accuracy": 1 / (1 + loss)}
+        trial.report(metrics, save=(lambda folder: None) if epoch == trial.budget else None)
+"""
+LARGE = """
+import os, time
+
+def train(trial):
+    content = os.urandom(500_000_000)
+    for epoch in trial.epochs():
+        started = time.perf_counter()
+        trial.report(-epoch if epoch == 1 else 0, lambda f: (f / "bytes").write_bytes(content))
+        reported = time.perf_counter()
+        os.sync()
+        print(reported - started, time.perf_counter() - started)
+        started = time.perf_counter()
+        with open(trial.dir / f"plain-{epoch}", "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        print(time.perf_counter() - started)
+        time.sleep(2)
+"""
+
+
+def study(folder, source=EMPTY, **keys):
+    base = {"function": "f.py:train", "minimize": "loss", "sampler": "random", "workers": 2}
+    command = sweep_command(folder, **{**base, "params": {"x": {"float": [-1, 1]}}, **keys})
+    (folder / "f.py").write_text(source)
+    return command
+
+
+def median_time(command, folder):
+    return statistics.median(timed(command, folder) for _ in range(5))
+
+
+def import_time(modules, folder):
+    return median_time([sys.executable, "-c", f"import {modules}"], folder)
+
+
+def time_and_memory(command, folder):
+    """Seconds, and the peak megabytes of the first process alone."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - started, peak / 1e6
+
+
+def trials(root):
+    ours = statistics.median(
+        timed(study(root / f"small-{n}", trials=TRIALS), root / f"small-{n}") for n in range(3)
+    )
+    print(f"{TRIALS} empty trials: sweep {ours:.2f} s")
+    for peer in ("optuna", "ray"):
+        command = [sys.executable, __file__, f"--{peer}"]
+        seconds = timed(on_loopback_only(command) if peer == "ray" else command, root / peer)
+        print(f"  {peer}: {seconds:.2f} s, {seconds / ours:.1f}x")
+    folder = root / "large"
+    seconds, memory = time_and_memory(study(folder, trials=10 * TRIALS), folder)
+    print(f"{10 * TRIALS} trials: {seconds:.1f} s, {seconds / ours:.1f}x the time; {memory:.0f} MB")
+    imports, status = import_time("pandas, pyarrow", folder), [*SWEEP, "status", "s.yaml"]
+    print(f"  status: {median_time(status, folder):.2f} s; pandas and pyarrow {imports:.2f} s")
+
+
+def start(root):
+    command = study(root, trials=20)
+    timed(command, root)
+    print(f"Importing Optuna and pandas: {import_time('optuna, pandas', root):.2f} s")
+    commands = {
+        "--help": [*SWEEP, "--help"],
+        "check": [*SWEEP, "check", "s.yaml"],
+        "run, finished": command,
+    }
+    for name, command in commands.items():
+        print(f"  {name}: {median_time(command, root):.2f} s")
+
+
+def history(root):
+    load = [sys.executable, "-c", "import sweep; sweep.load('runs/s').history"]
+    for rows in (100_000, 1_000_000):
+        folder = root / str(rows)
+        command = study(folder, LONG, trials=rows // 1000, epochs=1000)
+        print(f"{rows:,} history rows")
+        for name, step in (
+            ("run", command),
+            ("resume", [*command, "--epochs=1001"]),
+            ("load", load),
+        ):
+            print("  {}: {:.2f} s, {:.0f} MB".format(name, *time_and_memory(step, folder)))
+
+
+def checkpoint(root):
+    timed(study(root, LARGE, trials=1, epochs=5, checkpoints={"every": 1}), root)
+    lines = next(root.glob("runs/s/trials/*/train.log")).read_text().splitlines()
+    ours = [list(map(float, line.split())) for line in lines[::2]]
+    report, synced = (statistics.median(column) for column in zip(*ours, strict=True))
+    plain = statistics.median(map(float, lines[1::2]))
+    print(f"500 MB checkpoint: report returns in {report:.2f} s, on the disk in {synced:.2f} s")
+    print(f"  plain write and sync: {plain:.2f} s, so {synced / plain:.2f}x")
+
+
+def empty_ray():
+    from ray import tune
+
+    peers.start_ray(2)
+    results = tune.Tuner(
+        lambda config: {"loss": config["x"] ** 2},
+        param_space={"x": tune.uniform(-1, 1)},
+        tune_config=tune.TuneConfig(num_samples=TRIALS, reuse_actors=True),
+        run_config=tune.RunConfig(storage_path=str(Path.cwd()), verbose=0),
+    ).fit()
+    assert len(results) == TRIALS and not results.errors
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--ray"]:
+        empty_ray()
+    elif sys.argv[1:] == ["--optuna"]:
+        peers.optuna_on_joblib(lambda t: t.suggest_float("x", -1, 1) ** 2, TRIALS, 2, "minimize")
+    else:
+        for part in (trials, start, history, checkpoint):
+            if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                with tempfile.TemporaryDirectory() as root:
+                    part(Path(root))
