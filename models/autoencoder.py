@@ -1,0 +1,94 @@
+"""A dense or convolutional autoencoder of images. `val_error` is its mean squared error."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from sweep import Data, InputError
+
+REVISION = 1
+PICTURED = 12
+
+
+def build(
+    data: Data,
+    kind: str = "dense",
+    code: int = 16,
+    units: int = 128,
+    filters: int = 8,
+    shift: int = 0,
+    noise: float = 0.0,
+) -> keras.Model:
+    """Training images move by up to `shift` pixels, and get `noise` that the output must lose."""
+    if kind not in ("dense", "conv"):
+        raise InputError(f"must be dense or conv, not {kind!r}.", key=("params", "kind"))
+    is_image = len(data.input_shape) in (2, 3)
+    if not is_image and (kind == "conv" or shift):
+        raise InputError(f"conv and shift need images, but an input has shape {data.input_shape}.")
+    shape = (*data.input_shape, 1)[:3]
+    if kind == "dense":
+        encoder = [keras.layers.Flatten(), keras.layers.Dense(units, activation="relu")]
+        decoder = [
+            keras.layers.Dense(units, activation="relu"),
+            keras.layers.Dense(int(np.prod(data.input_shape))),
+        ]
+    else:
+        half = (-(-shape[0] // 2), -(-shape[1] // 2), filters)
+        encoder = [
+            keras.layers.Reshape(shape),
+            keras.layers.Conv2D(filters, 3, strides=2, padding="same", activation="relu"),
+            keras.layers.Flatten(),
+        ]
+        decoder = [
+            keras.layers.Dense(int(np.prod(half)), activation="relu"),
+            keras.layers.Reshape(half),
+            keras.layers.Conv2DTranspose(shape[2], 4, strides=2, padding="same"),
+            keras.layers.Cropping2D(((0, shape[0] % 2), (0, shape[1] % 2))),
+        ]
+    model = keras.Sequential(
+        [
+            keras.Input(data.input_shape),
+            *([keras.layers.GaussianNoise(noise)] if noise else []),
+            *encoder,
+            keras.layers.Dense(code, name="code"),
+            *decoder,
+            keras.layers.Reshape(data.input_shape),
+        ]
+    )
+    # The loss includes `l2`, so it cannot compare trials that differ in it.
+    model.compile(optimizer=None, loss="mse", metrics=[keras.metrics.MeanSquaredError("error")])
+    model.targets = lambda x, y: x
+    if shift:
+        model.augment = lambda x, y, seed: (shifted(x, shift, seed), y)
+    if is_image:
+        model.pictures = reconstructions
+    return model
+
+
+def shifted(images: tf.Tensor, most: int, seed: tf.Tensor) -> tf.Tensor:
+    """Moves each image by its own whole number of pixels, filling in with zeros."""
+    corners = tf.random.stateless_uniform(
+        (2, tf.shape(images)[0], 1), seed, 0, 2 * most + 1, "int32"
+    )
+    moved = tf.pad(images, [(0, 0), (most, most), (most, most), (0, 0)][: images.shape.rank])
+    for axis in (1, 2):
+        kept = corners[axis - 1] + tf.range(images.shape[axis])
+        moved = tf.gather(moved, kept, axis=axis, batch_dims=1)
+    return tf.ensure_shape(moved, images.shape)
+
+
+def reconstructions(model: keras.Model, data: Data) -> dict[str, np.ndarray]:
+    """Validation images in up to three columns, each with its reconstruction on its right."""
+    if isinstance(data.validation, tf.data.Dataset):
+        images = next(iter(data.validation.batch(PICTURED)))[0].numpy()
+    else:
+        images = data.validation[0][:PICTURED]
+    images = np.resize(images, (PICTURED, *data.input_shape)).astype(np.float32)
+    pairs = np.concatenate([images, model(images)], axis=2)
+    pairs = np.clip((pairs - images.min()) / (np.ptp(images) or 1), 0, 1)
+    if pairs.shape[3:] != (3,):
+        pairs = pairs.reshape(*pairs.shape[:3], -1).mean(axis=3)
+    framed = np.pad(pairs, [(0, 0), (1, 1), (1, 1), (0, 0)][: pairs.ndim], constant_values=0.5)
+    return {
+        "reconstructions": np.vstack([np.hstack(row) for row in np.split(framed, PICTURED // 3)])
+    }

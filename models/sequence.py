@@ -1,0 +1,115 @@
+"""Reads a string of symbols from an image of one line, with CTC.
+
+y holds each string's symbols, numbered from 0 and padded with -1. The network is written as a
+string such as `conv16-pool2-bilstm32`; its last output at each column is CTC's blank.
+"""
+
+import re
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from sweep import Data, InputError
+
+REVISION = 1
+LAYER = re.compile(r"(conv|pool|lstm|bilstm)([1-9][0-9]*)(?:x([1-9][0-9]*))?")
+KEY = ("params", "network")
+
+
+def build(data: Data, network: str = "conv16-pool2-bilstm32") -> keras.Model:
+    streamed = isinstance(data.train, tf.data.Dataset)
+    strings = data.train.element_spec[1].shape if streamed else np.shape(data.train[1])[1:]
+    if len(data.input_shape) not in (2, 3) or len(strings) != 1 or data.task != "classify":
+        raise InputError(
+            "sequence needs an image of a line for x, and for y a row of whole numbers: the "
+            "symbols, padded with -1.",
+            key=("data",),
+        )
+    line = keras.Input(data.input_shape)
+    hidden = keras.layers.Reshape((*data.input_shape, 1)[:3])(line)
+    for word in str(network).split("-"):
+        hidden = add_layer(hidden, word)
+    logits = keras.layers.Dense(data.outputs + 1, name="logits")(columns(hidden))
+    if not streamed:
+        check_room(data.train[1], logits.shape[1], network)
+    model = keras.Model(line, logits)
+    model.compile(optimizer=None, loss=ctc_loss, metrics=[LabelErrorRate(name="label_error_rate")])
+    return model
+
+
+def add_layer(hidden: keras.KerasTensor, word: str) -> keras.KerasTensor:
+    match = LAYER.fullmatch(word)
+    if not match or ("lstm" in word and match[3]):
+        raise InputError(
+            f"{word!r} is not a layer. Join these with '-': conv16, conv16x5 (filters x kernel), "
+            "pool2, pool2x1 (height x width), lstm32, bilstm32.",
+            KEY,
+        )
+    kind, size = match[1], int(match[2])
+    if "lstm" in kind:
+        lstm = keras.layers.LSTM(size, return_sequences=True)
+        return (keras.layers.Bidirectional(lstm) if kind == "bilstm" else lstm)(columns(hidden))
+    if len(hidden.shape) == 3:
+        raise InputError(f"{word} needs an image, so put it before the first LSTM.", KEY)
+    if kind == "conv":
+        return keras.layers.Conv2D(size, int(match[3] or 3), padding="same", activation="relu")(
+            hidden
+        )
+    pool = (size, int(match[3] or size))
+    if np.greater(pool, hidden.shape[1:3]).any():
+        raise InputError(f"{word} is larger than the {hidden.shape[1:3]} image left by then.", KEY)
+    return keras.layers.MaxPooling2D(pool)(hidden)
+
+
+def columns(hidden: keras.KerasTensor) -> keras.KerasTensor:
+    """An image as a sequence of its columns."""
+    if len(hidden.shape) == 3:
+        return hidden
+    return keras.layers.Reshape((hidden.shape[2], -1))(keras.layers.Permute((2, 1, 3))(hidden))
+
+
+def check_room(strings: np.ndarray, width: int, network: str) -> None:
+    """CTC needs a column for each symbol, and a blank one between repeats."""
+    repeats = (strings[:, 1:] == strings[:, :-1]) & (strings[:, 1:] >= 0)
+    needed = ((strings >= 0).sum(axis=1) + repeats.sum(axis=1)).max()
+    if needed > width:
+        raise InputError(
+            f"{network} leaves {width} columns, but a string needs {needed}. Pool the width less, "
+            "as pool2x1 does.",
+            KEY,
+        )
+
+
+def decode(logits: tf.Tensor) -> tf.Tensor:
+    """The likeliest symbol of each column without repeats and blanks, padded with -1."""
+    (strings,), _ = tf.nn.ctc_greedy_decoder(tf.transpose(logits, (1, 0, 2)), _widths(logits))
+    return tf.sparse.to_dense(strings, default_value=-1)
+
+
+def ctc_loss(strings: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    # Sparse labels select TensorFlow's native kernel; keras.losses.CTC runs loops of small ops.
+    return tf.nn.ctc_loss(
+        _sparse(strings), logits, None, _widths(logits), logits_time_major=False, blank_index=-1
+    )
+
+
+class LabelErrorRate(keras.metrics.Mean):
+    """Edits needed to correct the decoded strings, for each true symbol."""
+
+    def update_state(
+        self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: None = None
+    ) -> None:
+        edits = tf.edit_distance(_sparse(decode(y_pred)), _sparse(y_true), normalize=False)
+        self.total.assign_add(tf.reduce_sum(edits))
+        self.count.assign_add(tf.math.count_nonzero(y_true >= 0, dtype=self.dtype))
+
+
+def _sparse(strings: tf.Tensor) -> tf.SparseTensor:
+    places = tf.where(strings >= 0)
+    symbols = tf.cast(tf.gather_nd(strings, places), tf.int32)
+    return tf.SparseTensor(places, symbols, tf.shape(strings, tf.int64))
+
+
+def _widths(logits: tf.Tensor) -> tf.Tensor:
+    return tf.fill(tf.shape(logits)[:1], tf.shape(logits)[1])

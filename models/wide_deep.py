@@ -1,0 +1,52 @@
+"""A linear model, a deep one or their sum, over a table's numbers and categories."""
+
+from collections.abc import Sequence
+
+import keras
+
+from sweep import Data, InputError
+
+REVISION = 1
+
+
+def build(
+    data: Data,
+    kind: str = "both",
+    crosses: bool = False,
+    embedding: int = 8,
+    layers: Sequence[int] = (64, 32),
+    dropout: float = 0.0,
+) -> keras.Model:
+    """`crosses` gives the linear part a weight for each pair of categories."""
+    if kind not in ("linear", "deep", "both"):
+        raise InputError(f"must be linear, deep or both, not {kind!r}.", key=("params", "kind"))
+    row = keras.Input(data.input_shape)
+    flat = keras.layers.Flatten()(row)
+    # Data that is not a table says nothing of its columns, and is all numbers.
+    numeric, blocks = data.info.get("numeric", flat.shape[1]), data.info.get("categories", [])
+    parts = []
+    if kind != "deep":
+        parts.append(
+            keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="wide")(flat)
+        )
+        if crosses and len(blocks) > 1:
+            hot = flat[:, numeric:]
+            pairs = keras.layers.EinsumDense(
+                "bi,ijo->bjo",
+                (sum(blocks), data.outputs),
+                kernel_initializer="zeros",
+                name="crosses",
+            )
+            parts.append(keras.layers.Dot(axes=1)([hot, pairs(hot)]))
+    if kind != "linear":
+        columns, start = [flat[:, :numeric]] if numeric else [], numeric
+        for index, size in enumerate(blocks):
+            embed = keras.layers.Dense(embedding, use_bias=False, name=f"embedding_{index}")
+            columns.append(embed(flat[:, start : start + size]))
+            start += size
+        hidden = keras.ops.concatenate(columns, axis=1)
+        for index, units in enumerate(layers):
+            hidden = keras.layers.Dense(units, activation="relu", name=f"hidden_{index}")(hidden)
+            hidden = keras.layers.Dropout(dropout)(hidden) if dropout else hidden
+        parts.append(keras.layers.Dense(data.outputs, name="deep")(hidden))
+    return keras.Model(row, sum(parts[1:], parts[0]))
