@@ -1,0 +1,60 @@
+"""What a notebook shows for a study."""
+
+from collections import Counter
+from html import escape
+from typing import TYPE_CHECKING
+
+from sweep.search.ranking import mean_value, rank
+from sweep.spec.names import short
+from sweep.store.paths import display_path
+from sweep.store.state import State
+
+if TYPE_CHECKING:
+    from sweep.results.study import Study
+
+_TOP = 5
+_HINT = (
+    "<p><code>.results</code> and <code>.history</code> are DataFrames; <code>.best</code> and "
+    "<code>[number]</code> are trials.</p>"
+)
+
+
+def summary_html(study: "Study") -> str:
+    state = study.state
+    counts = Counter(trial.status for trial in state.trials)
+    statuses = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    goal = " and ".join(map(str, state.spec.objectives))
+    heading = (
+        f"<p><b>{_text(display_path(study.dir))}</b>{' (running)' if study.live else ''}: "
+        f"{_text(goal)}<br>Trials: {statuses or 'none yet'}</p>"
+    )
+    # Jupyter typesets what lies between dollar signs unless told not to.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{_top(study)}{_HINT}</div>'
+
+
+def _top(study: "Study") -> str:
+    state = study.state
+    objectives, swept = state.spec.objectives, state.spec.space.swept
+    rows = []
+    for trial, members in zip(study.top(_TOP), rank(state, _TOP), strict=False):
+        means = (mean_value(members, objective.metric) for objective in objectives)
+        scores = ["" if mean is None else f"{mean:.5g}" for mean in means]
+        values = [short(trial.params[name]) if name in trial.params else "" for name in swept]
+        rows.append(_row("td", [str(trial.number), trial.status, *scores, *values]))
+    if not rows:
+        return "<p>No trial has a score yet.</p>"
+    header = _row("th", ["trial", "status", *_score_names(state), *swept])
+    return f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"
+
+
+def _score_names(state: State) -> list[str]:
+    prefix = "mean " if state.spec.repeats > 1 else ""
+    return [prefix + objective.metric for objective in state.spec.objectives]
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{_text(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def _text(text: str) -> str:
+    return escape(text).replace("$", "<span>$</span>")

@@ -1,0 +1,46 @@
+"""A piece of advice, and the lines of a sweep file that it proposes."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from sweep.spec.domains import Domain, Range, is_number
+from sweep.spec.schema import Spec
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: str  # edge, epochs, divergence or seeds
+    finding: str
+    action: str
+    edit: str  # a line for the sweep file
+
+
+def is_numeric(domain: Domain) -> bool:
+    return isinstance(domain, Range) or all(map(is_number, domain.values()))
+
+
+def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
+    """The parameter as the file has it, with other bounds or choices."""
+    written: Any = spec.params[name]
+    if isinstance(written, dict):
+        edited: Any = {
+            key: values if key in ("float", "int", "choice") else value
+            for key, value in written.items()
+        }
+    else:
+        edited = values
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = True, 10**6
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump({name: edited}, text)
+    return text.getvalue().strip()[1:-1]
+
+
+def rounded(value: float, integer: bool, digits: int = 2) -> float:
+    if integer:
+        return round(value)
+    value = float(f"{value:.{digits}g}")
+    return int(value) if value.is_integer() and abs(value) < 1e6 else value

@@ -1,0 +1,62 @@
+"""When the leaders deserve more epochs, or more seeds."""
+
+import math
+from statistics import fmean
+
+from sweep.spec.schema import Objective
+from sweep.store.state import TrialState
+from sweep.views.advice.base import Advice
+from sweep.views.overview import Leader
+from sweep.views.text import number
+
+_LEADERS = 5
+_WORTHWHILE = 0.02  # of a trial's whole gain, made in its last quarter
+
+
+def more_epochs(ranked: list[Leader]) -> Advice | None:
+    spec = ranked[0].spec
+    if spec.epochs is None:
+        return None
+    trials = [leader.trial for leader in ranked[:_LEADERS] if leader.trial.status == "complete"]
+    improving = [
+        trial
+        for trial in trials
+        if trial.epoch == spec.epochs and not trial.early and _is_improving(trial, spec.objective)
+    ]
+    if 2 * len(improving) <= len(trials):
+        return None
+    share = "The" if len(improving) == len(trials) else f"{len(improving)} of the"
+    subject = f"{share} {len(trials)} best trials were" if trials[1:] else "The best trial was"
+    return Advice(
+        "epochs",
+        f"{subject} still improving at the last epoch, {spec.epochs}.",
+        "Train for longer; trials go on from their checkpoints:",
+        f"epochs: {2 * spec.epochs}",
+    )
+
+
+def more_seeds(ranked: list[Leader]) -> Advice | None:
+    pair = [leader for leader in ranked[:2] if leader.spread is not None]
+    if len(pair) < 2:
+        return None
+    gap = abs(pair[0].score - pair[1].score)
+    spread = math.hypot(*(leader.spread or 0 for leader in pair)) / math.sqrt(2)
+    if gap >= spread:
+        return None
+    return Advice(
+        "seeds",
+        f"The two leaders differ by {number(gap)}, less than their seeds do (std {spread:.2g}).",
+        "Add seeds to tell them apart; only the new ones train:",
+        f"repeats: {2 * max(len(leader.members) for leader in pair)}",
+    )
+
+
+def _is_improving(trial: TrialState, objective: Objective) -> bool:
+    curve = [objective.sign * value for _, value in trial.history.finite(objective.metric)]
+    if len(curve) < 3:
+        return False
+    quarter, tenth = max(len(curve) // 4, 1), max(len(curve) // 10, 1)
+    peaks_last = max(curve[-tenth:]) > max(curve[:-tenth])
+    # Means, since one noisy epoch is no trend.
+    late_gain = fmean(curve[-quarter:]) - fmean(curve[-2 * quarter : -quarter])
+    return peaks_last and late_gain > _WORTHWHILE * (max(curve) - curve[0])

@@ -1,0 +1,120 @@
+"""The part of the space where trials mostly diverge."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from sweep.spec.domains import Range, canonical
+from sweep.spec.names import short
+from sweep.spec.schema import Spec
+from sweep.spec.space import Parameter, Params
+from sweep.store.state import UNFINISHED, State, TrialState
+from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded
+
+_FEWEST = 3
+_MOSTLY = 2 / 3
+_BY_CHANCE = 0.002
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str
+    side: int  # 1 for `value` and above, -1 for it and below, 0 for that choice alone
+    value: Any
+    last_safe: Any  # the nearest value tried on the other side
+    diverged: int
+    trials: int
+
+    def holds(self, value: Any) -> bool:
+        if self.side:
+            return bool(self.side * (value - self.value) >= 0)
+        return canonical(value) == canonical(self.value)
+
+    def advice(self, spec: Spec) -> Advice:
+        domain = spec.space.parameters[self.name].domain
+        if isinstance(domain, Range):
+            bound = self._bound(domain)
+            written: Any = spec.params[self.name]
+            low, high = written["int" if domain.integer else "float"]
+            values = [low, bound] if self.side > 0 else [bound, high]
+        else:
+            values = [value for value in domain.values() if not self.holds(value)]
+        relation = {1: ">=", -1: "<=", 0: "="}[self.side]
+        return Advice(
+            "divergence",
+            f"{self.diverged} of the {self.trials} trials with {self.name} {relation} "
+            f"{short(self.value)} diverged.",
+            "Leave that region out; the other trials still count:",
+            parameter_line(spec, self.name, values),
+        )
+
+    def _bound(self, domain: Range) -> float:
+        """The shortest number that keeps the safe trials in and the region out."""
+        if domain.step is None:
+            middle = (self.last_safe + self.value) / 2
+            for digits in range(1, 17):
+                bound = rounded(middle, False, digits)
+                if self.side * (bound - self.last_safe) >= 0 and not self.holds(bound):
+                    return bound
+        return float(self.last_safe) if not domain.integer else int(self.last_safe)
+
+
+def find_divergence(state: State, best: Params) -> Region | None:
+    """The region that explains the most, if chance does not. It never holds the best trial."""
+    ended = [t for t in state.trials if t.current and t.status not in (*UNFINISHED, "failed")]
+    if sum(trial.status == "diverged" for trial in ended) < _FEWEST:
+        return None
+    space, found = state.spec.space, []
+    for name in space.swept:
+        active = [trial for trial in ended if name in (trial.point or {})]
+        regions = [
+            region
+            for region in _regions(space.parameters[name], active)
+            if region.diverged >= max(_FEWEST, _MOSTLY * region.trials)
+            and not (name in best and region.holds(best[name]))
+        ]
+        if regions and _is_telling(region := max(regions, key=_net_gain), active):
+            found.append(region)
+    return max(found, key=_net_gain, default=None)
+
+
+def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]:
+    name, numeric = parameter.name, is_numeric(parameter.domain)
+    values = [(trial.point or {})[name] for trial in trials]
+    keys = values if numeric else list(map(canonical, values))
+    tried = Counter(keys)
+    diverged = Counter(k for k, t in zip(keys, trials, strict=True) if t.status == "diverged")
+    if not numeric:
+        for key, value in dict(zip(keys, values, strict=True)).items():
+            yield Region(name, 0, value, None, diverged[key], tried[key])
+        return
+    for side in (1, -1):
+        bad = count = 0
+        for value, inner in pairwise(sorted(tried, reverse=side > 0)):
+            bad, count = bad + diverged[value], count + tried[value]
+            if diverged[value]:
+                yield Region(name, side, value, inner, bad, count)
+
+
+def _net_gain(region: Region) -> tuple[int, int]:
+    return 2 * region.diverged - region.trials, -region.trials
+
+
+def _is_telling(region: Region, trials: list[TrialState]) -> bool:
+    total, bad = len(trials), sum(trial.status == "diverged" for trial in trials)
+    if bad == region.diverged:
+        return region.trials < total
+    # How likely this very count is if divergence has nothing to do with the parameter.
+    log_chance = (
+        _log_ways(bad, region.diverged)
+        + _log_ways(total - bad, region.trials - region.diverged)
+        - _log_ways(total, region.trials)
+    )
+    return region.diverged / region.trials > bad / total and log_chance < math.log(_BY_CHANCE)
+
+
+def _log_ways(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

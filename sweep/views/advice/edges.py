@@ -1,0 +1,130 @@
+"""When the best values of a parameter sit at the edge of those on offer."""
+
+import math
+import re
+from typing import Any
+
+from sweep.spec.domains import Range, canonical
+from sweep.spec.names import short
+from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded
+from sweep.views.overview import Leader
+
+_FEW_VALUES = 12  # up to here, the edge is the last value itself and not a zone
+_FEWEST_SETS = 10
+_MOST = 0.8
+_AT_EDGE, _NEAR_EDGE = 0.1, 0.25  # shares of the range
+_FRACTIONS = re.compile("dropout|momentum|smoothing|fraction|prob|beta")  # from 0 to under 1
+_AMOUNTS = re.compile("decay|l1|l2|warmup|noise|clip|lr|rate")  # from 0
+
+
+def widen(ranked: list[Leader], name: str) -> Advice | None:
+    spec = ranked[0].spec
+    domain = spec.space.parameters[name].domain
+    if name not in ranked[0].params or not is_numeric(domain) or domain.size < 3:
+        return None
+    sets = [leader for leader in ranked if name in leader.params]
+    if isinstance(domain, Range) and domain.size > _FEW_VALUES:
+        side = _side_of_range(sets, name, domain)
+    else:
+        side = _side_of_values(sets, name, sorted(domain.values()))
+    if not side:
+        return None
+    if isinstance(domain, Range):
+        written: Any = spec.params[name]
+        low, high = written["int" if domain.integer else "float"]
+        edge, further = high if side > 0 else low, _further_bound(name, domain, side)
+        values = [low, further] if side > 0 else [further, high]
+    else:
+        ordered = sorted(domain.values())[::side]
+        edge, further = ordered[-1], _next_value(name, ordered)
+        values = sorted([*ordered, further])
+    if side * (further - edge) <= 0:
+        return None
+    budget = "" if spec.trials is None else " and raise trials"
+    return Advice(
+        "edge",
+        f"The best values of {name} sit at the {'upper' if side > 0 else 'lower'} edge of its "
+        f"range, {short(edge)}.",
+        f"If it can go further, widen the range{budget}; the trials so far still count:",
+        parameter_line(spec, name, values),
+    )
+
+
+def _leaders(sets: list[Leader], fewest: int) -> list[Leader]:
+    """The best tenth, and all that tie with them: their order says nothing."""
+    count = min(max(len(sets) // 10, fewest), 20, len(sets))
+    while count < len(sets) and sets[count].score == sets[count - 1].score:
+        count += 1
+    return sets[:count]
+
+
+def _side_of_range(sets: list[Leader], name: str, domain: Range) -> int:
+    if len(sets) < _FEWEST_SETS:
+        return 0
+    scale = math.log if domain.log else float
+    low, high = scale(domain.low), scale(domain.high)
+    places = [(scale(leader.params[name]) - low) / (high - low) for leader in sets]
+    side = 1 if places[0] > 0.5 else -1
+    gaps = [1 - place for place in places] if side > 0 else places
+    leading = gaps[: len(_leaders(sets, 3))]
+    if gaps[0] > _AT_EDGE or sum(gap <= _NEAR_EDGE for gap in leading) < _MOST * len(leading):
+        return 0
+    # Worse trials between the leaders and the edge show that the peak is inside.
+    nearest = min(leading)
+    if nearest > 0.02 and sum(gap < nearest for gap in gaps) >= 3:
+        return 0
+    return side if len(leading) < len(sets) else 0
+
+
+def _side_of_values(sets: list[Leader], name: str, values: list[float]) -> int:
+    side = {values[0]: -1, values[-1]: 1}.get(sets[0].params[name], 0)
+    if not side or len({leader.params[name] for leader in sets}) < 3:
+        return 0
+    *_, inner, edge = values[::side]
+    sign = sets[0].spec.objective.sign
+    # A grid has sets that differ in nothing else, which is the fairest comparison.
+    twins: dict[str, dict[float, float]] = {}
+    for leader in sets[:2000]:
+        if leader.params[name] in (inner, edge):
+            others = canonical({k: v for k, v in leader.params.items() if k != name})
+            twins.setdefault(others, {})[leader.params[name]] = sign * leader.score
+    wins = [pair[edge] > pair[inner] for pair in twins.values() if len(pair) == 2]
+    if 2 * len(wins) > len(twins):
+        return side if sum(wins) >= _MOST * len(wins) else 0
+    if len(sets) < _FEWEST_SETS:
+        return 0
+    at_edge = [leader.params[name] == edge for leader in _leaders(sets, 5)]
+    return side if all(at_edge) else 0
+
+
+def _further_bound(name: str, domain: Range, side: int) -> float:
+    edge = domain.high if side > 0 else domain.low
+    if domain.log:
+        wanted = edge * (4 if domain.integer else 10) ** side
+    else:
+        wanted = edge + side * (domain.high - domain.low)
+    wanted = _within_reason(name, edge, wanted, domain.integer)
+    if domain.step is None or domain.log:
+        return rounded(wanted, domain.integer, 3)
+    # Whole steps, so that the values tried so far stay on the new range.
+    return domain.at(int(round((wanted - domain.low) / domain.step, 6)))
+
+
+def _next_value(name: str, ordered: list[float]) -> float:
+    a, b, c = ordered[-3:]
+    integer = all(isinstance(value, int) for value in ordered)
+    is_geometric = min(a, b, c) > 0 and not math.isclose(c - b, b - a)
+    wanted = c * c / b if is_geometric else 2 * c - b
+    return rounded(_within_reason(name, c, wanted, integer), integer, 3)
+
+
+def _within_reason(name: str, edge: float, wanted: float, integer: bool) -> float:
+    """A positive setting is not sent below zero, a count below one, nor a fraction up to one."""
+    is_fraction = _FRACTIONS.search(name.lower())
+    if wanted > edge:
+        return min(wanted, (edge + 1) / 2) if is_fraction and edge <= 1 else wanted
+    if integer and edge >= 0:
+        return max(wanted, min(edge, 1))
+    if edge > 0:
+        return wanted if wanted > 0 else 0 if is_fraction else edge / 10
+    return 0 if edge == 0 and (is_fraction or _AMOUNTS.search(name.lower())) else wanted

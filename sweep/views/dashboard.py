@@ -1,0 +1,67 @@
+"""optuna-dashboard on this machine only, over a copy that follows the study."""
+
+import threading
+import time
+from collections.abc import Iterable
+from socketserver import ThreadingMixIn
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+from optuna.storages import InMemoryStorage
+
+from sweep.errors import InputError, SweepError
+from sweep.results.study import Study, load
+from sweep.results.to_optuna import to_optuna
+
+HOST = "127.0.0.1"
+_FRESH_SECONDS = 2.0
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _Handler(WSGIRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        """The page polls, and a line for each request would bury the address."""
+
+
+class _Dashboard:
+    def __init__(self, study: Study) -> None:
+        self._lock = threading.Lock()
+        self._copy(study)
+
+    def __call__(self, environ: Any, start_response: Any) -> Iterable[bytes]:
+        with self._lock:
+            if time.monotonic() > self._stale_at:
+                self._refresh()
+        return self._app(environ, start_response)
+
+    def _refresh(self) -> None:
+        began = time.monotonic()
+        study = load(self._study.dir)
+        if (study.state.events, study.live) != (self._study.state.events, self._study.live):
+            self._copy(study)
+        self._stale_at = time.monotonic() + max(_FRESH_SECONDS, 10 * (time.monotonic() - began))
+
+    def _copy(self, study: Study) -> None:
+        try:
+            from optuna_dashboard import wsgi
+        except ModuleNotFoundError:
+            raise SweepError(
+                "The dashboard is an optional extra. Install it with: pip install optuna-dashboard"
+            ) from None
+        storage = InMemoryStorage()
+        to_optuna(study.state, study.dir.name, storage)
+        self._study, self._app = study, wsgi(storage)
+        self._stale_at = time.monotonic() + _FRESH_SECONDS
+
+
+def create_server(study: Study, port: int) -> WSGIServer:
+    dashboard = _Dashboard(study)
+    try:
+        return make_server(HOST, port, dashboard, _Server, _Handler)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on port {port}: {error.strerror}. Give another --port, or 0 for any."
+        ) from None

@@ -1,0 +1,58 @@
+"""Following a run from another terminal: the whole study, or one trial's log."""
+
+import codecs
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from sweep.results.study import Study
+from sweep.store.journal import JournalReader
+from sweep.store.lock import is_live
+from sweep.store.paths import StudyPaths, display_path
+from sweep.store.state import UNFINISHED, State
+from sweep.views.text import log_text
+
+_POLL_SECONDS = 0.25
+_CHUNK_BYTES = 1 << 20
+
+
+def states(paths: StudyPaths) -> Iterator[State]:
+    """The study's state, again and again while a run holds it."""
+    reader = JournalReader(paths.journal)
+    while is_live(paths):
+        if reader.catch_up().runs:
+            yield reader.state
+        time.sleep(_POLL_SECONDS)
+
+
+def watch(paths: StudyPaths) -> None:
+    """Returns when the run ends."""
+    from sweep.views.progress import Progress
+
+    with closing(Progress()) as progress:
+        progress.say(f"Watching {display_path(paths.root)}. Ctrl-C leaves the run going.")
+        for state in states(paths):
+            progress.show(state, None)
+
+
+def read_log(study: Study, number: int, follow: bool) -> Iterator[str]:
+    """A trial's log in pieces. To `follow` is to go on until the trial or the run ends."""
+    log = study[number].paths.log
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    offset = 0
+
+    def news() -> Iterator[str]:
+        nonlocal offset
+        if log.exists():
+            with log.open("rb") as file:
+                file.seek(offset)
+                while chunk := file.read(_CHUNK_BYTES):
+                    offset += len(chunk)
+                    yield log_text(decoder.decode(chunk))
+
+    for state in states(study.paths) if follow else ():
+        # A scheduler may yet resume a paused trial.
+        if state.trials[number].status not in (*UNFINISHED, "paused"):
+            break
+        yield from news()
+    yield from news()

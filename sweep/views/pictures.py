@@ -1,0 +1,22 @@
+"""The pictures that a trial has drawn."""
+
+from pathlib import Path
+
+from sweep.store.paths import TrialPaths
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_HEADER_BYTES = 24
+
+
+def list_pictures(trial: TrialPaths) -> list[Path]:
+    """The PNG files in its pictures folder, but for any that are still being written aside."""
+    return [path for path in sorted(trial.pictures.glob("[!.]*.png")) if _is_png(path)]
+
+
+def _is_png(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            header = file.read(_HEADER_BYTES)
+    except OSError:
+        return False
+    return len(header) == _HEADER_BYTES and header.startswith(_SIGNATURE)

@@ -1,0 +1,63 @@
+"""One HTML file that shows a study, with everything that it needs inside.
+
+The template writes the words and escapes them. The script draws charts and the table from JSON.
+"""
+
+import json
+import time
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from sweep.results.study import Study
+from sweep.spec.domains import canonical
+from sweep.spec.names import short
+from sweep.store.files import replacing
+from sweep.views import text
+from sweep.views.advice import advise
+from sweep.views.overview import Tracker, front
+from sweep.views.report import evidence
+from sweep.views.report.series import chart_data, lineage
+
+
+def write_report(study: Study, path: Path) -> None:
+    state, here = study.state, files(__name__)
+    overview, pareto = Tracker(state).overview(), front(state)
+    ancestors = lineage(state, overview.top[0].trial) if overview.top else []
+    data = chart_data(state, overview.top, pareto, ancestors)
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters |= {
+        "number": text.number,
+        "counted": text.counted,
+        "duration": text.duration,
+        "printable": text.printable,
+        "short": short,
+        "canonical": canonical,
+    }
+    scripts = [
+        files("plotly") / "package_data" / "plotly.min.js",
+        *(here / name for name in ("trials.js", "charts.js", "page.js")),
+    ]
+    page = environment.from_string((here / "page.html").read_text("utf-8")).render(
+        study=study,
+        spec=state.spec,
+        overview=overview,
+        seconds=sum(trial.seconds for trial in state.trials),
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        advice=advise(state),
+        pareto=pareto,
+        ancestors=ancestors,
+        data=data,
+        failures=evidence.failures(study),
+        pictures=evidence.pictures(study),
+        runs=evidence.runs(study),
+        style=Markup((here / "page.css").read_text("utf-8")),
+        scripts=[Markup(script.read_text("utf-8")) for script in scripts],
+        # With no "<" in it, no value can end the script element.
+        data_json=Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as aside:
+        aside.write_text(page, "utf-8", "backslashreplace")

@@ -1,0 +1,173 @@
+"""The numbers behind the report's charts and table, by column."""
+
+import math
+import random
+from bisect import bisect_right
+from collections import Counter
+from itertools import accumulate
+from typing import Any
+
+from sweep.results.tables import column_names
+from sweep.search.ranking import rank
+from sweep.spec.domains import Range, canonical, is_number
+from sweep.spec.names import short
+from sweep.store.provenance import redact
+from sweep.store.state import State, TrialState
+from sweep.views.advice.base import is_numeric
+from sweep.views.overview import Leader
+from sweep.views.report.importance import importance
+from sweep.views.text import one_line
+
+_CURVES = 300
+_CURVE_POINTS = 200
+_CHARTED_METRICS = 12
+_LONGEST_ERROR = 300
+
+
+def chart_data(
+    state: State, top: list[Leader], pareto: list[Leader], ancestors: list[TrialState]
+) -> dict[str, Any]:
+    spec, trials = state.spec, state.trials
+    parameters, metrics = column_names(state)
+    ranked = [trial for members in rank(state, len(trials)) for trial in members]
+    order = [trial.number for trial in ranked if state.score(trial) is not None]
+    objectives = [objective.metric for objective in spec.objectives]
+    charted = list(dict.fromkeys([*objectives, *metrics]))[:_CHARTED_METRICS]
+    columns = [
+        _column("trial", "fact", [trial.number for trial in trials]),
+        _column("status", "fact", [trial.status for trial in trials], is_text=True),
+        *(_metric(trials, name, metrics[name], "objective") for name in objectives),
+        *(_parameter(state, name, parameters[name]) for name in spec.space.swept),
+        *(_metric(trials, n, metrics[n], "metric") for n in metrics if n not in objectives),
+        _column("best_epoch", "fact", [trial.best_epoch for trial in trials]),
+        _column("epochs", "fact", [trial.epoch for trial in trials]),
+        _column("seconds", "fact", [_plain(trial.seconds) for trial in trials]),
+    ]
+    optional = {
+        "seed": [trial.seed if spec.repeats > 1 else None for trial in trials],
+        "parent": [trial.parent for trial in trials],
+        "current": [None if trial.current else "false" for trial in trials],
+        "error": [t.error and one_line(redact(t.error)[:_LONGEST_ERROR]) for t in trials],
+    }
+    for name, values in optional.items():
+        if any(value is not None for value in values):
+            columns.append(_column(name, "fact", values, is_text=name in ("current", "error")))
+    return {
+        "columns": columns,
+        "sign": spec.objective.sign,
+        "order": order,
+        "best": top[0].trial.number if top else None,
+        "folders": [trial.name for trial in trials],
+        "finished": _run_seconds(state),
+        "curves": _curves(state, order, charted, ancestors),
+        "importance": [[one_line(name), share] for name, share in importance(state).items()],
+        "pareto": [trial.number for leader in pareto for trial in leader.members],
+        "rungs": _rungs(state),
+        "ancestors": [trial.number for trial in ancestors],
+        "branches": [[t.number, t.parent, t.parent_epoch] for t in trials if t.parent is not None],
+    }
+
+
+def lineage(state: State, trial: TrialState) -> list[TrialState]:
+    """The trial and those it descends from, oldest first. Empty if no trial has a parent."""
+    line = [trial]
+    while (parent := line[-1].parent) is not None:
+        line.append(state.trials[parent])
+    return line[::-1] if any(trial.parent is not None for trial in state.trials) else []
+
+
+def _column(name: str, role: str, values: list[Any], **more: Any) -> dict[str, Any]:
+    return {"name": one_line(name), "role": role, "values": values, **more}
+
+
+def _plain(value: float | None) -> float | None:
+    """Short, and something that JSON can hold."""
+    return float(f"{value:.7g}") if value is not None and math.isfinite(value) else None
+
+
+def _metric(trials: list[TrialState], name: str, column: str, role: str) -> dict[str, Any]:
+    return _column(column, role, [_plain(trial.value(name)) for trial in trials])
+
+
+def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
+    domain = state.spec.space.parameters[name].domain
+    points = [trial.point or trial.params for trial in state.trials]
+    given = [point[name] for point in points if name in point]
+    if is_numeric(domain) and all(is_number(value) and math.isfinite(value) for value in given):
+        if isinstance(domain, Range):
+            is_log = domain.log
+        else:
+            listed = sorted(domain.values())
+            is_log = listed[0] > 0 and listed[-1] >= 8 * listed[0] > 0 and _is_uneven(listed)
+        values = [point.get(name) for point in points]
+        return _column(column, "parameter", values, log=is_log and all(v > 0 for v in given))
+    listed = [] if isinstance(domain, Range) else list(domain.values())
+    choices = {canonical(value): value for value in (*listed, *given)}
+    labels = {key: one_line(short(value)) for key, value in choices.items()}
+    if len(set(labels.values())) < len(labels):
+        labels = {key: one_line(key) for key in choices}
+    texts = [labels[canonical(point[name])] if name in point else None for point in points]
+    return _column(column, "parameter", texts, is_text=True, choices=list(labels.values()))
+
+
+def _is_uneven(values: list[float]) -> bool:
+    return len(values) > 2 and values[-1] - values[-2] > 1.5 * (values[1] - values[0])
+
+
+def _run_seconds(state: State) -> list[float | None]:
+    """When each trial ended, on a clock that stands still between runs."""
+    starts = [run.time for run in state.runs]
+    lengths = [0.0] * len(starts)
+    places: list[tuple[int, float] | None] = []
+    for trial in state.trials:
+        if trial.finished_at is None:
+            places.append(None)
+            continue
+        run = max(bisect_right(starts, trial.finished_at) - 1, 0)
+        places.append((run, trial.finished_at - starts[run]))
+        lengths[run] = max(lengths[run], trial.finished_at - starts[run])
+    before = [0.0, *accumulate(lengths)]
+    return [place and round(before[place[0]] + place[1], 2) for place in places]
+
+
+def _curves(
+    state: State, order: list[int], metrics: list[str], ancestors: list[TrialState]
+) -> dict[str, Any]:
+    """Those of the best trials, and of a sample of the rest."""
+    reporting = [trial.number for trial in state.trials if len(trial.history)]
+    if all(len(state.trials[number].history) == 1 for number in reporting):
+        return {"metrics": [], "trials": {}}
+    chosen = {*order[: _CURVES // 3], *(trial.number for trial in ancestors)}
+    rest = [number for number in reporting if number not in chosen]
+    chosen.update(random.Random(0).sample(rest, min(len(rest), max(_CURVES - len(chosen), 0))))
+    curves = {}
+    for number in sorted(chosen):
+        trial = state.trials[number]
+        history, last = trial.history, len(trial.history) - 1
+        stride = math.ceil(len(history) / _CURVE_POINTS)
+        rows = sorted({*range(0, last, stride), trial.scored or 0, last})
+        columns = [history.metrics.get(name) for name in metrics]
+        curves[number] = {
+            "epochs": [history.epochs[row] for row in rows],
+            "values": [
+                [_plain(column[row]) for row in rows] if column else [] for column in columns
+            ],
+        }
+    return {"metrics": list(map(one_line, metrics)), "trials": curves}
+
+
+def _rungs(state: State) -> list[dict[str, int]]:
+    """The epochs at which a scheduler stopped trials, with how many came that far."""
+    spec, trials = state.spec, [trial for trial in state.trials if trial.current]
+    stopped = Counter(trial.epoch for trial in trials if trial.status in ("paused", "pruned"))
+    if not stopped or spec.scheduler_name == "pbt":
+        return []
+    reached = Counter(trial.epoch for trial in trials)
+    return [
+        {
+            "epoch": rung,
+            "reached": sum(count for epoch, count in reached.items() if epoch >= rung),
+            "stopped": stopped[rung],
+        }
+        for rung in sorted({*stopped, spec.epochs or max(reached)})
+    ]

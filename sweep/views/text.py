@@ -1,0 +1,47 @@
+"""Words and numbers for people. Users' text passes through `printable` on its way to a terminal."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sweep.spec.names import short
+
+# Control characters but tab and newline, the marks that reorder a line, and lone surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_DECORATION = re.compile(r"\x1b\[[\d;]*[mK]|\x08+")
+
+
+def printable(text: object) -> str:
+    """`text` with whatever a terminal would obey spelt out, as in `\\x1b`. Lines stay lines."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def one_line(text: object) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def log_text(log: str) -> str:
+    """A log without its colours, and with each redraw of a progress bar on its own line."""
+    return printable(re.sub(r"\r+\n?", "\n", _DECORATION.sub("", log)))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def settings(params: Mapping[str, Any], names: Iterable[str]) -> str:
+    return one_line(" ".join(f"{name}={short(params[name])}" for name in names if name in params))
