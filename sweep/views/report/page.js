@@ -24,9 +24,8 @@ async function drawChart(id) {
 
 // One chart at a time, so that the page answers while they are drawn.
 async function drawCharts(ids = present) {
-  const isDrawing = waiting.length > 0;
   waiting = [...new Set([...waiting, ...ids])];
-  if (isDrawing) return;
+  if (document.body.ariaBusy === "true") return;
   document.body.ariaBusy = "true";
   while (waiting.length) {
     await new Promise((resolve) => setTimeout(resolve));
