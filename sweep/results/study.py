@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sweep.errors import InputError, SweepError
 from sweep.results.trial import TrialResult
-from sweep.search.ranking import leaders
+from sweep.search.ranking import best_member, leaders, pareto_front
 from sweep.spec.file import read_sweep_file
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
@@ -40,6 +40,27 @@ class Study:
         from sweep.results.tables import history_table
 
         return history_table(self.state).to_pandas()
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        """One row for each set of parameters, best first: `mean`, `std` and `count` over seeds."""
+        from sweep.results.summaries import summary_table
+
+        return summary_table(self.state).to_pandas()
+
+    @property
+    def pareto(self) -> list[TrialResult]:
+        """One trial for each set that no other beats on every objective."""
+        front = pareto_front(self.state)
+        return [self[best_member(self.state, members).number] for members in front]
+
+    def lineage(self, trial: int | TrialResult | None = None) -> "pd.DataFrame":
+        """The parameters that were in force in each epoch, up to a trial or else the best one."""
+        from sweep.results.summaries import lineage_table
+
+        trial = self.best if trial is None else trial
+        number = trial.number if isinstance(trial, TrialResult) else trial
+        return lineage_table(self.state, self[number].record).to_pandas()
 
     @property
     def best(self) -> TrialResult:

@@ -8,6 +8,7 @@ import pandas  # noqa: F401 (pyarrow would import it on first use, in the middle
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sweep.search.ranking import pareto_front
 from sweep.spec.domains import Choice, canonical
 from sweep.store.files import replacing
 from sweep.store.paths import StudyPaths
@@ -45,9 +46,9 @@ class TableWriter:
 def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
     """The column of each parameter, and of each metric."""
     objectives = (objective.metric for objective in state.spec.objectives)
-    metrics = _unclashed(chain(state.metric_names(), objectives), "metric_", _RESERVED)
+    metrics = unclashed(chain(state.metric_names(), objectives), "metric_", _RESERVED)
     names = chain(state.spec.params, *(run.spec.params for run in state.runs))
-    return _unclashed(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
+    return unclashed(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
 
 
 def results_table(state: State) -> pa.Table:
@@ -65,14 +66,17 @@ def results_table(state: State) -> pa.Table:
     }
     parameters, metrics = column_names(state)
     for name, column in parameters.items():
-        columns[column] = _parameter_column(state, name)
+        columns[column] = parameter_column(state, name, trials)
     for name, column in metrics.items():
         columns[column] = pa.array([_scored(trial, name) for trial in trials], pa.float64())
     if not all(trial.current for trial in trials):
         columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
     if state.run.revision:
         columns["revision"] = pa.array([trial.revision for trial in trials], pa.int64())
-    if any(trial.parent is not None for trial in trials):
+    if len(state.spec.objectives) > 1:
+        front = {trial.number for members in pareto_front(state) for trial in members}
+        columns["pareto"] = pa.array([trial.number in front for trial in trials], pa.bool_())
+    if state.spec.scheduler_name == "pbt" or any(trial.parent is not None for trial in trials):
         columns["parent"] = pa.array([trial.parent for trial in trials], pa.int64())
     return pa.table(columns)
 
@@ -95,7 +99,7 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
     return pa.table(columns)
 
 
-def _unclashed(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
+def unclashed(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
     columns = {name: name for name in names}
     taken = set(taken)
     for name in columns:
@@ -110,14 +114,14 @@ def _scored(trial: TrialState, metric: str) -> float | None:
     return None if trial.scored is None or not column else column[trial.scored]
 
 
-def _parameter_column(state: State, name: str) -> pa.Array:
+def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Array:
     possible: list[Any] = []
     for run in state.runs:
         if parameter := run.spec.space.parameters.get(name):
             domain = parameter.domain
             possible += domain.values() if isinstance(domain, Choice) else [domain.low]
     types = frozenset(map(_type_of, possible)) - {type(None)}
-    values = [trial.params.get(name, (trial.point or {}).get(name)) for trial in state.trials]
+    values = [trial.params.get(name, (trial.point or {}).get(name)) for trial in trials]
     if types in _TYPES:
         return pa.array(values, _TYPES[types])
     texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]

@@ -1,77 +1,82 @@
 """New points to try, none of them twice."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sweep.errors import InputError
+from sweep.errors import InputError, suggest
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration
-from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import State, TrialState
 
 if TYPE_CHECKING:
     from sweep.search.samplers import Sampler
 
-BLIND_SAMPLERS = ("grid", "random")  # results change nothing that they propose
+BLIND_SAMPLERS = ("grid", "random", "qmc")  # results change nothing that they propose
+SAMPLER_NAMES = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsga2")
 _INFORMED_DRAWS = 4
 _DRAWS = 24
 
 
-def check_sampler(spec: Spec) -> None:
-    name = spec.sampler_name
-    if name == "grid" and spec.sampler[name]:
-        raise InputError("a grid takes no options.", ("sampler", name))
-    # Importing Optuna would delay the workers' start, so skip it for the plain cases.
-    if name not in ("grid", "random", "tpe") or spec.sampler[name]:
-        from sweep.search.samplers import create_sampler
-
-        create_sampler(spec, spec.seed)
+class Proposal(NamedTuple):
+    params: Params
+    notes: dict[str, Any]  # what the sampler must remember about it
 
 
 class Proposer:
     def __init__(self, state: State, sets: Mapping[str, list[TrialState]]) -> None:
         self._state, self._spec, self._sets = state, state.spec, sets
-        self.is_blind = self._spec.sampler_name in BLIND_SAMPLERS
+        self._name = self._spec.sampler_name
         self._starts = self._untried_starts()
         self._grid = self._spec.space.grid()
+        self._loaded: Sampler | None = None
 
-    def propose(self) -> Params | None:
+    def check(self) -> None:
+        """Raises InputError for a sampler that cannot work."""
+        name, options = self._name, self._spec.sampler[self._name]
+        if name not in SAMPLER_NAMES:
+            raise InputError(f"unknown sampler. {suggest(name, SAMPLER_NAMES)}", ("sampler",))
+        if name in ("grid", "random") and options:
+            raise InputError(f"{name} takes no options.", ("sampler", name))
+        # Importing Optuna would delay the workers' start, so skip it for the plain cases.
+        if options or name in ("cmaes", "gp"):
+            self._sampler()
+
+    def propose(self) -> Proposal | None:
         """The next point, or None when the space is exhausted."""
         for pinned in self._starts:
-            if (point := self._new_point(pinned, self._spec.space.grid(pinned))) is not None:
-                return point
+            if proposal := self._new_point(pinned, self._spec.space.grid(pinned)):
+                return proposal
         return self._new_point({}, self._grid)
 
-    def observe(self, key: str) -> None:
-        if not self.is_blind and "_sampler" in vars(self):
-            self._sampler.observe(key, self._sets[key])
+    def observe(self, members: list[TrialState]) -> None:
+        if self._loaded and self._informs(members):
+            self._loaded.observe(members)
 
-    @cached_property
+    def _informs(self, members: list[TrialState]) -> bool:
+        # A child's score is owed to its ancestors' parameters as well as its own.
+        return self._name != "random" and members[0].parent is None
+
     def _sampler(self) -> "Sampler":
-        from sweep.search.samplers import Sampler
+        if self._loaded is None:
+            from sweep.search.strategies import SAMPLERS
 
-        sampler = Sampler(self._spec)
-        for key, members in () if self.is_blind else self._sets.items():
-            sampler.observe(key, members)
-        return sampler
+            sets = filter(self._informs, self._sets.values())
+            self._loaded = SAMPLERS[self._name](self._spec, sets)
+        return self._loaded
 
-    def _new_point(self, pinned: Params, grid: Iterator[Params]) -> Params | None:
+    def _new_point(self, pinned: Params, grid: Iterator[Params]) -> Proposal | None:
         """Draws, more blindly as points repeat. Only the grid can prove that none is left."""
-        for draw in range(0 if self._spec.sampler_name == "grid" else _DRAWS):
-            blind = self.is_blind or draw >= _INFORMED_DRAWS
-            point = self._sampler.draw((len(self._state.trials), draw), pinned, blind)
+        is_finite = self._spec.space.is_finite
+        # A space's one continuous branch may be rarely drawn.
+        draws = _DRAWS if is_finite or pinned else 100 * _DRAWS
+        for draw in range(0 if self._name == "grid" else draws):
+            blind = self._name == "random" or draw >= _INFORMED_DRAWS
+            point, notes = self._sampler().draw((len(self._state.trials), draw), pinned, blind)
             if self._is_new(point):
-                return point
-        if self._spec.space.is_finite:
-            return next(filter(self._is_new, grid), None)
-        return None if pinned else self._draw_until_new()
-
-    def _draw_until_new(self) -> Params | None:
-        """For a space whose one continuous branch is rarely drawn."""
-        places = ((len(self._state.trials), draw) for draw in range(_DRAWS, 100 * _DRAWS))
-        return next(filter(self._is_new, (self._sampler.draw(p, {}, True) for p in places)), None)
+                return Proposal(point, notes)
+        untried = filter(self._is_new, grid if is_finite else ())
+        return next((Proposal(point, {}) for point in untried), None)
 
     def _is_new(self, point: Params) -> bool:
         return configuration(point, self._state.run.defaults) not in self._sets

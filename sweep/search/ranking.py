@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
+from operator import ge, itemgetter
 from statistics import fmean
 
 from sweep.store.state import State, TrialState
@@ -44,18 +45,47 @@ def rank(
     for members in current_sets(state) if sets is None else sets:
         mean = members[0].value(metric) if len(members) == 1 else mean_value(members, metric)
         if mean is not None:
-            complete = sum(trial.status == "complete" for trial in members) >= spec.repeats
-            preferred = complete or meets_target(state, members)
+            preferred = _is_complete(state, members) or meets_target(state, members)
             entries.append((preferred, sign * mean, -members[0].number, members))
     return [entry[-1] for entry in heapq.nlargest(count, entries)]
 
 
 def leaders(state: State, count: int) -> list[TrialState]:
-    """One trial for each of the best sets: the member that scored best."""
+    """One trial for each of the best sets."""
+    return [best_member(state, members) for members in rank(state, count)]
+
+
+def best_member(state: State, members: list[TrialState]) -> TrialState:
     sign = state.spec.objective.sign
 
     def signed_score(trial: TrialState) -> float:
         score = state.score(trial)
         return float("-inf") if score is None else sign * score
 
-    return [max(members, key=signed_score) for members in rank(state, count)]
+    return max(members, key=signed_score)
+
+
+def pareto_front(state: State) -> list[list[TrialState]]:
+    """The sets that no other beats on every objective, by the first objective, best first.
+
+    As in `rank`, sets that are not complete count only while none is.
+    """
+    spec = state.spec
+    scored = []
+    for members in current_sets(state):
+        values = [mean_value(members, objective.metric) for objective in spec.objectives]
+        pairs = zip(spec.objectives, values, strict=True)
+        signed = [o.sign * value for o, value in pairs if value is not None]
+        if len(signed) == len(values):
+            scored.append((signed, members))
+    complete = [entry for entry in scored if _is_complete(state, entry[1])]
+    front: list[tuple[list[float], list[TrialState]]] = []
+    # In this order a set can be beaten only by an earlier one, most likely the latest.
+    for signed, members in sorted(complete or scored, key=itemgetter(0), reverse=True):
+        if not any(other != signed and all(map(ge, other, signed)) for other, _ in reversed(front)):
+            front.append((signed, members))
+    return [members for _, members in front]
+
+
+def _is_complete(state: State, members: list[TrialState]) -> bool:
+    return sum(trial.status == "complete" for trial in members) >= state.spec.repeats

@@ -2,13 +2,16 @@
 
 Each draw is seeded from the study's seed and the draw's place, so a restart neither replays nor
 changes it. Choices reach Optuna as sorted canonical text, so their order and types do not matter.
+What a sampler must remember between draws goes into the new trial's `notes`, as plain data.
 """
 
 import math
 import warnings
 import zlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, ClassVar
 
 import optuna
 from optuna.distributions import (
@@ -17,16 +20,20 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError
+from sweep.search.mirror import Mirror
+from sweep.search.options import build
 from sweep.search.ranking import mean_value
 from sweep.spec.domains import Choice, Domain, canonical
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Params
 from sweep.store.state import UNFINISHED, TrialState
 
-SAMPLERS = {"tpe": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
+Notes = dict[str, Any]
+Distributions = dict[str, BaseDistribution]
 
 
 def distribution(domain: Domain) -> BaseDistribution:
@@ -46,72 +53,103 @@ def decode(domain: Domain, value: Any) -> Any:
     return domain.by_text[value] if isinstance(domain, Choice) else domain.nearest(value)
 
 
-def create_sampler(spec: Spec, seed: int) -> optuna.samplers.BaseSampler:
-    name = spec.sampler_name
-    if name not in SAMPLERS:
-        raise InputError(f"unknown sampler. {suggest(name, [*SAMPLERS, 'grid'])}", ("sampler",))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return SAMPLERS[name](seed=seed, **spec.sampler[name])
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Optuna refused these options: {error}", ("sampler", name)) from None
-
-
 class Sampler:
-    def __init__(self, spec: Spec) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._spec = spec
+    """A sampler that keeps nothing between draws. Each set of parameters is one Optuna trial."""
+
+    kind: ClassVar[Callable[..., optuna.samplers.BaseSampler]] = optuna.samplers.RandomSampler
+    defaults: ClassVar[dict[str, Any]] = {}
+    package: ClassVar[str | None] = None  # an optional one that it needs
+
+    def __init__(self, spec: Spec, sets: Iterable[list[TrialState]] = ()) -> None:
+        self._spec, name = spec, spec.sampler_name
         self._parameters = spec.space.parameters
         self._distributions = {
             n: distribution(self._parameters[n].domain) for n in spec.space.swept
         }
-        self._study = optuna.create_study(
-            directions=["maximize" if o.sign > 0 else "minimize" for o in spec.objectives]
-        )
-        self._known: dict[str, optuna.trial.FrozenTrial] = {}
+        self._options = self.defaults | spec.sampler[name]
+        build(type(self).kind, self._options, ("sampler", name), seed=0)
+        if self.package and not find_spec(self.package):
+            cure = f"Install it with `pip install {self.package}`."
+            raise InputError(f"{name} needs the package {self.package}. {cure}", ("sampler",))
+        self._mirror = Mirror(spec)
+        self._records: dict[int, FrozenTrial] = {}
+        with warnings.catch_warnings(action="ignore"):
+            self._restore(sets)
 
-    def draw(self, place: tuple[int, ...], pinned: Mapping[str, Any], blind: bool) -> Params:
+    def draw(
+        self, place: tuple[int, ...], pinned: Mapping[str, Any], blind: bool
+    ) -> tuple[Params, Notes]:
         """A point with the `pinned` values. A `blind` draw is random, whatever the sampler."""
         seed = zlib.crc32(repr((self._spec.seed, *place)).encode())
         if blind:
-            random = optuna.samplers.RandomSampler(seed)
             # A random draw looks at neither the study nor the trial.
-            return self._point(pinned, lambda n, d: random.sample_independent(None, None, n, d))
-        self._study.sampler = create_sampler(self._spec, seed)
-        trial = self._study.ask()
-        point = self._point(pinned, trial._suggest)
+            sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
+            return self._point(pinned, lambda name, d: sample(None, None, name, d)), {}
+        with warnings.catch_warnings(action="ignore"):
+            study, draft = self._mirror.study(self._create(seed)), self._mirror.add()
+            jointly = cache(lambda: self._sample_jointly(study, draft))
+
+            def choose(name: str, distribution: BaseDistribution) -> Any:
+                if name in jointly():
+                    return jointly()[name]
+                return study.sampler.sample_independent(study, draft, name, distribution)
+
+            point = self._point(pinned, choose)
         # The point comes back through `observe` if it is used.
-        self._study.tell(trial, state=OptunaState.FAIL)
-        return point
+        self._mirror.records.pop()
+        return point, self._notes(draft)
 
-    def observe(self, key: str, members: list[TrialState]) -> None:
+    def observe(self, members: list[TrialState]) -> None:
         """Tells the sampler how a set stands now."""
-        if key not in self._known:
-            point = members[0].point or {}
-            active = {name: d for name, d in self._distributions.items() if name in point}
-            params = {name: encode(self._parameters[name].domain, point[name]) for name in active}
-            self._study.add_trial(
-                optuna.trial.create_trial(
-                    state=OptunaState.RUNNING, params=params, distributions=active
-                )
-            )
-            self._known[key] = self._study._storage._studies[0].trials[-1]  # type: ignore[attr-defined]
-        known = self._known[key]
-        known.state, known.values = self._standing(members)
-
-    def _standing(self, members: list[TrialState]) -> tuple[OptunaState, list[float] | None]:
-        objectives = self._spec.objectives
-        if any(trial.status == "diverged" for trial in members):
-            # Optuna ignores a failed trial, but learns to avoid a bad one.
-            return OptunaState.COMPLETE, [-objective.sign * math.inf for objective in objectives]
-        if any(trial.status in UNFINISHED for trial in members):
-            return OptunaState.RUNNING, None
+        first = members[0]
+        if first.number not in self._records:
+            record = self._records[first.number] = self._mirror.add()
+            for name, value in (first.point or {}).items():
+                if name in self._distributions:
+                    record.params[name] = encode(self._parameters[name].domain, value)
+                    record.distributions[name] = self._distributions[name]
+            self._recall(record, first.notes)
+        record, objectives = self._records[first.number], self._spec.objectives
         values = [mean_value(members, objective.metric) for objective in objectives]
-        if None in values:
-            return OptunaState.FAIL, None
-        return OptunaState.COMPLETE, [value for value in values if value is not None]
+        is_unfinished = any(trial.status in UNFINISHED for trial in members)
+        if any(trial.status == "diverged" for trial in members):
+            self._show_diverged(record)
+        elif None in values or (is_unfinished and not self._spec.scheduler):
+            record.state = OptunaState.RUNNING if is_unfinished else OptunaState.FAIL
+        else:
+            # A promoted trial keeps its score so far, since samplers steer away from running ones.
+            self._show_scored(record, [value or 0.0 for value in values], members)
 
-    def _point(self, pinned: Mapping[str, Any], sample: Any) -> Params:
+    def _show_diverged(self, record: FrozenTrial) -> None:
+        # Optuna ignores a failed trial, but learns to avoid a bad one.
+        record.state = OptunaState.COMPLETE
+        record.values = [-objective.sign * math.inf for objective in self._spec.objectives]
+
+    def _show_scored(
+        self, record: FrozenTrial, values: list[float], members: list[TrialState]
+    ) -> None:
+        record.state, record.values = OptunaState.COMPLETE, values
+
+    def _restore(self, sets: Iterable[list[TrialState]]) -> None:
+        for members in sets:
+            self.observe(members)
+
+    def _create(self, seed: int) -> optuna.samplers.BaseSampler:
+        return type(self).kind(seed=seed, **self._options)
+
+    def _sample_jointly(self, study: optuna.Study, draft: FrozenTrial) -> Params:
+        return study.sampler.sample_relative(study, draft, self._joint_space(study, draft))
+
+    def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
+        return study.sampler.infer_relative_search_space(study, draft)
+
+    def _notes(self, draft: FrozenTrial) -> Notes:
+        return {}
+
+    def _recall(self, record: FrozenTrial, notes: Notes) -> None:
+        """Undoes `_notes`, while the mirror ends at `record`."""
+
+    def _point(self, pinned: Mapping[str, Any], sample: Callable[..., Any]) -> Params:
         def choose(parameter: Parameter) -> Any:
             name, domain = parameter.name, parameter.domain
             if name in pinned:

@@ -1,13 +1,22 @@
-"""What a scheduler may decide. This base class, which never steps in, is the default."""
+"""What a scheduler may decide. This base class, which never steps in, is the default.
 
+A scheduler keeps nothing that it cannot work out again from the state, so a kill costs it nothing.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from sweep.errors import InputError
 from sweep.spec.space import Params
 from sweep.store.state import State, TrialState
 
 
 class Resume(NamedTuple):
+    trial: TrialState
+
+
+class Retire(NamedTuple):
+    """Ends a paused trial for good."""
+
     trial: TrialState
 
 
@@ -18,30 +27,57 @@ class Spawn(NamedTuple):
     params: Params
 
 
+Decision = Resume | Retire | Spawn
+
+
 class Scheduler:
     judges_every_epoch = False
+    starts_together = False  # whether every trial is proposed before any has a result
 
-    def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
-        self.state = state
+    def __init__(
+        self, state: State, sets: Mapping[str, list[TrialState]], mutable: frozenset[str] | None
+    ) -> None:
+        """`sets` is the planner's, which keeps it up to date."""
+        self.state, self.spec, self.sets = state, state.spec, sets
+        self.notices: list[str] = []
+        self._told: set[str] = set()
+        self._left_paused = [t for t in state.trials if t.status == "paused" and t.current]
+
+    def check(self) -> None:
+        """Raises InputError for options that cannot work, where that is costly to find out."""
 
     def until(self, trial: TrialState) -> int | None:
         """The epoch at which the trial's next stretch of training ends."""
-        return self.state.spec.epochs
+        return self.spec.epochs
 
     def judge(self, trial: TrialState) -> bool:
         """Whether a trial that waits after its latest report may go on."""
         return True
 
     def observe(self, trial: TrialState) -> None:
-        """Called when a trial's attempt has ended."""
+        """Called when a trial has paused or ended."""
 
-    def decide(self, drained: bool) -> list[Resume | Spawn]:
+    def decide(self, drained: bool) -> list[Decision]:
         """More work. `drained` means that nothing else is running, waiting or left to propose."""
-        paused = (t for t in self.state.trials if t.status == "paused" and t.current)
-        return [Resume(trial) for trial in paused] if drained else []
+        # An earlier scheduler paused these, and this one would never come back to them.
+        paused, self._left_paused = self._left_paused, []
+        return [Resume(trial) for trial in paused]
 
+    def repeats_of(self, trial: TrialState) -> list[TrialState]:
+        """The trial and its repeats, without seeds that an edit has left out."""
+        if self.spec.repeats == 1:
+            return [trial]
+        end = self.spec.seed + self.spec.repeats
+        return [t for t in self.sets[self.state.set_key(trial)] if t.seed < end or t is trial]
 
-def create_scheduler(state: State, mutable: frozenset[str] | None) -> Scheduler:
-    if state.spec.scheduler is not None:
-        raise InputError("unknown scheduler.", ("scheduler",))
-    return Scheduler(state, mutable)
+    def verdict_of_repeats(self, trial: TrialState) -> bool | None:
+        """Repeats share the fate of the first to get this far, so that their mean is fair."""
+        others = [other for other in self.repeats_of(trial) if other is not trial]
+        if any(other.status == "pruned" and other.epoch <= trial.epoch for other in others):
+            return False
+        return True if any(other.epoch > trial.epoch for other in others) else None
+
+    def tell_once(self, notice: str) -> None:
+        if notice not in self._told:
+            self._told.add(notice)
+            self.notices.append(notice)
