@@ -6,6 +6,7 @@ import typer
 
 from sweep.cli import exporting, importing, models, reading, running
 from sweep.errors import SweepError
+from sweep.views.text import printable
 
 app = typer.Typer(
     help="Runs hyperparameter sweeps, fast, and never loses work.",
@@ -24,5 +25,5 @@ def main() -> None:
     try:
         app(prog_name="sweep")
     except SweepError as error:
-        print(error, file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         sys.exit(error.exit_status)

@@ -8,6 +8,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from sweep.views.text import printable
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
 _ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
 
@@ -61,7 +63,7 @@ def check(file: File) -> None:
     from sweep.spec.file import read_sweep_file
 
     for line in check_sweep(read_sweep_file(file)):
-        print(line)
+        print(printable(line))
 
 
 def _exit_interrupted(number: int, _: object) -> NoReturn:

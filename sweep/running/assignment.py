@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from sweep.errors import RefusedError
+from sweep.errors import RefusedError, SweepError
 from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
 from sweep.store.files import DiskFullError, is_disk_full, replacing
 from sweep.store.paths import TrialPaths
@@ -20,6 +20,7 @@ from sweep.trainers.sources import describe_error
 from sweep.trainers.trial import Channel, Clock, Stopped, Trial
 
 _MAX_ERROR_LENGTH = 2000
+_EXPLAINED = (Crash, SweepError)  # their messages say it all, and a traceback would show only us
 
 
 def train_assignment(
@@ -54,8 +55,9 @@ def train_assignment(
                 os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
             status, message = _explain(error, setup, link)
             if status != "interrupted":
+                story = "".join(traceback.format_exception(error)).rstrip()
                 for trial in trials:
-                    trial.log("".join(traceback.format_exception(error)).rstrip())
+                    trial.log(str(error) if isinstance(error, _EXPLAINED) else story)
                 if unopened:
                     traceback.print_exception(error)
     for trial in trials:
@@ -101,10 +103,10 @@ def _begin(
         checkpoint.remove()
     if attempt.took_over and paths.log.exists():
         # The attempt before may still have the log open, so leave it a file with no name.
-        with replacing(paths.log) as copy:
+        with replacing(paths.log, attempt.staging) as copy:
             shutil.copyfile(paths.log, copy)
     if not member.journal_attempt:
-        with replacing(paths.params) as file:
+        with replacing(paths.params, attempt.staging) as file:
             file.write_text(json.dumps(member.params, indent=2) + "\n")
         paths.log.touch()
     damaged = [checkpoint.path.name for checkpoint in start.unusable]
@@ -126,7 +128,7 @@ def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[str, str |
         detail = f" A trial could not write{after}" if after else ""
         link.send(Refused(f"{DiskFullError(setup.paths.root)}{detail}", False))
         return "interrupted", None
-    message = describe_error(error) + after
+    message = str(error) if isinstance(error, _EXPLAINED) else describe_error(error) + after
     crashed = isinstance(error, Crash) or not isinstance(error, Exception)
     text = message[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
     return "crashed" if crashed else "failed", text

@@ -38,7 +38,11 @@ def check_sweep(file: SweepFile) -> list[str]:
         f"{spec.sets * spec.repeats:,} trials by {spec.sampler_name}"
         + (f", of {spec.epochs} epochs" if spec.epochs else "")
         + (f", under {spec.scheduler_name}" if spec.scheduler else "")
-        + f", on {workers} workers",
+        + (
+            f", on a {next(iter(spec.cluster))} cluster"
+            if spec.cluster
+            else f", on {workers} workers"
+        ),
         f"Space ({size}):",
         *(
             f"  {name:{width}}  {parameter.domain}"
@@ -52,7 +56,7 @@ def check_sweep(file: SweepFile) -> list[str]:
 
 
 def _try_trainer(file: SweepFile, description: Description) -> None:
-    resources = plan_resources(file.spec)
+    resources = plan_resources(file.spec.model_copy(update={"cluster": None, "workers": 1}))
     with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
         setup = create_setup(replace(file, study=Path(folder)), description, resources.threads)
         with closing(LocalPool(setup, resources, 1)) as pool:

@@ -17,6 +17,7 @@ from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
 from sweep.store.state import TrialState
 from sweep.trainers.messages import (
+    Amended,
     Declined,
     Ended,
     Halt,
@@ -87,7 +88,11 @@ class Coordinator:
                 getattr(self, f"_on_{type(message).__name__.lower()}")(slot, message)
         now = time.monotonic()
         for slot in [slot for slot, work in self._busy.items() if now > work.deadline]:
-            self._time_out(slot)
+            # A machine that is out of reach may have finished in time.
+            if now - self._pool.lag(slot) > self._busy[slot].deadline:
+                self._time_out(slot)
+        while self._planner.notices:
+            self._say(self._planner.notices.pop(0))
         if now > self._halt_at and not self.is_halting:
             self.halt(stop_rule=f"stop.after: the run has used its {self._spec.stop.after:g} s")
         if self.is_halting:
@@ -112,12 +117,12 @@ class Coordinator:
 
     def abandon(self) -> None:
         """Records the trials that were still training when the workers were ended."""
-        self.halt()
         for slot in list(self._busy):
             self._lose(slot, "interrupted")
 
     def _on_ready(self, slot: int, _: Ready) -> None:
         self.has_started, self._startup_deaths = True, 0
+        self._planner.expect_workers(self._pool.size)
         self._idle.append(slot)
 
     def _on_refused(self, slot: int, refused: Refused) -> None:
@@ -159,6 +164,11 @@ class Coordinator:
             self._pool.send(slot, verdict)
         self._check_target(trial)
 
+    def _on_amended(self, slot: int, amended: Amended) -> None:
+        trial = self._state.trials[amended.number]
+        if trial.history:
+            self._journal.record("amend", trial=trial.number, metrics=amended.metrics)
+
     def _on_ended(self, slot: int, ended: Ended) -> None:
         work, trial = self._busy[slot], self._state.trials[ended.number]
         del work.attempts[trial.number]
@@ -183,7 +193,6 @@ class Coordinator:
             early=ended.early,
             crashed=crashed,
             error=ended.error if status == "failed" else None,
-            metrics=ended.returned,
         )
         self._planner.take_back(trial, alone=in_stack)
         self._check_target(trial)
@@ -212,7 +221,9 @@ class Coordinator:
 
     def _lose(self, slot: int, status: str, error: str | None = None) -> None:
         work = self._busy[slot]
-        seconds = round((time.monotonic() - work.heard_at) / work.width, 6)
+        # Time that an interruption throws away does not count towards `timeout`.
+        lost = 0 if status == "interrupted" else time.monotonic() - work.heard_at
+        seconds = round(lost / work.width, 6)
         for number in list(work.attempts):
             self._on_ended(slot, Ended(number, status, seconds, error=error))
         del self._busy[slot]

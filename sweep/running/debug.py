@@ -1,5 +1,6 @@
 """`run --debug`: one throwaway trial in this process, where pdb and tracebacks work as usual."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,7 @@ from sweep.spec.names import short
 from sweep.store.checkpoints import Attempt
 from sweep.store.resume import ResumePoint
 from sweep.trainers.base import trainer_module
-from sweep.trainers.messages import Assignment, Member, Progress
+from sweep.trainers.messages import Amended, Assignment, Member, Progress
 from sweep.trainers.trial import Channel, Clock, Stopped, Trial
 
 
@@ -31,6 +32,8 @@ class _Echo:
             self.reported |= message.report.metrics
             metrics = "  ".join(f"{k}={short(v)}" for k, v in message.report.metrics.items())
             self._say(f"epoch {message.report.epoch}  {metrics}")
+        elif isinstance(message, Amended):
+            self.reported |= message.metrics
 
     def recv(self) -> Any:
         raise EOFError("nothing waits for a verdict without a scheduler")
@@ -45,8 +48,10 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         file = replace(file, study=Path(folder))
         description = trainer_module(spec).describe(file)
         first = rehearse(file, description, trials=1).trials[0]
-        resources = plan_resources(spec)
-        setup = create_setup(file, description, resources.workers * resources.threads)
+        # Here and alone, whatever the file says.
+        resources = plan_resources(spec.model_copy(update={"cluster": None, "workers": 1}))
+        setup = create_setup(file, description, resources.threads)
+        os.environ.update(resources.worker_variables(0))
         trainer = trainer_module(spec).create(setup)
         say(f"Debugging {first.name}. Nothing is kept.")
         member = Member(0, first.name, first.params, first.seed, 1, 0, 0, [], None)
@@ -62,9 +67,8 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         )
         with suppress(Stopped):
             trainer.train([trial])
-        ended = trial.ended()
-        reported = [*echo.reported, *(ended.returned or ())]
+        reported = list(echo.reported)
         for objective in spec.objectives:
             if objective.metric not in reported:
                 raise unreported_objective(spec, objective.metric, reported or ["nothing"])
-        say(f"The trial ended as {ended.status}.")
+        say(f"The trial ended as {trial.ended().status}.")

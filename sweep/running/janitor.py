@@ -8,7 +8,7 @@ any trial that finished after it.
 import threading
 import time
 
-from sweep.search.ranking import current_sets, rank
+from sweep.search.ranking import current_sets, pareto_front, rank
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.files import sync_file_system
 from sweep.store.journal import Journal
@@ -83,7 +83,10 @@ class Janitor:
             for members in current_sets(self._state)
             if not any(trial.status in (*UNFINISHED, "paused") for trial in members)
         ]
-        kept = {trial.number for members in rank(self._state, top, finished) for trial in members}
+        best = rank(self._state, top, finished)
+        if len(self._state.spec.objectives) > 1:
+            best += pareto_front(self._state)
+        kept = {trial.number for members in best for trial in members}
         for trial in (trial for members in finished for trial in members):
             if trial.saved and trial.status in _DROPPABLE and trial.number not in kept:
                 self._journal.record("drop", trial=trial.number)

@@ -56,7 +56,7 @@ class _Paced:
         if time.monotonic() >= self._due_at:
             began = time.thread_time()
             self._chore()
-            cost = time.thread_time() - began
+            cost = time.thread_time() - began if self._due_at else 0.0  # the first call imports
             self._due_at = time.monotonic() + max(self._interval, 100 * cost)
 
 
@@ -95,13 +95,13 @@ def run_study(
         stop_rule = None
         if left:
             setup = create_setup(file, description, resources.threads)
-            pool = open_pool(setup, resources, left, client)
+            pool = open_pool(setup, resources, left, client, watcher.say)
             with closing(pool):
                 record_provenance(file, len(state.runs), description.code)
                 coordinator = Coordinator(journal, paths, planner, pool, watcher.say)
                 _drive(coordinator, planner, journal, janitor, paths, watcher, signals)
             coordinator.abandon()
-            if coordinator.has_started:
+            if coordinator.has_started or not coordinator.is_halting:
                 _finish(journal, janitor, paths, hurried=bool(signals))
             if coordinator.error and not signals:
                 raise coordinator.error
@@ -150,6 +150,8 @@ def _open_study(
             if path.exists():
                 raise InputError(f"{path} exists but is not part of a study. Choose another --dir.")
     stack.enter_context(holding(paths))
+    for leftover in paths.root.glob(".*.parquet"):
+        leftover.unlink()
     if not (fresh and paths.journal.exists()):
         journal = stack.enter_context(closing(Journal(paths.journal)))
         change = edits.identity_change(journal.state, file.spec)

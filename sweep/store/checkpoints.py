@@ -80,9 +80,9 @@ class Attempt:
 
     def __init__(self, paths: TrialPaths, number: int) -> None:
         self._paths, self._number = paths, number
-        self._staging = paths.root / f"{_STAGING}{number}"
+        self.staging = paths.root / f"{_STAGING}{number}"
         try:
-            self._staging.mkdir(parents=True)
+            self.staging.mkdir(parents=True)
         except FileExistsError:
             raise Superseded from None
         claims = [path for path in paths.root.iterdir() if path.name.startswith(_STAGING)]
@@ -93,18 +93,18 @@ class Attempt:
         # True when the attempt before never ended, and so might still be writing.
         self.took_over = len(claims) > 1
         for claim in claims:
-            if claim != self._staging:
+            if claim != self.staging:
                 shutil.rmtree(claim, ignore_errors=True)
 
     @property
     def is_current(self) -> bool:
-        return self._staging.exists()
+        return self.staging.exists()
 
     def save(
         self, fill: Save, epoch: int, step: int, since: int, reports: list[Report], last: bool
     ) -> Path:
         name = f"epoch-{epoch:04d}{f'-step-{step}' if step else ''}_attempt-{self._number}"
-        aside, final = self._staging / name, self._paths.checkpoints / name
+        aside, final = self.staging / name, self._paths.checkpoints / name
         manifest = {"since": since, "reports": reports, "last": last}
         try:
             aside.mkdir()
@@ -124,7 +124,7 @@ class Attempt:
         return final
 
     def release(self) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
+        shutil.rmtree(self.staging, ignore_errors=True)
 
 
 def _checksum(folder: Path, manifest: dict[str, Any]) -> str:

@@ -35,9 +35,9 @@ def is_disk_full(error: BaseException, folder: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yields a path to write, which then takes the place of `path` in one step."""
-    aside = path.with_name(f".{os.getpid()}.{path.name}")
+    aside = (scratch or path.parent) / f".{os.getpid()}.{path.name}"
     try:
         yield aside
         aside.replace(path)

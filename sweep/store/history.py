@@ -34,12 +34,11 @@ class History:
             self.amend(metrics)
 
     def amend(self, metrics: Mapping[str, float]) -> None:
-        """Adds to the last epoch those metrics that it lacks."""
+        """Sets these metrics of the last epoch."""
         for name, value in metrics.items():
             if name not in self.metrics:
                 self.metrics[name] = [None] * len(self.epochs)
-            if self.metrics[name][-1] is None:
-                self.metrics[name][-1] = value
+            self.metrics[name][-1] = value
 
     def discard_after(self, epoch: int) -> None:
         rows = bisect_right(self.epochs, epoch)

@@ -173,6 +173,17 @@ class State:
             trial.saved = epoch
             self.unsynced[trial.number] = self.events
 
+    def _on_amend(self, event: Event) -> None:
+        trial = self.trials[event["trial"]]
+        trial.history.amend(event["metrics"])
+        row = len(trial.history) - 1
+        if trial.scored == row and (
+            self.spec.objective.metric in event["metrics"] or has_diverged(event["metrics"], [])
+        ):
+            self._score_again(trial)
+        else:
+            self._consider(trial, row, trial.history.row(row))
+
     def _on_end(self, event: Event) -> None:
         trial = self.trials[event["trial"]]
         trial.status, trial.error = event["status"], event.get("error")
@@ -180,9 +191,6 @@ class State:
         trial.seconds += event.get("seconds", 0)
         trial.crashes += event.get("crashed", False)
         trial.saved = event.get("saved", trial.saved)
-        if "metrics" in event:
-            trial.history.amend(event["metrics"])
-            self._score_again(trial)
         if trial.saved:
             self.unsynced[trial.number] = self.events
         if trial.status == "complete":

@@ -83,6 +83,13 @@ class Progress(NamedTuple):
     waiting: bool  # for a Verdict
 
 
+class Amended(NamedTuple):
+    """More metrics for the latest epoch, or corrected ones."""
+
+    number: int
+    metrics: dict[str, float]
+
+
 class Ended(NamedTuple):
     """`status` is a trial's status, or "crashed"."""
 
@@ -92,7 +99,6 @@ class Ended(NamedTuple):
     saved: int = 0
     early: bool = False
     error: str | None = None
-    returned: dict[str, float] | None = None  # metrics returned after the last report
 
 
 class Idle(NamedTuple):

@@ -14,7 +14,16 @@ from sweep.store.checkpoints import Attempt, Save
 from sweep.store.history import Report, has_diverged
 from sweep.store.resume import ResumePoint
 from sweep.trainers.base import Setup
-from sweep.trainers.messages import Assignment, Ended, Halt, Link, Member, Progress, Verdict
+from sweep.trainers.messages import (
+    Amended,
+    Assignment,
+    Ended,
+    Halt,
+    Link,
+    Member,
+    Progress,
+    Verdict,
+)
 
 
 class Stopped(BaseException):
@@ -60,7 +69,8 @@ class Trial:
     """One set of parameters with one seed.
 
     `checkpoint` is the folder that the latest `save` filled, or None. `epoch` counts the epochs
-    that are done, and `budget` is the sweep file's `epochs`.
+    that are done, and `budget` is the sweep file's `epochs`. `until` is the epoch at which
+    this stretch of training ends: the budget, or a scheduler's next rung.
     """
 
     def __init__(
@@ -81,16 +91,17 @@ class Trial:
         self.budget = self._spec.epochs
 
         self._attempt, self._channel, self._clock = attempt, channel, clock
-        self._until, self._judged = assignment.until, assignment.judged
+        self.until, self._judged = assignment.until, assignment.judged
         self._objectives = [objective.metric for objective in self._spec.objectives]
         self._reported = self._saved = self.epoch
         self._unsaved: list[Report] = []
         self._reported_at, self._saved_at = clock.read(), time.monotonic()
         self._yielded: int | None = None
-        self._returned: dict[str, float] | None = None
         self._outcome: str | None = None  # the status that it stops with
         self._told = False  # whether the trainer has learnt of the outcome
-        self._last = bool(start.checkpoint and (start.checkpoint.manifest() or {}).get("last"))
+        manifest = (start.checkpoint and start.checkpoint.manifest()) or {}
+        self._last = manifest.get("last", False)
+        self._latest = Report(*manifest["reports"][-1]).metrics if manifest.get("reports") else {}
         kept = start.missed[0].epoch - 1 if start.missed else self.epoch
         self._best = max(
             [value for epoch, value in member.records if epoch <= kept]
@@ -140,7 +151,7 @@ class Trial:
         if epoch <= self._reported:
             raise ValueError(f"epoch {epoch} is already reported: put its metrics in one report")
         self.epoch, self.step, self._last = epoch, 0, last
-        self._reported = epoch
+        self._reported, self._latest = epoch, values
         report = Report(epoch, self._lap(), values)
         self._unsaved.append(report)
         if has_diverged(values, self._objectives):
@@ -151,7 +162,7 @@ class Trial:
         signed = self._signed(values)
         is_best = signed > (self._best if self._spec.score == "best" else math.inf)
         self._best = max(self._best, signed)
-        at_end = last or (self._until is not None and epoch >= self._until)
+        at_end = last or (self.until is not None and epoch >= self.until)
         halted = self._channel.halted
         if save and (is_best or at_end or halted or self._is_due()):
             self._save(save)
@@ -161,7 +172,7 @@ class Trial:
         )
         self._channel.send(Progress(self.number, report, self._saved == epoch, waiting))
         if waiting:
-            go_on, self._until = self._channel.verdict()
+            go_on, self.until = self._channel.verdict()
             if not go_on:
                 self._stop("pruned")
                 if save and self._saved < epoch:
@@ -169,6 +180,14 @@ class Trial:
         self._stop_if_done()
         if halted:
             self._stop("interrupted")
+
+    def amend(self, metrics: Mapping[str, Any]) -> None:
+        """Adds to the metrics of the latest report, or corrects them."""
+        values = self._numbers(metrics)
+        self._latest.update(values)
+        self._channel.send(Amended(self.number, values))
+        if has_diverged(values, self._objectives):
+            self._outcome = "diverged"
 
     def save_partway(self, step: int, save: Save) -> None:
         """Saves `step` steps into an epoch, if a timed checkpoint is due or the run is ending."""
@@ -191,7 +210,8 @@ class Trial:
             self._yielded = None
             self.report(returned, epoch=self.epoch or 1, last=not self.epoch)
         elif isinstance(returned, Mapping) or hasattr(returned, "__float__"):
-            self._returned = self._numbers(returned)
+            if new := {k: v for k, v in self._numbers(returned).items() if k not in self._latest}:
+                self.amend(new)
 
     def ended(self, status: str | None = None, error: str | None = None) -> Ended:
         """How the attempt ended. `status` is given when the trainer raised."""
@@ -201,10 +221,8 @@ class Trial:
         if outcome in ("diverged", "pruned"):
             status, error = outcome, None
         status = status or outcome or ("interrupted" if self._told else "complete")
-        if status == "complete" and has_diverged(self._returned or {}, self._objectives):
-            status = "diverged"
         early = status == "complete" and (self._last or not self._is_budget_spent())
-        return Ended(self.number, status, self._lap(), self._saved, early, error, self._returned)
+        return Ended(self.number, status, self._lap(), self._saved, early, error)
 
     def _numbers(self, metrics: Any) -> dict[str, float]:
         if not isinstance(metrics, Mapping):
@@ -224,7 +242,7 @@ class Trial:
 
     def _is_due(self) -> bool:
         every = self._spec.checkpoints.every
-        if self._until is None and self._spec.score == "last":
+        if self.until is None and self._spec.score == "last":
             return True  # any epoch may turn out to be the scored one
         return self.epoch % every == 0 if isinstance(every, int) else self._is_time_due()
 
@@ -241,7 +259,7 @@ class Trial:
     def _stop_if_done(self) -> None:
         if self._last or self._is_budget_spent():
             self._stop("complete")
-        elif self._until is not None and self.epoch >= self._until:
+        elif self.until is not None and self.epoch >= self.until:
             self._stop("paused")
 
     def _stop(self, outcome: str) -> None:

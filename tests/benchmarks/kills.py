@@ -8,8 +8,8 @@ from pathlib import Path
 
 sys.path[:1] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[1] / "core")]
 
-from soak import assert_same_study, kill_until_finished
-from support import Project
+from soak import assert_same_study, kill_until_finished  # noqa: E402
+from support import Project  # noqa: E402
 
 
 def soak(root, seed):
