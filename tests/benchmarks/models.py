@@ -30,6 +30,17 @@ from sweep.trainers.engine.builder import Builder  # noqa: E402
 EPOCHS = 3
 LONGEST_EPOCH = {"fashion_cnn": 40}  # in steps
 LONG_SWEEPS = ("fashion_mlp", "fashion_cnn")
+# Beside the shipped sweeps: one hidden layer too wide to stack, and one that just stacks.
+HIDDEN_UNITS = {"dense_128": 128, "dense_32": 32}
+DENSE = """
+model: mlp
+data: fashion_mnist
+maximize: val_accuracy
+sampler: random
+trials: 32
+epochs: 3
+params: {batch_size: 100, layers: %d, lr: {float: [1e-4, 1e-2], log: true}}
+"""
 
 
 def first_point(spec):
@@ -111,7 +122,9 @@ def main(names):
         f"{'':14}{'engine':>8}{'fit':>8}{'':7}{'engine':>10}{'fit':>8}{'':10}stack: auto against 1"
     )
     with tempfile.TemporaryDirectory() as folder:
-        for path in sorted(SWEEPS.glob("*.yaml")):
+        for name, units in HIDDEN_UNITS.items():
+            Path(folder, f"{name}.yaml").write_text(DENSE % units)
+        for path in sorted([*SWEEPS.glob("*.yaml"), *Path(folder).glob("*.yaml")]):
             spec = read_sweep_file(path).spec
             if spec.model and ":" not in spec.model and (not names or path.stem in names):
                 compare(path, spec, Path(folder))

@@ -87,8 +87,8 @@ def two_heads(data, stated=False):
 
 
 class Scale(layers.Layer):
-    def __init__(self, factor, **keys):
-        super().__init__(**keys)
+    def __init__(self, factor):
+        super().__init__()
         self.factor = factor
 
     def call(self, x):

@@ -35,7 +35,7 @@ for network, (labels, params) in cases.items():
     print("matches", network)
 
 from keras.src.utils import audio_dataset_utils
-print("audio", callable(audio_dataset_utils.wavfile.read))
+print("audio", callable(audio_dataset_utils.wavfile.read and audio_dataset_utils.signal.resample))
 from sklearn.base import BaseEstimator
 print("wrappers", issubclass(keras.wrappers.SKLearnClassifier, BaseEstimator))
 """

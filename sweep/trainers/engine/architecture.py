@@ -4,10 +4,12 @@ Keras's own description is enough for stock layers. The user's layers and functi
 beside it, by value.
 """
 
+import inspect
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -47,12 +49,22 @@ def unpack_architecture(arrays: Arrays) -> keras.Model:
         raise SweepError(f"Keras could not describe the network: {cause}")
     try:
         code = cloudpickle.loads(arrays[_CODE].tobytes()) if _CODE in arrays else {}
+        config = json.loads(arrays[_CONFIG].tobytes(), object_hook=partial(_trimmed, code))
         with keras.saving.custom_object_scope(code):
-            return keras.saving.deserialize_keras_object(
-                json.loads(arrays[_CONFIG].tobytes()), code
-            )
+            return keras.saving.deserialize_keras_object(config, code)
     except Exception as error:
         raise SweepError(f"Keras could not rebuild the network: {str(error)[-300:]}") from error
+
+
+def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """Keras describes every layer with a name and dtype, which not every `__init__` takes."""
+    kind = code.get(str(entry.get("registered_name")))
+    if isinstance(kind, type):
+        taken = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+            for key in {"name", "trainable", "dtype"} - taken.keys():
+                entry["config"].pop(key, None)
+    return entry
 
 
 def own_code(model: keras.Model) -> dict[str, Any]:

@@ -39,4 +39,7 @@ class Builder:
         keras.backend.clear_session(free_memory=False)  # layers' names count from the start again
         keras.config.set_dtype_policy(self._policy)
         keras.utils.set_random_seed(seed)
-        return self._build(data, **arguments)
+        try:
+            return self._build(data, **arguments)
+        finally:
+            keras.config.set_dtype_policy(self._policy)

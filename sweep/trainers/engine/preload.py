@@ -82,8 +82,8 @@ def _load_on_demand(keras: Any) -> None:
     from keras.src.utils import audio_dataset_utils
     from keras.src.utils.module_utils import LazyModule
 
-    audio_dataset_utils.signal = LazyModule("scipy.signal", "scipy")
-    audio_dataset_utils.wavfile = LazyModule("scipy.io.wavfile", "scipy")
+    audio_dataset_utils.signal = LazyModule("scipy.signal", required_attr="resample")
+    audio_dataset_utils.wavfile = LazyModule("scipy.io.wavfile", required_attr="read")
 
     for name in [n for n in sys.modules if n.startswith(("keras.wrappers", "keras.src.wrappers"))]:
         del sys.modules[name]

@@ -31,7 +31,7 @@ from sweep.trainers.trial import Trial
 
 _DENSE_VALIDATION_BATCH = 500
 # Tracing a stack costs about as much as this many small steps, and an epoch's upkeep as that many.
-_TRACE_STEPS, _EPOCH_STEPS = 16_000, 30
+_TRACE_STEPS, _EPOCH_STEPS = 8000, 30
 
 
 class ModelTrainer:
