@@ -4,7 +4,9 @@ Optuna's storages cannot reopen or withdraw a trial. This one is only a list of 
 owner keeps up to date, behind the public storage methods that samplers and pruners call.
 """
 
-from collections.abc import Container
+import warnings
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import optuna
@@ -19,7 +21,7 @@ class Mirror(optuna.storages.InMemoryStorage):
         super().__init__()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.records: list[FrozenTrial] = []
-        self._by_id: dict[int, FrozenTrial] = {}
+        self._written: dict[str, Any] = {}
         self._name = f"seed-{spec.seed}"  # Hyperband draws its brackets from the name
         directions = {1: StudyDirection.MAXIMIZE, -1: StudyDirection.MINIMIZE}
         self.study_id = self.create_new_study(
@@ -34,8 +36,15 @@ class Mirror(optuna.storages.InMemoryStorage):
         record = optuna.trial.create_trial(state=TrialState.RUNNING)
         record.number = record._trial_id = len(self.records)
         self.records.append(record)
-        self._by_id[record.number] = record
         return record
+
+    @contextmanager
+    def consulting(self, record: FrozenTrial) -> Iterator[None]:
+        """Wraps a question about `record`. Optuna must not see its own writes until the end."""
+        with warnings.catch_warnings(action="ignore"):
+            yield
+        record.system_attrs.update(self._written)
+        self._written.clear()
 
     def get_all_trials(
         self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
@@ -43,4 +52,4 @@ class Mirror(optuna.storages.InMemoryStorage):
         return [record for record in self.records if states is None or record.state in states]
 
     def set_trial_system_attr(self, trial_id: int, key: str, value: Any) -> None:
-        self._by_id[trial_id].system_attrs[key] = value
+        self._written[key] = value

@@ -1,6 +1,5 @@
 """Optuna's pruners, asked after every epoch. Their steps are epochs, counted from 1."""
 
-import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -99,7 +98,7 @@ class Pruning(Scheduler):
         mirror.records, record.intermediate_values = everyone, reports
 
     def _prunes(self, mirror: "Mirror", record: "FrozenTrial") -> bool:
-        with warnings.catch_warnings(action="ignore"):
+        with mirror.consulting(record):
             return bool(self._pruner.prune(mirror.study(), record))
 
     def _show(self, mirror: "Mirror", trial: TrialState) -> "FrozenTrial":

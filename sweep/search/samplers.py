@@ -6,7 +6,6 @@ What a sampler must remember between draws goes into the new trial's `notes`, as
 """
 
 import math
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -73,8 +72,7 @@ class Sampler:
             raise InputError(f"{name} needs the package {self.package}. {cure}", ("sampler",))
         self._mirror = Mirror(spec)
         self._records: dict[int, FrozenTrial] = {}
-        with warnings.catch_warnings(action="ignore"):
-            self._restore(sets)
+        self._restore(sets)
 
     def draw(
         self, place: tuple[int, ...], pinned: Mapping[str, Any], blind: bool
@@ -85,8 +83,9 @@ class Sampler:
             # A random draw looks at neither the study nor the trial.
             sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
             return self._point(pinned, lambda name, d: sample(None, None, name, d)), {}
-        with warnings.catch_warnings(action="ignore"):
-            study, draft = self._mirror.study(self._create(seed)), self._mirror.add()
+        draft = self._mirror.add()
+        with self._mirror.consulting(draft):
+            study = self._mirror.study(self._create(seed))
             jointly = cache(lambda: self._sample_jointly(study, draft))
 
             def choose(name: str, distribution: BaseDistribution) -> Any:

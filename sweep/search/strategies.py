@@ -75,9 +75,8 @@ class Nsga2(Sampler):
         # Oldest first, or Optuna would recurse through every generation at the next draw.
         sampler: Any = self._create(0)
         study, records = self._mirror.study(sampler), self._mirror.records
-        for generation in range(
-            max((r.system_attrs[self._GENERATION] for r in records), default=0)
-        ):
+        latest = max((record.system_attrs[self._GENERATION] for record in records), default=0)
+        for generation in range(latest + 1):
             sampler.get_parent_population(study, generation)
 
 
@@ -144,7 +143,8 @@ class CmaEs(Sampler):
         if notes.get("cmaes") == self._search:
             self._has_begun = True
             if notes["opens"]:
-                self._sample_jointly(self._mirror.study(self._create(0)), record)
+                with self._mirror.consulting(record):
+                    self._sample_jointly(self._mirror.study(self._create(0)), record)
             record.system_attrs.update(notes["attrs"])
         elif not self._has_begun:
             self._earlier.append(record)
