@@ -166,7 +166,7 @@ class Coordinator:
 
     def _on_amended(self, slot: int, amended: Amended) -> None:
         trial = self._state.trials[amended.number]
-        if trial.history:
+        if trial.history and amended.metrics:
             self._journal.record("amend", trial=trial.number, metrics=amended.metrics)
 
     def _on_ended(self, slot: int, ended: Ended) -> None:

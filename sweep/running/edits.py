@@ -4,17 +4,18 @@ import itertools
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from sweep.errors import InputError, suggest
 from sweep.spec.domains import canonical
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.store.journal import Journal
+from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 from sweep.trainers.describe import Description
 
 _IDENTITY_KEYS = ("model", "function", "command", "data", "init_from", "seed")
-_MACHINE_KEYS = {"dir", "cluster"}  # not facts about the study, and may hold credentials
 _FRESH = "--fresh moves the old study aside and starts a new one."
 
 
@@ -25,7 +26,7 @@ def has_results(state: State) -> bool:
 def identity_change(state: State, spec: Spec) -> InputError | None:
     """The edit, if any, that makes this a different study."""
     for key in _IDENTITY_KEYS if state.trials else ():
-        old, new = getattr(state.spec, key), getattr(spec, key)
+        old, new = getattr(state.spec, key), _stored(spec)[key]
         if canonical(old) != canonical(new):
             return InputError(
                 f"this study was made with {key} {old}, not {new}, so its results would not "
@@ -69,7 +70,7 @@ def begin_run(
     journal.record(
         "run",
         time=round(time.time(), 3),
-        spec=spec.model_dump(exclude=_MACHINE_KEYS),
+        spec=_stored(spec),
         base=os.path.relpath(file.base.resolve(), file.study.resolve()),
         defaults=description.defaults,
         sources=sources,
@@ -81,12 +82,22 @@ def begin_run(
     if mixes:
         notes.append(f"{', '.join(changed)} changed: new work is revision {state.run.revision}.")
     current = [trial for trial in state.trials if trial.current]
+    is_edited = bool(changed) or before.spec.model_dump() != state.spec.model_dump()
     failed = [trial for trial in current if trial.status == "failed"]
-    if failed and (retry_failed or (changed and not mixes)):
+    if failed and (retry_failed or (is_edited and not has_results(state))):
         notes.append(f"Trying {_count(failed, 'failed trial')} again.")
         _reopen(journal, failed)
     notes += _extend(journal, current)
     return notes
+
+
+def _stored(spec: Spec) -> dict[str, Any]:
+    """The spec for the journal: without where it runs, and without credentials in its command."""
+    stored = spec.model_dump(exclude={"dir", "cluster"})
+    for key in ("command", "resume_args"):
+        if words := stored[key]:
+            stored[key] = redact(words) if isinstance(words, str) else list(map(redact, words))
+    return stored
 
 
 def _check_recorded(state: State, spec: Spec) -> None:

@@ -210,8 +210,8 @@ class Trial:
             self._yielded = None
             self.report(returned, epoch=self.epoch or 1, last=not self.epoch)
         elif isinstance(returned, Mapping) or hasattr(returned, "__float__"):
-            if new := {k: v for k, v in self._numbers(returned).items() if k not in self._latest}:
-                self.amend(new)
+            values = self._numbers(returned)
+            self.amend({name: values[name] for name in values if name not in self._latest})
 
     def ended(self, status: str | None = None, error: str | None = None) -> Ended:
         """How the attempt ended. `status` is given when the trainer raised."""
