@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from statistics import stdev
 from typing import Self, get_args
 
-from sweep.search.ranking import current_sets, mean_value, rank
+from sweep.search.ranking import (
+    best_member,
+    current_sets,
+    mean_value,
+    meets_target,
+    pareto_front,
+    rank,
+)
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import UNFINISHED, State, Status, TrialState
@@ -21,18 +28,19 @@ class Leader:
     """A scored set of parameters."""
 
     members: list[TrialState]
-    spec: Spec
+    state: State
 
     @classmethod
     def of(cls, state: State, trial: TrialState) -> Self:
-        return cls(next(members for members in current_sets(state) if trial in members), state.spec)
+        return cls(next(members for members in current_sets(state) if trial in members), state)
+
+    @property
+    def spec(self) -> Spec:
+        return self.state.spec
 
     @property
     def trial(self) -> TrialState:
-        """The member that scored best."""
-        objective = self.spec.objective
-        scored = (trial for trial in self.members if trial.value(objective.metric) is not None)
-        return max(scored, key=lambda trial: objective.sign * (trial.value(objective.metric) or 0))
+        return best_member(self.state, self.members)
 
     @property
     def params(self) -> Params:
@@ -59,9 +67,7 @@ def front(state: State) -> list[Leader]:
     """The Pareto front, if there are several objectives."""
     if len(state.spec.objectives) == 1:
         return []
-    from sweep.search.ranking import pareto_front
-
-    return [Leader(members, state.spec) for members in pareto_front(state)]
+    return [Leader(members, state) for members in pareto_front(state)]
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,15 @@ class Overview:
     running: list[TrialState]
     failures: list[TrialState]  # the latest, newest first
 
+    def stage(self, is_live: bool) -> str:
+        if is_live:
+            return "running"
+        if self.done == self.total:
+            return "finished"
+        if self.top and meets_target(self.top[0].state, self.top[0].members):
+            return "reached its target"
+        return "stopped; run it again to continue"
+
 
 class Tracker:
     """Overviews of one changing State. Each looks again only at the trials that changed."""
@@ -93,11 +108,14 @@ class Tracker:
         self._catch_up()
         spec, counts = self.state.spec, self._counts
         done = sum(count for status, count in counts.items() if status not in UNFINISHED)
+        is_population = spec.scheduler_name == "pbt"
+        if is_population:
+            done -= counts["paused"]  # they only wait for the rest of their generation
         requested = spec.sets * spec.repeats
         total = max(requested + self._children, done + counts["running"])
         under_way = [trial for status in UNFINISHED for trial in self._by_status[status]]
         epochs_total = None
-        if spec.epochs and spec.scheduler_name == "pbt":
+        if spec.epochs and is_population:
             # Children take over their parents' budgets, so trials are no measure of it.
             fraction = 1.0 if done == total else self._epochs / (requested * spec.epochs)
         elif spec.epochs:
@@ -117,7 +135,7 @@ class Tracker:
             epochs_total,
             min(fraction, 1.0),
             self._seconds_left(min(fraction, 1.0), total),
-            [Leader(members, spec) for members in self._contenders],
+            [Leader(members, self.state) for members in self._contenders],
             sorted(self._by_status["running"], key=lambda trial: trial.number),
             heapq.nlargest(
                 _RECENT_FAILURES, self._by_status["failed"], lambda t: t.finished_at or 0

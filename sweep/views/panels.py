@@ -18,6 +18,7 @@ from sweep.views.screen import Screen
 from sweep.views.text import counted, duration, number, one_line, settings
 
 _TOP = 5
+_WORKER_ROWS, _RUNNING_ROWS = 16, 6
 _WIDEST_CELL = 24
 _COLOURS = {"complete": "green", "running": "cyan", "diverged": "yellow", "failed": "red"}
 
@@ -30,15 +31,18 @@ def live_picture(
     top = leader_table(screen, overview.top[:_TOP])
     failures = _failures(screen, overview)
     if activity is None:
-        work = [_work(screen, state, "running", [trial]) for trial in overview.running[:200]]
+        work = [_work(screen, state, "running", [t]) for t in overview.running[:_RUNNING_ROWS]]
         noun, count = "trial", len(overview.running)
     else:
         work = [
             _work(screen, state, f"worker {seat}", [state.trials[n] for n in activity[slot]])
-            for seat, slot in enumerate(sorted(activity)[: screen.height], 1)
+            for seat, slot in enumerate(sorted(activity)[:_WORKER_ROWS], 1)
         ] or [Text("Starting the workers...", "dim")]
         noun, count = "worker", len(activity)
-    room = min(max(screen.height - len(head + top + failures) - 6, 2), 16 if activity else 6)
+    room = min(
+        max(screen.height - len(head + top + failures) - 6, 2),
+        _WORKER_ROWS if activity else _RUNNING_ROWS,
+    )
     if count > room:
         work[room - 1 :] = [Text(f"and {counted(count - room + 1, f'more {noun}')}", "dim")]
     return _spaced(head, work, top, failures)
@@ -55,16 +59,12 @@ def progress_line(overview: Overview) -> Text:
 
 
 def status_picture(screen: Screen, study: Study, overview: Overview) -> list[Text]:
-    if study.live:
-        return [title(study, overview), *live_picture(screen, study.state, overview, None)]
-    return [title(study, overview), *outcome_picture(screen, study, overview)]
-
-
-def title(study: Study, overview: Overview) -> Text:
-    stage = "finished" if overview.done == overview.total else "stopped; run it again to continue"
-    return Text.assemble(
-        (one_line(display_path(study.dir)), "bold"), ": ", "running" if study.live else stage
+    title = Text.assemble(
+        (one_line(display_path(study.dir)), "bold"), ": ", overview.stage(study.live)
     )
+    if study.live:
+        return [title, *live_picture(screen, study.state, overview, None)]
+    return [title, *outcome_picture(screen, study, overview)]
 
 
 def outcome_picture(

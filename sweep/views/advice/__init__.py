@@ -14,7 +14,7 @@ __all__ = ["Advice", "advise"]
 def advise(state: State) -> list[Advice]:
     spec = state.spec
     ranked = [
-        Leader(members, spec)
+        Leader(members, state)
         for members in rank(state, len(state.trials))
         if all(trial.status not in UNFINISHED for trial in members)
     ]

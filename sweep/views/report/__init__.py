@@ -12,6 +12,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sweep.results.study import Study
+from sweep.results.summaries import lineage_table
 from sweep.spec.domains import canonical
 from sweep.spec.names import short
 from sweep.store.files import replacing
@@ -19,14 +20,16 @@ from sweep.views import text
 from sweep.views.advice import advise
 from sweep.views.overview import Tracker, front
 from sweep.views.report import evidence
-from sweep.views.report.series import chart_data, lineage
+from sweep.views.report.series import chart_data
 
 
 def write_report(study: Study, path: Path) -> None:
     state, here = study.state, files(__name__)
     overview, pareto = Tracker(state).overview(), front(state)
-    ancestors = lineage(state, overview.top[0].trial) if overview.top else []
-    data = chart_data(state, overview.top, pareto, ancestors)
+    schedule = []
+    if overview.top and any(trial.parent is not None for trial in state.trials):
+        schedule = lineage_table(state, overview.top[0].trial).to_pylist()
+    data = chart_data(state, overview.top, pareto, [stretch["trial"] for stretch in schedule])
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters |= {
         "number": text.number,
@@ -48,7 +51,7 @@ def write_report(study: Study, path: Path) -> None:
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         advice=advise(state),
         pareto=pareto,
-        ancestors=ancestors,
+        schedule=schedule,
         data=data,
         failures=evidence.failures(study),
         pictures=evidence.pictures(study),

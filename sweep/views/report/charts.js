@@ -178,7 +178,7 @@ function rungs() {
   const x = data.rungs.map((rung) => String(rung.epoch));
   const bar = (name, color, count) => ({ type: "bar", name, x, y: data.rungs.map(count), marker: { color } });
   return {
-    traces: [bar("went on or finished", ACCENT, (r) => r.reached - r.stopped), bar("stopped here", GREY, (r) => r.stopped)],
+    traces: [bar("went on or finished", ACCENT, (r) => r.reached - r.stopped), bar("got no further", GREY, (r) => r.stopped)],
     barmode: "stack",
     xaxis: axis("epoch", { type: "category" }),
     yaxis: countAxis("trials", data.rungs[0].reached),

@@ -8,30 +8,31 @@ from sweep.results.to_optuna import Translator, create_study, quiet_optuna
 from sweep.search.ranking import current_sets, mean_value
 from sweep.store.state import UNFINISHED, State
 
-_FEWEST_SETS = 8
+_FEWEST_SETS = 10
 _MOST_SETS = 2000
-_FEWEST_LEADERS = 4
+# Optuna's default, the best tenth, is so few trials of a small study that noise looks important.
+_LEADING_SHARE = 0.3
 
 
 def importance(state: State) -> dict[str, float]:
     """Shares of one, for the first objective. Empty if the trials cannot tell."""
     spec = state.spec
+    metric, sign = spec.objective.metric, spec.objective.sign
+    ended = [s for s in current_sets(state) if all(t.status not in UNFINISHED for t in s)]
     scored = [
-        (members[0].point or {}, score)
-        for members in current_sets(state)
-        if all(trial.status not in UNFINISHED for trial in members)
-        and (score := mean_value(members, spec.objective.metric)) is not None
+        (s[0].point or {}, mean) for s in ended if (mean := mean_value(s, metric)) is not None
     ]
-    is_flat = len({score for _, score in scored}) < 2
-    if len(scored) < _FEWEST_SETS or len(spec.space.swept) < 2 or is_flat:
+    scores = {score for _, score in scored}
+    if len(scored) < _FEWEST_SETS or len(spec.space.swept) < 2 or len(scores) < 2:
         return {}
+    # A parameter that makes trials diverge matters.
+    worst = min(scores) if sign > 0 else max(scores)
+    scored += [(s[0].point or {}, worst) for s in ended if any(t.status == "diverged" for t in s)]
     # Shuffled, so that ties do not favour the start of a grid.
     sample = random.Random(0).sample(scored, min(len(scored), _MOST_SETS))
     translator = Translator(spec)
     with quiet_optuna():
         study = create_study([spec.objective])
         study.add_trials(translator.create_trial(point, value=score) for point, score in sample)
-        # Against the trials that were run, since a sampler's habits are not importance.
-        leading = max(0.1, _FEWEST_LEADERS / len(sample))
-        evaluator = PedAnovaImportanceEvaluator(target_quantile=leading)
+        evaluator = PedAnovaImportanceEvaluator(target_quantile=_LEADING_SHARE)
         return get_param_importances(study, evaluator=evaluator)

@@ -3,11 +3,11 @@
 import math
 import random
 from bisect import bisect_right
-from collections import Counter
 from itertools import accumulate
 from typing import Any
 
 from sweep.results.tables import column_names
+from sweep.search.asha import rung_counts
 from sweep.search.ranking import rank
 from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
@@ -25,7 +25,7 @@ _LONGEST_ERROR = 300
 
 
 def chart_data(
-    state: State, top: list[Leader], pareto: list[Leader], ancestors: list[TrialState]
+    state: State, top: list[Leader], pareto: list[Leader], ancestors: list[int]
 ) -> dict[str, Any]:
     spec, trials = state.spec, state.trials
     parameters, metrics = column_names(state)
@@ -63,17 +63,9 @@ def chart_data(
         "importance": [[one_line(name), share] for name, share in importance(state).items()],
         "pareto": [trial.number for leader in pareto for trial in leader.members],
         "rungs": _rungs(state),
-        "ancestors": [trial.number for trial in ancestors],
+        "ancestors": ancestors,
         "branches": [[t.number, t.parent, t.parent_epoch] for t in trials if t.parent is not None],
     }
-
-
-def lineage(state: State, trial: TrialState) -> list[TrialState]:
-    """The trial and those it descends from, oldest first. Empty if no trial has a parent."""
-    line = [trial]
-    while (parent := line[-1].parent) is not None:
-        line.append(state.trials[parent])
-    return line[::-1] if any(trial.parent is not None for trial in state.trials) else []
 
 
 def _column(name: str, role: str, values: list[Any], **more: Any) -> dict[str, Any]:
@@ -98,7 +90,7 @@ def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
             is_log = domain.log
         else:
             listed = sorted(domain.values())
-            is_log = listed[0] > 0 and listed[-1] >= 8 * listed[0] > 0 and _is_uneven(listed)
+            is_log = listed[0] > 0 and listed[-1] >= 8 * listed[0] and _is_uneven(listed)
         values = [point.get(name) for point in points]
         return _column(column, "parameter", values, log=is_log and all(v > 0 for v in given))
     listed = [] if isinstance(domain, Range) else list(domain.values())
@@ -131,13 +123,13 @@ def _run_seconds(state: State) -> list[float | None]:
 
 
 def _curves(
-    state: State, order: list[int], metrics: list[str], ancestors: list[TrialState]
+    state: State, order: list[int], metrics: list[str], ancestors: list[int]
 ) -> dict[str, Any]:
     """Those of the best trials, and of a sample of the rest."""
     reporting = [trial.number for trial in state.trials if len(trial.history)]
     if all(len(state.trials[number].history) == 1 for number in reporting):
         return {"metrics": [], "trials": {}}
-    chosen = {*order[: _CURVES // 3], *(trial.number for trial in ancestors)}
+    chosen = {*order[: _CURVES // 3], *ancestors}
     rest = [number for number in reporting if number not in chosen]
     chosen.update(random.Random(0).sample(rest, min(len(rest), max(_CURVES - len(chosen), 0))))
     curves = {}
@@ -157,17 +149,9 @@ def _curves(
 
 
 def _rungs(state: State) -> list[dict[str, int]]:
-    """The epochs at which a scheduler stopped trials, with how many came that far."""
-    spec, trials = state.spec, [trial for trial in state.trials if trial.current]
-    stopped = Counter(trial.epoch for trial in trials if trial.status in ("paused", "pruned"))
-    if not stopped or spec.scheduler_name == "pbt":
-        return []
-    reached = Counter(trial.epoch for trial in trials)
+    rungs = rung_counts(state)
+    reached = [rung.reached for rung in rungs]
     return [
-        {
-            "epoch": rung,
-            "reached": sum(count for epoch, count in reached.items() if epoch >= rung),
-            "stopped": stopped[rung],
-        }
-        for rung in sorted({*stopped, spec.epochs or max(reached)})
+        {"epoch": rung.epoch, "reached": rung.reached, "stopped": rung.reached - further}
+        for rung, further in zip(rungs, [*reached[1:], *reached[-1:]], strict=True)
     ]
