@@ -125,8 +125,9 @@ def _extend(journal: Journal, current: list[TrialState]) -> list[str]:
     unsaved = [trial for trial in short if not (trial.saved or trial.dropped)]
     saved = [trial for trial in short if trial.saved]
     _reopen(journal, short)
+    goes_on = "may go on" if journal.state.spec.scheduler else f"will go on to epoch {budget}"
     groups = (
-        (saved, f"will go on to epoch {budget} from the latest checkpoint"),
+        (saved, f"{goes_on} from the latest checkpoint"),
         (dropped, "will start again, since checkpoints.top removed the checkpoints"),
         (unsaved, "will start again, since the trainer saved no checkpoint"),
     )

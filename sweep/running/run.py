@@ -72,7 +72,8 @@ def run_study(
     with located(file.document), _explaining_disk_errors(paths), ExitStack() as stack:
         description = trainer_module(file.spec).describe(file)
         resources = plan_resources(file.spec, client)
-        rehearse(file, description)
+        if fresh or not paths.journal.exists():
+            rehearse(file, description)  # so that bad options make or move no folder
         journal = _open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
         notes = edits.begin_run(journal, file, description, accept_changes, retry_failed)
