@@ -9,15 +9,16 @@ import io
 import os
 import pickle
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing import context, forkserver, popen_forkserver, reduction, util
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep.trainers.base import Setup, trainer_module
 from sweep.trainers.lifeline import guard
@@ -29,12 +30,24 @@ _BOOT = (
 )
 
 
+class Surroundings(NamedTuple):
+    """What workers inherit."""
+
+    environment: dict[str, str]
+    folder: Path  # the working directory
+    path: list[str]  # sys.path
+
+    @classmethod
+    def current(cls) -> "Surroundings":
+        path = [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
+        return cls(dict(os.environ), Path.cwd(), path)
+
+
 class ForkServer(forkserver.ForkServer):
-    def __init__(self, setup: Setup, environment: Mapping[str, str]) -> None:
+    def __init__(self, setup: Setup, surroundings: Surroundings) -> None:
         super().__init__()
-        self._folder = tempfile.mkdtemp(
-            prefix="sweep-", dir="/tmp"
-        )  # a socket's path must be short
+        # A socket's path must be short, which TMPDIR need not be.
+        self._folder = tempfile.mkdtemp(prefix="sweep-", dir="/tmp")
         self._forkserver_address = f"{self._folder}/fork"
         alive, self._forkserver_alive_fd = os.pipe()
         lifeline, self._lifeline = os.pipe()
@@ -46,7 +59,7 @@ class ForkServer(forkserver.ForkServer):
             listener.bind(self._forkserver_address)
             listener.listen()
             descriptors = (listener.fileno(), alive, lifeline)
-            pickle.dump([os.path.abspath(entry) for entry in sys.path], orders)  # noqa: PTH100
+            pickle.dump(surroundings.path, orders)
             pickle.dump((setup, self._folder, *descriptors), orders)
             orders.seek(0)
             self._process = subprocess.Popen(
@@ -54,7 +67,8 @@ class ForkServer(forkserver.ForkServer):
                 stdin=orders,
                 stdout=log,
                 stderr=log,
-                env={**environment, **os.environ},
+                cwd=surroundings.folder,
+                env=surroundings.environment,
                 pass_fds=descriptors,
                 start_new_session=True,
             )
@@ -64,6 +78,12 @@ class ForkServer(forkserver.ForkServer):
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def was_terminated(self) -> bool:
+        """Whether it got SIGTERM, or does within a moment."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.2)
+        return self._process.returncode == -signal.SIGTERM
 
     def ensure_running(self) -> None:
         """It has been, since it was made."""
@@ -110,7 +130,7 @@ class _Popen(popen_forkserver.Popen):
         finally:
             context.set_spawning_popen(None)
         self.sentinel, pipe = server.connect_to_new_process(self._fds)
-        self.finalizer = util.Finalize(self, util.close_fds, (self.sentinel,))
+        self.finalizer = util.Finalize(self, os.close, (self.sentinel,))
         with os.fdopen(pipe, "wb") as file:
             file.write(pickled.getbuffer())
         self.pid = forkserver.read_signed(self.sentinel)

@@ -4,6 +4,7 @@ import itertools
 import selectors
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,10 +12,13 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Protocol
 
-from sweep.running.forkserver import Context, ForkServer
+from sweep.running.forkserver import Context, ForkServer, Surroundings
 from sweep.running.resources import Resources
 from sweep.trainers.base import Setup
 from sweep.trainers.lifeline import kill_tree
+
+_ROLL_CALL_SECONDS = 0.05
+_SERVER_GONE = 255  # the exit status that a fork is given when its server dies
 
 
 class Died(NamedTuple):
@@ -27,6 +31,10 @@ class Died(NamedTuple):
 class Pool(Protocol):
     """Slots come and go. Each has a number never used before, and says Ready when it can work."""
 
+    @property
+    def size(self) -> int:
+        """How many slots it has, counting those that are starting."""
+
     def poll(self, timeout: float) -> list[tuple[int, Any]]:
         """The messages that have come, each with its slot, in order."""
 
@@ -36,14 +44,19 @@ class Pool(Protocol):
     def replace(self, slot: int) -> None:
         """Ends a slot and all that it started. Nothing more is heard from it."""
 
+    def lag(self, slot: int) -> float:
+        """For how many seconds the slot has been out of reach, and so may have said more."""
+
     def close(self) -> None: ...
 
 
 class LocalSlot:
-    def __init__(self, server: ForkServer, setup: Setup, variables: dict[str, str]) -> None:
+    def __init__(
+        self, server: ForkServer, setup: Setup, variables: dict[str, str], lease: Connection | None
+    ) -> None:
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
-        self._context = Context(server)
+        self._server, self._context, self._lease = server, Context(server), lease
         self._serving: Future[None] | None = None
         self._launch_error: BaseException | None = None
         # The fork waits for the server's imports, which the coordinator must not.
@@ -56,17 +69,21 @@ class LocalSlot:
     def has_ended(self) -> bool:
         return self._launch_error is not None or bool(self._serving and self._serving.done())
 
-    def cause_of_death(self) -> str:
+    def death(self) -> Died:
         self._launcher.join(1)
         if self._serving is None or self._context.process is None:
-            return f"could not be started ({self._launch_error!r})"
+            cause = f"could not be started ({self._launch_error!r})"
+            return Died(cause, is_crash=not self._server.was_terminated())
         with suppress(TimeoutError):
             self._serving.exception(1)
         code = self._context.process.exitcode
+        # A batch system ends a job by signalling every process in it, which is no trial's fault.
+        if code in (-signal.SIGTERM, _SERVER_GONE) and self._server.was_terminated():
+            return Died("was terminated with the rest of its job", is_crash=False)
         if code is None or code >= 0:
-            return f"exited with status {code}"
+            return Died(f"exited with status {code}")
         hint = ", as when memory runs out" if -code == signal.SIGKILL else ""
-        return f"died of {signal.strsignal(-code)} (signal {-code}{hint})"
+        return Died(f"died of {signal.strsignal(-code)} (signal {-code}{hint})")
 
     def kill(self) -> None:
         process = self._context.process
@@ -87,7 +104,11 @@ class LocalSlot:
                 1,
                 context=self._context,
                 initializer=worker.initialize,
-                initargs=(theirs, lifeline, variables),
+                initargs=(
+                    theirs,
+                    [lifeline, self._lease] if self._lease else [lifeline],
+                    variables,
+                ),
             )
             self._serving = self._executor.submit(worker.serve, setup)
         except Exception as error:
@@ -98,10 +119,26 @@ class LocalSlot:
 
 
 class LocalPool:
-    def __init__(self, setup: Setup, resources: Resources, size: int) -> None:
-        self._setup, self._resources = setup, resources
-        self._server = ForkServer(setup, resources.shared_variables())
+    """`lease` is a second lifeline: every slot ends when that pipe closes."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        resources: Resources,
+        size: int,
+        surroundings: Surroundings | None = None,
+        lease: Connection | None = None,
+    ) -> None:
+        self.size = size
+        self._setup, self._resources, self._lease = setup, resources, lease
+        inherited = surroundings or Surroundings.current()
+        environment = resources.defaults() | inherited.environment
+        if resources.hides_gpus:  # from what the server preloads, too
+            environment |= resources.worker_variables(0)
+        self._surroundings = inherited._replace(environment=environment)
+        self._server = ForkServer(setup, self._surroundings)
         self._selector = selectors.DefaultSelector()
+        self._roll_call_at = 0.0
         self._slots: dict[int, tuple[int, LocalSlot]] = {}
         self._numbers = itertools.count()
         for seat in range(size):
@@ -109,9 +146,15 @@ class LocalPool:
 
     def poll(self, timeout: float) -> list[tuple[int, Any]]:
         ready = {key.data for key, _ in self._selector.select(timeout)}
-        # A dead worker's children can hold its connection open, so ask loky too.
-        ready.update(number for number, (_, slot) in self._slots.items() if slot.has_ended)
-        return [(number, message) for number in ready for message in self._drain(number)]
+        if time.monotonic() >= self._roll_call_at:
+            # A dead worker's children can hold its connection open, so ask loky too.
+            self._roll_call_at = time.monotonic() + _ROLL_CALL_SECONDS
+            ready.update(number for number, (_, slot) in self._slots.items() if slot.has_ended)
+        return [(n, message) for n in ready - {None} for message in self._drain(n)]
+
+    def wake_on(self, connection: Connection) -> None:
+        """Makes `poll` return early while `connection` has something to read."""
+        self._selector.register(connection, selectors.EVENT_READ)
 
     def send(self, slot: int, message: Any) -> None:
         if slot in self._slots:
@@ -125,6 +168,9 @@ class LocalPool:
             old.kill()
             self._start(seat)
 
+    def lag(self, slot: int) -> float:
+        return 0.0
+
     def close(self) -> None:
         for _, slot in self._slots.values():
             slot.kill()
@@ -134,8 +180,9 @@ class LocalPool:
     def _start(self, seat: int) -> None:
         if not self._server.is_alive:
             self._server.close()
-            self._server = ForkServer(self._setup, self._resources.shared_variables())
-        slot = LocalSlot(self._server, self._setup, self._resources.worker_variables(seat))
+            self._server = ForkServer(self._setup, self._surroundings)
+        variables = self._resources.worker_variables(seat)
+        slot = LocalSlot(self._server, self._setup, variables, self._lease)
         number = next(self._numbers)
         self._slots[number] = (seat, slot)
         self._selector.register(slot.connection, selectors.EVENT_READ, number)
@@ -152,5 +199,5 @@ class LocalPool:
                 yield slot.connection.recv()
         except (EOFError, OSError):
             pass
-        yield Died(slot.cause_of_death())
+        yield slot.death()
         self.replace(number)

@@ -40,12 +40,15 @@ class _Link:
         return bool(self._poller.poll(0))
 
 
-def initialize(connection: Connection, lifeline: Connection, variables: Mapping[str, str]) -> None:
+def initialize(
+    connection: Connection, lifelines: list[Connection], variables: Mapping[str, str]
+) -> None:
     global _connection
     _connection = connection
     os.set_inheritable(connection.fileno(), False)
-    guard(os.dup(lifeline.fileno()))
-    lifeline.close()
+    for lifeline in lifelines:
+        guard(os.dup(lifeline.fileno()))
+        lifeline.close()
     os.environ.update(variables)
     # A trainer's own processes start as they would in a plain script.
     multiprocessing.set_start_method(None, force=True)

@@ -1,0 +1,252 @@
+"""Keeps a relay on every Dask worker, and turns their slots into one set.
+
+It all runs on the Dask client's event loop, so leases are renewed while the coordinator thinks.
+"""
+
+import asyncio
+import itertools
+import pickle
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, KilledWorker
+
+from sweep.errors import InputError, SweepError
+from sweep.running.cluster.likeness import Expectations
+from sweep.running.cluster.messages import Batch, Beat, Invitation, Offer, Orders, Replace, label
+from sweep.running.cluster.remote import Remote
+from sweep.running.cluster.seating import Limits, deal
+from sweep.running.forkserver import Surroundings
+from sweep.running.resources import check_gpus
+from sweep.running.slots import Died
+from sweep.trainers.base import Setup
+from sweep.trainers.messages import Assignment, Idle, Refused
+
+_TICK_SECONDS = 0.2
+_GATHERING_SECONDS = 5.0  # for Dask workers invited together to answer, before any is seated
+_PARTING_SECONDS = 1.0
+
+
+class Hub:
+    """`deliver` takes a Batch for the coordinator. Without a slot, a message is text to show."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        expected: Expectations,
+        limits: Limits,
+        patience: float,
+        deliver: Callable[[Batch], None],
+    ) -> None:
+        self._setup, self._expected, self._limits = setup, expected, limits
+        self._patience, self._deliver = patience, deliver
+        self._topic = f"sweep{expected.folder.name}"
+        self._remotes: dict[str, Remote] = {}
+        self._slots: dict[int, tuple[Remote, int]] = {}
+        self._busy: set[int] = set()
+        self._unfit: dict[str, SweepError] = {}
+        self._slot_numbers, self._relay_numbers = itertools.count(), itertools.count()
+        self._has_had_slots = self._is_waiting = False
+        self.size = 0
+
+    async def watch(self, client: Client) -> None:
+        """Runs until it is cancelled. Raises SweepError when the cluster is of no more use."""
+        client.subscribe_topic(self._topic, self._on_event)
+        try:
+            while True:
+                present = await self._present_workers(client)
+                for remote in list(self._remotes.values()):
+                    await self._review(remote, present, client)
+                self._invite(client, present)
+                self._seat()
+                self._check_hope(present)
+                await asyncio.sleep(_TICK_SECONDS)
+        finally:
+            await self._part(client)
+
+    def send(self, slot: int, message: Any) -> None:
+        if slot in self._slots:
+            remote, theirs = self._slots[slot]
+            remote.send(theirs, message)
+            if isinstance(message, Assignment):
+                self._busy.add(slot)
+            elif isinstance(message, Replace):
+                self._drop(slot)
+
+    def lag(self, slot: int) -> float:
+        """Safe from any thread. A slot that is gone has its last word on the way."""
+        found = self._slots.get(slot)
+        return found[0].silence if found else float("inf")
+
+    def say(self, text: str) -> None:
+        self._deliver([(None, text)])
+
+    async def _on_event(self, event: tuple[float, tuple[str, bytes]]) -> None:
+        name, pickled = event[1]
+        if (remote := self._remotes.get(name)) is None:
+            return
+        remote.heard_at = time.monotonic()
+        batch: Batch = []
+        for theirs, message in pickle.loads(pickled):
+            if isinstance(message, Beat):
+                remote.renew(message)
+            elif isinstance(message, Offer):
+                self._consider(remote, message)
+            elif (slot := self._number(remote, theirs)) in self._slots:
+                if isinstance(message, Idle):
+                    self._busy.discard(slot)
+                elif isinstance(message, Died):
+                    self._drop(slot)
+                elif isinstance(message, Refused):
+                    message = message._replace(message=f"{message.message} (on {remote.label})")
+                batch.append((slot, message))
+        if batch:
+            self._deliver(batch)
+
+    def _number(self, remote: Remote, theirs: int) -> int | None:
+        if theirs not in remote.numbers and not remote.farewell:
+            remote.numbers[theirs], self._has_had_slots = next(self._slot_numbers), True
+            self._slots[remote.numbers[theirs]] = (remote, theirs)
+        return remote.numbers.get(theirs)
+
+    def _drop(self, slot: int) -> None:
+        del self._slots[slot]
+        self._busy.discard(slot)
+
+    async def _present_workers(self, client: Client) -> set[str]:
+        address = client.scheduler.address if client.scheduler else ""
+        asking = asyncio.ensure_future(client.nthreads()) if client.status == "running" else None
+        try:
+            # In short waits, so that time spent suspended counts as only one of them.
+            for _ in range(round(self._patience / _TICK_SECONDS)):
+                if asking is None or client.status != "running":
+                    break
+                if (await asyncio.wait([asking], timeout=_TICK_SECONDS))[0]:
+                    if asking.cancelled() or asking.exception():
+                        break
+                    return set(asking.result())
+        finally:
+            if asking:
+                asking.cancel()
+        raise SweepError(
+            f"Lost the Dask scheduler {address}".rstrip()
+            + ". Every checkpoint is kept: when the cluster is back, run the same command again."
+        )
+
+    def _invite(self, client: Client, present: set[str]) -> None:
+        known = {remote.address for remote in self._remotes.values()}
+        if new := sorted(present - known - self._unfit.keys()):
+            expected, wants_gpus = self._expected.allowing_edits(), self._setup.spec.gpus != 0
+            for address in new:
+                name = f"{self._topic}-{next(self._relay_numbers)}"
+                invitation = Invitation(name, self._topic, expected, self._patience, wants_gpus)
+                self._remotes[name] = Remote(client, address, invitation)
+
+    def _consider(self, remote: Remote, offer: Offer) -> None:
+        remote.offer, remote.label = offer, offer.label
+        try:
+            gpus, place = len(offer.machine.gpus), f"the Dask worker {offer.label}"
+            check_gpus(self._setup.spec, gpus, self._limits.each or 1, place)
+        except InputError as error:
+            self._turn_away(remote, error)
+
+    def _turn_away(self, remote: Remote, error: SweepError) -> None:
+        self._unfit[remote.address] = error
+        self.say(f"Warning: left out of the run: {error}")
+        remote.dismiss("was left out")
+
+    async def _review(self, remote: Remote, present: set[str], client: Client) -> None:
+        if not remote.farewell:
+            if remote.task.done() and (complaint := await _complaint(remote, client)):
+                self._turn_away(remote, SweepError(f"the Dask worker {complaint}."))
+            elif remote.task.done() or remote.address not in present:
+                remote.dismiss("left the cluster")
+            elif remote.offer and remote.silence > self._patience:
+                remote.dismiss(f"did not answer for {self._patience:g} s")
+        if remote.farewell:
+            # A trial moves only when it cannot be training there any more.
+            has_stopped = remote.has_stopped()
+            for slot in remote.numbers.values():
+                if slot in self._slots and (has_stopped or slot not in self._busy):
+                    self._deliver([(slot, Died(remote.farewell, is_crash=False))])
+                    self._drop(slot)
+            if has_stopped:
+                self._forget(remote)
+
+    def _forget(self, remote: Remote) -> None:
+        del self._remotes[remote.name]
+        remote.forget()
+        if remote.seats:
+            self.size -= remote.seats.size
+            self.say(f"The Dask worker {remote.label} {remote.farewell}. Its trials will resume.")
+
+    def _seat(self) -> None:
+        remotes, now = self._remotes.values(), time.monotonic()
+        if not self.size and any(
+            not remote.offer and now - remote.invited_at < _GATHERING_SECONDS for remote in remotes
+        ):
+            return
+        waiting = {r: r.offer for r in remotes if r.offer and not (r.seats or r.farewell)}
+        if not waiting:
+            return
+        taken = [(r.offer, r.seats) for r in remotes if r.offer and r.seats]
+        dealt = deal(self._setup.spec, self._limits, list(waiting.values()), taken)
+        for remote, seats in zip(waiting, dealt, strict=True):
+            if seats:
+                remote.seats, self._is_waiting = seats, False
+                self.size += seats.size
+                remote.send(None, Orders(self._setup, *seats, Path.cwd(), _project_path()))
+
+    def _check_hope(self, present: set[str]) -> None:
+        if self._remotes:
+            return
+        if present and present <= self._unfit.keys() and not self._has_had_slots:
+            error = self._unfit[min(present)]
+            if isinstance(error, InputError):
+                raise error
+            raise SweepError(
+                f"No Dask worker can train this study: {error} Each needs the study's folder "
+                "and the project at the same paths as here, and the same versions."
+            )
+        if not self._is_waiting:
+            self._is_waiting = True
+            self.say("Waiting for workers to join.")
+
+    async def _part(self, client: Client) -> None:
+        remotes = list(self._remotes.values())
+        for remote in remotes:
+            remote.dismiss("is no longer needed")
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while time.monotonic() < deadline and any(r.offer and not r.task.done() for r in remotes):
+            await asyncio.sleep(0.01)
+        for remote in remotes:
+            remote.forget()
+        if client.status == "running":
+            client.unsubscribe_topic(self._topic)
+
+
+async def _complaint(remote: Remote, client: Client) -> str | None:
+    """Why a relay that has ended could not take part, if that is what happened."""
+    if remote.task.cancelled():
+        return None
+    try:
+        differences = await asyncio.wait_for(remote.task, _GATHERING_SECONDS)
+    except (KilledWorker, TimeoutError, asyncio.CancelledError):
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return None
+    except Exception as error:
+        differences = [f"cannot run sweep ({type(error).__name__}: {error})"]
+    if not differences:
+        return None
+    known = (await client.scheduler.identity())["workers"].get(remote.address, {})  # type: ignore[union-attr]
+    return f"{label(known.get('name'), remote.address)} {'; '.join(differences)}"
+
+
+def _project_path() -> list[str]:
+    """What the user added to sys.path. Each machine has its own Python."""
+    pythons = (sys.prefix, sys.base_prefix)
+    return [entry for entry in Surroundings.current().path if not entry.startswith(pythons)]

@@ -1,0 +1,195 @@
+"""The coordinator's Pool for a cluster: a plain, blocking face on the hub's event loop."""
+
+import asyncio
+import logging
+import queue
+import secrets
+import shutil
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Security
+from distributed.utils import silence_logging_cmgr
+
+from sweep.errors import SweepError
+from sweep.running.cluster.hub import Hub
+from sweep.running.cluster.likeness import Expectations
+from sweep.running.cluster.messages import Batch, Replace
+from sweep.running.cluster.seating import Limits
+from sweep.running.slots import Died
+from sweep.store.checkpoints import list_checkpoints
+from sweep.trainers.base import Setup
+from sweep.trainers.messages import Assignment, Idle
+
+_FOLDER = ".cluster-"
+_CONNECTING_SECONDS = 10
+_CLOSING_SECONDS = 30
+_LOSSES = 5  # of one trial's machine with no new checkpoint, before the trial is suspected
+
+
+class ClusterPool:
+    def __init__(
+        self, setup: Setup, trials: int, client: Client | None, say: Callable[[str], None]
+    ) -> None:
+        self._setup, self._say = setup, say
+        self._inbox: queue.SimpleQueue[Batch] = queue.SimpleQueue()
+        self._error: BaseException | None = None
+        self._assignments: dict[int, Assignment] = {}
+        self._losses: Counter[tuple[Any, ...]] = Counter()
+        for stale in setup.paths.root.glob(f"{_FOLDER}*"):
+            shutil.rmtree(stale, ignore_errors=True)
+        self._folder = setup.paths.root / f"{_FOLDER}{secrets.token_hex(6)}"
+        self._folder.mkdir()
+
+        self._limits, self._jobs = Limits(trials, setup.spec.workers), None
+        if client is None and "slurm" in (setup.spec.cluster or {}):
+            from sweep.running.cluster.jobs import plan_jobs
+
+            self._jobs = plan_jobs(setup.spec)
+            self._limits = Limits(trials, self._jobs.workers, self._jobs.each)
+        # Dask's own setting for how long a machine has to answer.
+        self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        expected = Expectations.here(setup, self._folder)
+        self._hub = Hub(setup, expected, self._limits, self._patience, self._inbox.put)
+
+        self._closing, self._closed = asyncio.Event(), threading.Event()
+        if client is None:
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=self._run_own_loop, daemon=True).start()
+        else:
+            self._loop = client.loop.asyncio_loop  # type: ignore[union-attr]
+            self._running = asyncio.run_coroutine_threadsafe(self._run(client), self._loop)
+
+    @property
+    def size(self) -> int:
+        """Queued jobs count, so that the first to start does not take every trial."""
+        planned = min(self._jobs.workers, self._limits.trials) if self._jobs else 0
+        return max(self._hub.size, planned)
+
+    def poll(self, timeout: float) -> list[tuple[int, Any]]:
+        try:
+            batch = self._inbox.get(timeout=timeout)
+        except queue.Empty:
+            if self._error:
+                raise self._error from None
+            if self._loop.is_closed() or not self._loop.is_running():
+                raise SweepError("The Dask client was closed. Run again to carry on.") from None
+            return []
+        for _ in range(self._inbox.qsize()):
+            batch += self._inbox.get()
+        messages = []
+        for slot, message in batch:
+            if slot is None:
+                self._say(message)
+                continue
+            if isinstance(message, Idle | Died) and (work := self._assignments.pop(slot, None)):
+                message = self._judge(message, work) if isinstance(message, Died) else message
+            messages.append((slot, message))
+        return messages
+
+    def send(self, slot: int, message: Any) -> None:
+        if isinstance(message, Assignment):
+            self._assignments[slot] = message
+        with suppress(RuntimeError):  # the loop has ended, and `poll` will say why
+            self._loop.call_soon_threadsafe(self._hub.send, slot, message)
+
+    def replace(self, slot: int) -> None:
+        self._assignments.pop(slot, None)
+        self.send(slot, Replace())
+
+    def lag(self, slot: int) -> float:
+        return self._hub.lag(slot)
+
+    def close(self) -> None:
+        if self._loop.is_running():
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._closing.set)
+                self._closed.wait(_CLOSING_SECONDS)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _judge(self, died: Died, work: Assignment) -> Died:
+        """A trial that brings its machine down, or outlasts every job, must not go on for ever."""
+        places = []
+        for member in work.members:
+            saved = list_checkpoints(self._setup.paths.trial(member.name))
+            places.append((member.number, *[(c.epoch, c.step) for c in saved[-1:]]))
+        self._losses.update(places)
+        losses = max(self._losses[place] for place in places)
+        if died.is_crash or losses < _LOSSES:
+            return died
+        cure = "Give it more memory or time, or save more often"
+        return Died(f"was lost {losses} times without a new checkpoint. {cure}")
+
+    def _run_own_loop(self) -> None:
+        # What matters reaches the user in our words. Dask's would tear up the live view.
+        with (
+            silence_logging_cmgr(logging.CRITICAL + 1),
+            asyncio.Runner(loop_factory=lambda: self._loop) as runner,
+        ):
+            self._loop.set_exception_handler(lambda *_: None)
+            runner.run(self._run(None))
+
+    async def _run(self, client: Client | None) -> None:
+        serving = asyncio.ensure_future(self._serve(client))
+        closing = asyncio.ensure_future(self._closing.wait())
+        await asyncio.wait([serving, closing], return_when=asyncio.FIRST_COMPLETED)
+        serving.cancel()
+        try:
+            await serving
+        except asyncio.CancelledError:
+            pass
+        except Exception as error:
+            self._error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        await closing
+        self._closed.set()
+
+    async def _serve(self, client: Client | None) -> None:
+        async with AsyncExitStack() as stack:
+            chores = []
+            if self._jobs:
+                from sweep.running.cluster.slurm import Fleet
+
+                fleet = Fleet(self._setup, self._jobs, self._folder, self._hub.say)
+                await stack.enter_async_context(fleet.scheduler(self._patience))
+                client = await stack.enter_async_context(_connect(fleet.address, fleet.security))
+                chores.append(fleet.tend(self._limits.trials))
+            elif client is None:
+                address = str((self._setup.spec.cluster or {})["dask"])
+                client = await stack.enter_async_context(_connect(address))
+            async with asyncio.TaskGroup() as group:
+                for chore in (self._hub.watch(client), *chores):
+                    group.create_task(chore)
+
+
+@asynccontextmanager
+async def _connect(address: str, security: Security | None = None) -> AsyncIterator[Client]:
+    client = None
+    try:
+        try:
+            client = Client(
+                address,
+                security=security,
+                asynchronous=True,
+                set_as_default=False,
+                timeout=_CONNECTING_SECONDS,
+                name="sweep",
+            )
+            async with asyncio.timeout(_CONNECTING_SECONDS + 1):
+                await client
+        except Exception as error:
+            cause = str(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
+            raise SweepError(
+                f"Cannot reach a Dask scheduler at {address}: {cause.rstrip('.')}. Check the "
+                "address, that `dask scheduler` is running there, and Dask's TLS settings."
+            ) from None
+        yield client
+    finally:
+        if client is not None:
+            with suppress(Exception):
+                await asyncio.wait_for(client.close(), 1)
+            client.status = "closed"  # or it tries again when collected, with no loop to run on

@@ -1,0 +1,76 @@
+"""One relay, as the hub sees it. Used only on the Dask client's event loop."""
+
+import asyncio
+import math
+import operator
+import pickle
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from distributed import Client
+
+from sweep.running.cluster import relay
+from sweep.running.cluster.lease import KILLING_SECONDS, is_marked_over
+from sweep.running.cluster.messages import Batch, Beat, Dismiss, Invitation, Offer, opened_queue
+from sweep.running.cluster.seating import Seats
+
+_RENEWALS = 6  # in the time that one lease lasts
+
+
+class Remote:
+    def __init__(self, client: Client, address: str, invitation: Invitation) -> None:
+        self.address, self.name = address, invitation.name
+        self.label = address  # for messages
+        self.offer: Offer | None = None
+        self.seats: Seats | None = None
+        self.numbers: dict[int, int] = {}  # the run's number for each of the relay's slots
+        self.farewell: str | None = None  # why it is no longer used
+        self.invited_at = self.heard_at = time.monotonic()
+        self._invitation, self._renewed_at = invitation, -math.inf
+        self._outbox: Batch = []
+        self._has_mail = asyncio.Event()
+        self._posting = asyncio.ensure_future(self._post(client))
+        # The scheduler unpickles whatever is submitted, and need not have sweep installed.
+        submit = partial(client.submit, workers=[address], allow_other_workers=False)
+        pickled = pickle.dumps(partial(relay.serve, invitation))
+        loaded = submit(pickle.loads, pickled, key=f"load-{self.name}")
+        self.task = submit(operator.call, loaded, key=self.name)
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self.heard_at
+
+    def has_stopped(self) -> bool:
+        """Whether its slots are certain to have ended, given that it was dismissed."""
+        folder = self._invitation.expected.folder / self.name
+        has_lapsed = self.silence > self._invitation.patience + KILLING_SECONDS
+        return self.seats is None or has_lapsed or is_marked_over(folder)
+
+    def send(self, slot: int | None, message: Any) -> None:
+        self._outbox.append((slot, message))
+        self._has_mail.set()
+
+    def renew(self, beat: Beat) -> None:
+        is_due = beat.clock - self._renewed_at >= self._invitation.patience / _RENEWALS
+        if is_due and not self.farewell:
+            self._renewed_at = beat.clock
+            self.send(None, beat)
+
+    def dismiss(self, farewell: str) -> None:
+        self.farewell = farewell
+        self.send(None, Dismiss())
+
+    def forget(self) -> None:
+        self._posting.cancel()
+        self.task.release()
+
+    async def _post(self, client: Client) -> None:
+        # If this fails the lease lapses, and the relay counts as lost.
+        with suppress(Exception):
+            async with opened_queue(self.name, client) as queue:
+                while await self._has_mail.wait():
+                    self._has_mail.clear()
+                    batch, self._outbox = self._outbox, []
+                    await queue.put(pickle.dumps(batch))

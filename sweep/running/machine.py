@@ -1,0 +1,87 @@
+"""What this process may use: cores, memory and GPUs. Nothing here loads a GPU library."""
+
+import math
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from sweep.errors import SweepError
+
+_DEVICE = re.compile(r"\d+|(GPU|MIG)-\S+")
+_LISTING_SECONDS = 60
+
+
+class Machine(NamedTuple):
+    cores: int
+    memory: float  # bytes
+    gpus: tuple[str, ...]  # as CUDA_VISIBLE_DEVICES names them
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
+    # Not every Slurm site confines a job to the cores that it was given.
+    if (allotted := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdigit():
+        limits.append(int(allotted))
+    for group in _cgroups("cpu", root):
+        quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(quota) == 2:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limits)
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """The limit, not what is free now, so that every run on this machine plans alike."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for group in _cgroups("memory", root):
+        limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
+    return min(limits)
+
+
+def find_gpus() -> tuple[str, ...]:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        # CUDA stops reading at the first entry that names no device, such as -1.
+        names = takewhile(_DEVICE.fullmatch, map(str.strip, visible.split(",")))
+        return tuple(dict.fromkeys(names))
+    if not (tool := shutil.which("nvidia-smi")):
+        return ()
+    try:
+        listing = subprocess.run(
+            [tool, "-L"], capture_output=True, text=True, timeout=_LISTING_SECONDS
+        ).stdout
+    except subprocess.TimeoutExpired:
+        raise SweepError(
+            "nvidia-smi does not answer. Name the GPUs in CUDA_VISIBLE_DEVICES, or set `gpus: 0`."
+        ) from None
+    # UUIDs, since nvidia-smi and CUDA number cards differently. MIG slices replace their card.
+    found: list[str] = []
+    for card in re.split(r"^GPU ", listing, flags=re.MULTILINE)[1:]:
+        uuids = re.findall(r"\(UUID: (\S+)\)", card)
+        found += uuids[1:] or uuids
+    return tuple(found)
+
+
+def _cgroups(controller: str, root: Path) -> Iterator[Path]:
+    """This process's group and those above it, any of which may hold the limit."""
+    with suppress(FileNotFoundError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+                group = Path(path.lstrip("/"))
+                yield from (mount / level for level in (group, *group.parents))
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """No limit is written "max" or -1, and so gives no number."""
+    words = []
+    for name in names:
+        with suppress(OSError):
+            words += (group / name).read_text().split()
+    return [int(word) for word in words if word.isdigit()]
