@@ -1,8 +1,7 @@
 import math
+from itertools import product
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from wandb_support import translate
 
 from sweep.errors import InputError
@@ -174,15 +173,10 @@ def test_a_nested_and_a_dotted_name_may_not_meet(tmp_path):
         translate(tmp_path, parameters=parameters)
 
 
-TEXT = st.text("a1e.-_ #:,?{}[]'\"\\\n\t*&!%é", max_size=6)
-
-
-@settings(max_examples=25)
-@given(TEXT.filter(bool), st.lists(TEXT, min_size=1, max_size=6, unique=True), TEXT)
-def test_text_survives_in_names_values_and_comments(tmp_path_factory, name, values, description):
-    spec = translate(
-        tmp_path_factory.mktemp("text"),
-        parameters={name: {"values": values}},
-        description=f"{description}\nseed: 7",
-    ).spec
-    assert (spec.params, spec.seed) == ({name: values}, 0)
+def test_text_survives_in_names_values_and_comments(tmp_path):
+    signs = [*"1e.-_= #:,?{}[]'\"\\\n\t*&!%é", ""]
+    values = list(dict.fromkeys(map("".join, product(signs, repeat=2))))
+    fixed = {f"{sign}x{sign}": sign for sign in signs}
+    parameters = {"all": {"values": values}} | {name: {"value": v} for name, v in fixed.items()}
+    spec = translate(tmp_path, parameters=parameters, description="one\nseed: 7").spec
+    assert (spec.params, spec.seed) == ({"all": values, **fixed}, 0)

@@ -24,6 +24,7 @@ _EACH = {
     "args_append_hydra": ["+{name}={value}"],
     "args_override_hydra": ["++{name}={value}"],
 }
+_LONG_OPTION = "--{name}={value}"
 _MACROS = (*_ONCE, *_EACH, "program", "args_no_boolean_flags")
 _MACRO = re.compile(r"\$\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\{envvar:\w*\}")
@@ -60,7 +61,16 @@ def add_command(source: dict[str, Any], draft: Draft) -> None:
 
 
 def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) -> list[str]:
+    # A parameter takes over the placeholder of the same name.
+    if macro == "args" and "args" in names:
+        return [_pass(name, _LONG_OPTION) for name in names]
     if macro in _ONCE:
+        for name in names:
+            if f"{{{name}}}" in _ONCE[macro][0]:
+                raise InputError(
+                    f"${{{macro}}} needs the placeholder {{{name}}}. Rename this parameter.",
+                    ("parameters", name),
+                )
         return _ONCE[macro]
     if macro in _EACH:
         return [_pass(name, form) for name in names for form in _EACH[macro]]
@@ -81,7 +91,7 @@ def _flag(name: str, draft: Draft) -> list[str]:
     listed = isinstance(draft.params[name], list | bool)
     values = list(domain.values()) if listed else []
     if not any(isinstance(value, bool) for value in values):
-        return [_pass(name, "--{name}={value}")]
+        return [_pass(name, _LONG_OPTION)]
     if len(values) == 1:
         return [_literal(f"--{name}")] if values[0] else []
     # An argument that names an inactive parameter is dropped, which makes it a switch.
@@ -91,10 +101,10 @@ def _flag(name: str, draft: Draft) -> list[str]:
             switch = f"{name}_flag"
             while switch in draft.params:
                 switch += "_"
-            text = f"--{name}" if value is True else f"--{name}={value}"
+            text = name if value is True else f"{name}={value}"
             draft.params[switch] = {"value": text, "when": {name: value}}
-            draft.note(f"Added, to pass {text} only when {name} is {value}.", "params", switch)
-            arguments.append(f"{{{switch}}}")
+            draft.note(f"Added, to pass --{text} only when {name} is {value}.", "params", switch)
+            arguments.append(f"--{{{switch}}}")
     return arguments
 
 

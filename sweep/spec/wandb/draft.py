@@ -1,6 +1,7 @@
 """The sweep file being written: its keys, and the notes that go above them as comments."""
 
 import io
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 LINE_WIDTH = 96
+_PLAIN = re.compile(r"[\w+./-][\w ./+=@{}-]*")
 
 
 class Draft:
@@ -50,7 +52,13 @@ class _Representer(RoundTripRepresenter):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_text(self, text: str) -> Any:
+        # Left to itself, ruamel.yaml writes [?a] bare and reads it back as a mapping.
+        style = None if _PLAIN.fullmatch(text) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
+
+_Representer.add_representer(str, _Representer.represent_text)
 _Representer.add_representer(type(None), SafeRepresenter.represent_none)
 
 
