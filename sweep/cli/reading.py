@@ -1,5 +1,6 @@
 """The commands that only read a study."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,8 @@ def status(
 
     if watch and as_json:
         raise InputError("--watch is for people and --json for programs. Give one of them.")
+    if not watch:
+        gc.disable()  # a large study is millions of objects, and none of them is garbage
     found = load(study)
     if watch and found.live:
         from sweep.views import following
@@ -74,11 +77,13 @@ def logs(
 ) -> None:
     """Print what a trial wrote."""
     from sweep.results.study import load
-    from sweep.views.following import read_log
+    from sweep.views.following import read_log, wait_for_trial
 
     found = load(study)
     if not (trial == "best" or trial.isdecimal()):
         raise InputError(f"TRIAL is a trial's number or best, got {trial!r}.")
+    if follow and trial != "best":
+        found = wait_for_trial(found, int(trial))
     try:
         chosen = found.best if trial == "best" else found[int(trial)]
     except IndexError as error:

@@ -76,7 +76,7 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
 def create_study(
     objectives: list[Objective], name: str | None = None, storage: BaseStorage | None = None
 ) -> optuna.Study:
-    directions = ["maximize" if o.sign > 0 else "minimize" for o in objectives]
+    directions: list[Any] = ["maximize" if o.sign > 0 else "minimize" for o in objectives]
     study = optuna.create_study(storage=storage, study_name=name, directions=directions)
     study.set_metric_names([objective.metric for objective in objectives])
     return study

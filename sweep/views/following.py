@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from sweep.results.study import Study
+from sweep.results.study import Study, load
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
 from sweep.store.paths import StudyPaths, display_path
@@ -33,6 +33,16 @@ def watch(paths: StudyPaths) -> None:
         progress.say(f"Watching {display_path(paths.root)}. Ctrl-C leaves the run going.")
         for state in states(paths):
             progress.show(state, None)
+
+
+def wait_for_trial(study: Study, number: int) -> Study:
+    """The study once it has that trial, or once its run has ended without it."""
+    if number < len(study):
+        return study
+    for state in states(study.paths):
+        if number < len(state.trials):
+            break
+    return load(study.dir)
 
 
 def read_log(study: Study, number: int, follow: bool) -> Iterator[str]:

@@ -105,8 +105,8 @@ def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
         columns.append([objective.metric, *(number(s.mean(objective.metric)) for s in leaders)])
     if any(len(leader.members) > 1 for leader in leaders):
         spreads = (leader.spread for leader in leaders)
-        columns.append(["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
-        columns.append(["seeds", *(str(len(leader.scores)) for leader in leaders)])
+        columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
+        columns.insert(3, ["seeds", *(str(len(leader.scores)) for leader in leaders)])
     elif any(trial.epoch > 1 for trial in trials):
         columns.append(["epoch", *(f"{trial.best_epoch}/{trial.epoch}" for trial in trials)])
     if any(trial.status != "complete" for trial in trials):

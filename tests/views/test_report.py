@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from contextlib import closing
 
 import pytest
@@ -25,7 +26,7 @@ SPACE = {
 def loss(params, epoch, _):
     if params["lr"] < 2e-4:
         raise ValueError(f"postgres://me:hunter2@db/x {HOSTILE}")
-    value = math.nan if params["lr"] > 0.3 else (math.log10(params["lr"]) + 2) ** 2 + 1 / epoch
+    value = math.nan if params["lr"] > 0.1 else (math.log10(params["lr"]) + 2) ** 2 + 1 / epoch
     return {"loss": value, HOSTILE: epoch}
 
 
@@ -136,9 +137,10 @@ def test_dragging_along_an_axis_filters(page, study):
     drag = ActionChains(page.browser).move_to_element_with_offset(
         area, round(-0.43 * area.size["width"]), -50
     )
-    drag.click_and_hold().move_by_offset(5, 30).move_by_offset(5, 30).release().perform()
+    drag.click_and_hold().move_by_offset(0, 30).move_by_offset(0, 30).release().perform()
     settle(page.browser)
-    low, high = (float(t.split("=")[1]) for t in page.find("#filter").get_property("value").split())
+    text = page.find("#filter").get_property("value")
+    low, high = map(float, re.fullmatch(r"lr>=(\S+) lr<=(\S+)", text).groups())
     assert len(page.column("lr")) == min(study.results.lr.between(low, high).sum(), 20) > 0
 
 

@@ -6,6 +6,7 @@ import random
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import unicodedata
@@ -115,6 +116,10 @@ def test_a_log_gets_plain_lines_and_a_closed_one_does_not_end_the_run(project):
     pattern = r"3/4 trials, 7/9 epochs, about .* left, best 0.33333, 1 failed\n"
     assert re.fullmatch(pattern, lines[-1])
     assert "\x1b" not in "".join(lines)
+    watcher = project.start("status", "runs/s", "--watch")
+    assert watcher.stdout.readline().startswith("Watching")
+    watcher.send_signal(signal.SIGINT)
+    assert (watcher.communicate(timeout=30)[0].strip(), watcher.returncode) == ("", 130)
     process.stdout.close()
     project.write("go", "")
     assert process.wait(60) == 0
@@ -167,7 +172,7 @@ def test_json_is_strict_and_exact(wide):
     [
         (["status", "nowhere"], "There is no study at nowhere"),
         (["status", "runs/s", "--watch", "--json"], "Give one of them"),
-        (["logs", "runs/s", "64"], "There is no trial 64"),
+        (["logs", "runs/s", "64", "--follow"], "There is no trial 64"),
         (["logs", "runs/s", "first"], "a trial's number or best"),
     ],
 )

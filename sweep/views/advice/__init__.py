@@ -13,10 +13,11 @@ __all__ = ["Advice", "advise"]
 
 def advise(state: State) -> list[Advice]:
     spec = state.spec
+    unfinished = {trial for trial in state.trials if trial.status in UNFINISHED}
     ranked = [
         Leader(members, state)
         for members in rank(state, len(state.trials))
-        if all(trial.status not in UNFINISHED for trial in members)
+        if unfinished.isdisjoint(members)
     ]
     if not ranked:
         return []

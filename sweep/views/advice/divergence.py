@@ -43,10 +43,10 @@ class Region:
         else:
             values = [value for value in domain.values() if not self.holds(value)]
         relation = {1: ">=", -1: "<=", 0: "="}[self.side]
+        share = "All" if self.diverged == self.trials else f"{self.diverged:,} of the"
         return Advice(
             "divergence",
-            f"{self.diverged} of the {self.trials} trials with {self.name} {relation} "
-            f"{short(self.value)} diverged.",
+            f"{share} {self.trials:,} trials with {self.name} {relation} {short(self.value)} diverged.",
             "Leave that region out; the other trials still count:",
             parameter_line(spec, self.name, values),
         )
@@ -73,8 +73,7 @@ def find_divergence(state: State, best: Params) -> Region | None:
         regions = [
             region
             for region in _regions(space.parameters[name], active)
-            if region.diverged >= max(_FEWEST, _MOSTLY * region.trials)
-            and not (name in best and region.holds(best[name]))
+            if not (name in best and region.holds(best[name]))
         ]
         if regions and _is_telling(region := max(regions, key=_net_gain), active):
             found.append(region)
@@ -82,21 +81,29 @@ def find_divergence(state: State, best: Params) -> Region | None:
 
 
 def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]:
-    name, numeric = parameter.name, is_numeric(parameter.domain)
+    name = parameter.name
     values = [(trial.point or {})[name] for trial in trials]
-    keys = values if numeric else list(map(canonical, values))
+    is_ordered = is_numeric(parameter.domain)
+    keys = values if is_ordered else list(map(repr, values))
     tried = Counter(keys)
     diverged = Counter(k for k, t in zip(keys, trials, strict=True) if t.status == "diverged")
-    if not numeric:
+    if not is_ordered:
         for key, value in dict(zip(keys, values, strict=True)).items():
-            yield Region(name, 0, value, None, diverged[key], tried[key])
+            if _is_mostly(diverged[key], tried[key]):
+                yield Region(name, 0, value, None, diverged[key], tried[key])
         return
     for side in (1, -1):
-        bad = count = 0
+        bad, count, most = 0, 0, diverged.total() / _MOSTLY
         for value, inner in pairwise(sorted(tried, reverse=side > 0)):
             bad, count = bad + diverged[value], count + tried[value]
-            if diverged[value]:
+            if count > most:
+                break
+            if diverged[value] and _is_mostly(bad, count):
                 yield Region(name, side, value, inner, bad, count)
+
+
+def _is_mostly(diverged: int, trials: int) -> bool:
+    return diverged >= max(_FEWEST, _MOSTLY * trials)
 
 
 def _net_gain(region: Region) -> tuple[int, int]:

@@ -34,14 +34,15 @@ function describe(trial) {
 }
 
 function axis(title, more) {
-  const look = { gridcolor: "#eef1f6", zeroline: false, automargin: true, exponentformat: "e" };
+  const look = { gridcolor: "#eef1f6", zeroline: false, automargin: true, tickformat: "~g" };
   return { title: { text: label(title, 36), standoff: 8 }, ...look, ...more };
 }
 
 function logTicks(values) {
   const decades = Math.log10(values.at(-1) / values[0]);
   if (decades < 1) return { type: "log" };
-  return { type: "log", dtick: decades < 2.2 ? "D2" : Math.ceil(decades / 6), minorloglabels: "complete" };
+  const tickformat = values[0] < 1e-4 ? ".0e" : "~g";
+  return { type: "log", tickformat, dtick: decades < 2 ? "D2" : Math.ceil(decades / 5), minorloglabels: "complete" };
 }
 
 // Losses often span decades, which would flatten all the good trials into one line.
@@ -54,7 +55,7 @@ function valueAxis(title, values) {
   return axis(title, spansDecades(ordered) ? logTicks(ordered) : { type: "linear" });
 }
 
-const countAxis = (title, most) => axis(title, { type: "linear", dtick: most <= 8 ? 1 : undefined });
+const countAxis = (title, most) => axis(title, { type: "linear", tickformat: ",d", dtick: most <= 8 ? 1 : undefined });
 
 function points(trials, x, y, marker, more) {
   return {
@@ -114,9 +115,17 @@ function strands(trials, path, line, more) {
   return trace;
 }
 
+const origins = new Map(data.branches.map(([child, parent, epoch]) => [child, { parent, epoch }]));
+
+// A child's curve forks from its parent's.
 function curveOf(trial, metric) {
-  const curve = data.curves.trials[trial];
-  return curve ? curve.values[metric].map((y, row) => [curve.epochs[row], y]).filter(([, y]) => y !== null) : [];
+  const own = (number) => {
+    const curve = data.curves.trials[number];
+    return curve ? curve.values[metric].map((y, row) => [curve.epochs[row], y]).filter(([, y]) => y !== null) : [];
+  };
+  const origin = origins.get(trial);
+  const fork = origin ? own(origin.parent).filter(([epoch]) => epoch <= origin.epoch).slice(-1) : [];
+  return [...fork, ...own(trial)];
 }
 
 function curveChart(trials, marked, metric, path) {
@@ -148,22 +157,19 @@ function curves() {
 }
 
 function lineage() {
-  const origins = new Map(data.branches.map(([child, parent, epoch]) => [child, { parent, epoch }]));
-  const path = (trial) => {
-    const origin = origins.get(trial);
-    if (!origin) return curveOf(trial, 0);
-    const fork = curveOf(origin.parent, 0).filter(([epoch]) => epoch <= origin.epoch).slice(-1);
-    return [...fork, ...curveOf(trial, 0).filter(([epoch]) => epoch > origin.epoch)];
-  };
+  // An ancestor may have trained on, but the line goes only through what its child inherited.
+  const heirs = new Map(data.ancestors.slice(1).map((heir) => [origins.get(heir).parent, origins.get(heir)]));
+  const path = (trial) => curveOf(trial, 0).filter(([epoch]) => epoch <= (heirs.get(trial)?.epoch ?? Infinity));
   const marked = data.ancestors.map((trial, index) => [trial, LEADERS[index % LEADERS.length]]);
   return curveChart(everyTrial.filter((trial) => trial in data.curves.trials), marked, 0, path);
 }
 
 function pareto() {
-  const other = objectives[1 + (byId("pareto-metric")?.selectedIndex ?? 0)];
-  const [x, y] = [(trial) => other.values[trial], (trial) => scores[trial]];
-  const all = scoredTrials();
-  const onFront = new Set(data.pareto);
+  const index = 1 + (byId("pareto-metric")?.selectedIndex ?? 0);
+  const [other, { means }] = [objectives[index], data.pareto];
+  const [x, y] = [index, 0].map((objective) => (trial) => means[trial]?.[objective] ?? null);
+  const all = scoredTrials().filter((trial) => trial in means);
+  const onFront = new Set(data.pareto.front);
   const front = all.filter((trial) => onFront.has(trial)).sort((a, b) => x(a) - x(b));
   const [cutShort, complete, , chosen] = cloud(thinned(all, MOST_POINTS), x, y, GREY);
   const line = { mode: objectives.length === 2 ? "lines+markers" : "markers", line: { width: 1, color: ACCENT } };
@@ -219,10 +225,10 @@ function slice(column) {
   const crosses = points(thinned(lost, 200), x, () => 0, { symbol: "x-thin", size: 6, line: { width: 1.3, color: WARNING } }, { yaxis: "y2" });
   return {
     traces: [...cloud(shown, x, (trial) => scores[trial]), ...(lost.length ? [crosses] : [])],
-    xaxis: axis("", { ...ticks, anchor: lost.length ? "y2" : "y" }),
+    xaxis: axis("", { ...ticks, tickangle: column.is_text ? "auto" : 0, anchor: lost.length ? "y2" : "y" }),
     yaxis: { ...valueAxis(objectives[0].name, pick(scores, all)), domain: [lost.length ? 0.08 : 0, 1] },
     yaxis2: { domain: [0, 0.07], visible: false, fixedrange: true },
-    note: [shownOf(shown, all), lost.length && "× diverged or failed"].filter(Boolean).join("; "),
+    note: active.length ? shownOf(shown, all) || (lost.length ? "× diverged or failed" : "") : "no trial has it",
   };
 }
 
@@ -274,6 +280,7 @@ function parallel() {
   return {
     traces,
     dragmode: "select",
+    selectdirection: "d", // or else a narrow drag selects the whole width
     selections: [],
     shapes: uprights.map((_, x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, line: { color: "#667085", width: 1 } })),
     annotations: uprights.flatMap((u, x) => [

@@ -29,8 +29,13 @@ def chart_data(
 ) -> dict[str, Any]:
     spec, trials = state.spec, state.trials
     parameters, metrics = column_names(state)
-    ranked = [trial for members in rank(state, len(trials)) for trial in members]
-    order = [trial.number for trial in ranked if state.score(trial) is not None]
+    ranked = [Leader(members, state) for members in rank(state, len(trials))]
+    order = [
+        trial.number
+        for leader in ranked
+        for trial in dict.fromkeys([leader.trial, *leader.members])
+        if state.score(trial) is not None
+    ]
     objectives = [objective.metric for objective in spec.objectives]
     charted = list(dict.fromkeys([*objectives, *metrics]))[:_CHARTED_METRICS]
     columns = [
@@ -43,7 +48,7 @@ def chart_data(
         _column("epochs", "fact", [trial.epoch for trial in trials]),
         _column("seconds", "fact", [_plain(trial.seconds) for trial in trials]),
     ]
-    optional = {
+    optional: dict[str, list[Any]] = {
         "seed": [trial.seed if spec.repeats > 1 else None for trial in trials],
         "parent": [trial.parent for trial in trials],
         "current": [None if trial.current else "false" for trial in trials],
@@ -61,7 +66,7 @@ def chart_data(
         "finished": _run_seconds(state),
         "curves": _curves(state, order, charted, ancestors),
         "importance": [[one_line(name), share] for name, share in importance(state).items()],
-        "pareto": [trial.number for leader in pareto for trial in leader.members],
+        "pareto": _pareto(ranked, pareto) if pareto else None,
         "rungs": _rungs(state),
         "ancestors": ancestors,
         "branches": [[t.number, t.parent, t.parent_epoch] for t in trials if t.parent is not None],
@@ -146,6 +151,13 @@ def _curves(
             ],
         }
     return {"metrics": list(map(one_line, metrics)), "trials": curves}
+
+
+def _pareto(ranked: list[Leader], front: list[Leader]) -> dict[str, Any]:
+    """Repeats are one point, at their means."""
+    objectives = front[0].spec.objectives
+    means = {s.trial.number: [_plain(s.mean(o.metric)) for o in objectives] for s in ranked}
+    return {"front": [leader.trial.number for leader in front], "means": means}
 
 
 def _rungs(state: State) -> list[dict[str, int]]:
