@@ -90,5 +90,7 @@ def reconstructions(model: keras.Model, data: Data) -> dict[str, np.ndarray]:
         pairs = pairs.reshape(*pairs.shape[:3], -1).mean(axis=3)
     framed = np.pad(pairs, [(0, 0), (1, 1), (1, 1), (0, 0)][: pairs.ndim], constant_values=0.5)
     return {
-        "reconstructions": np.vstack([np.hstack(row) for row in np.split(framed, PICTURED // 3)])
+        "reconstructions": np.vstack(
+            [np.hstack(list(row)) for row in np.split(framed, PICTURED // 3)]
+        )
     }

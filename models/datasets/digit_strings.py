@@ -15,12 +15,12 @@ WIDEST_GAP = 2
 def load() -> dict[str, Any]:
     # Each part draws on the same part of `digits`, so no handwriting is in two of them.
     source, random = digits.load(), np.random.default_rng(0)
-    parts = {name: _write(*source[name], count, random) for name, count in LINES.items()}
+    parts = {name: _write(count, random, *source[name]) for name, count in LINES.items()}
     return {**parts, "outputs": 10}
 
 
 def _write(
-    images: np.ndarray, labels: np.ndarray, count: int, random: np.random.Generator
+    count: int, random: np.random.Generator, images: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     lines = np.zeros((count, 8, LONGEST * (8 + WIDEST_GAP), 1), np.float32)
     strings = np.full((count, LONGEST), -1, np.int32)
@@ -29,6 +29,6 @@ def _write(
         string[: len(chosen)] = labels[chosen]
         right = 0
         for image in images[chosen]:
-            right += 8 + random.integers(WIDEST_GAP + 1)
+            right += 8 + int(random.integers(WIDEST_GAP + 1))
             line[:, right - 8 : right, 0] = image.reshape(8, 8)
     return lines, strings

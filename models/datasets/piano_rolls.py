@@ -20,7 +20,7 @@ def _render(count: int, random: np.random.Generator) -> tuple[np.ndarray, dict[s
     onsets, frames, loudness = np.zeros((3, count, FRAMES, PITCHES), np.float32)
     for clip in np.repeat(range(count), NOTES):
         pitch, start = random.integers(PITCHES), random.integers(FRAMES - 2)
-        held = np.arange(start, min(start + random.integers(3, 12), FRAMES))
+        held = np.arange(FRAMES)[start : start + random.integers(3, 12)]
         onsets[clip, start, pitch] = frames[clip, held, pitch] = 1
         loudness[clip, held, pitch] = random.uniform(0.4, 1) * 0.85 ** (held - start)
     partials = sum(np.eye(PITCHES, BINS, up) / (1 + i) for i, up in enumerate(OVERTONES))

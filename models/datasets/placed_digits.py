@@ -15,12 +15,12 @@ SPACING = 2  # pixels between positions
 def load() -> dict[str, Any]:
     # Each part draws on the same part of `digits`, so no handwriting is in two of them.
     source, random = digits.load(), np.random.default_rng(0)
-    parts = {name: _place(*source[name], random) for name in ("train", "validation", "test")}
+    parts = {name: _place(random, *source[name]) for name in ("train", "validation", "test")}
     return {**parts, "outputs": HEADS}
 
 
 def _place(
-    images: np.ndarray, labels: np.ndarray, random: np.random.Generator
+    random: np.random.Generator, images: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     images, labels = np.tile(images.reshape(-1, 8, 8), (COPIES, 1, 1)), np.tile(labels, COPIES)
     positions = random.integers(HEADS["position"], size=len(labels))

@@ -86,6 +86,7 @@ def test_new_rows_in_any_form_are_prepared_as_the_training_rows_were(tmp_path):
         ([-1, 1], {}),
         ([0.0, 1.0, 2.0], {}),
         ([2, 10, 30], {"task": "classify"}),
+        (["1", "2", "3+"], {"categorical": "label"}),
         (["NA", "ZA"], {"missing": []}),
     ],
 )

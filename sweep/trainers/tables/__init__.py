@@ -37,7 +37,7 @@ def from_frame(frame: pd.DataFrame, seed: int = 0, **options: Any) -> dict[str, 
 def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
     target = table.find(options.target, "target")
     table = table.take(kinds.labelled_rows(table, target))
-    task = options.task or kinds.task(table, target)
+    task = kinds.task(table, target, options)
     features = kinds.features(table, target, options)
     if task == "classify":
         strata = kinds.classes(table, target, options)

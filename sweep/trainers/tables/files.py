@@ -32,9 +32,8 @@ def read(
         if suffix in (".parquet", ".pq"):
             return in_memory(_parquet(path), reading, path.name)
         if suffix == ".npz":
-            with np.lib.npyio.NpzFile(path) as archive:
-                arrays = {name: archive[name] for name in archive if name not in ignore}
-            arrays.update(dict.fromkeys(set(ignore) & set(archive.files)))
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+                arrays = {name: None if name in ignore else archive[name] for name in archive}
             return in_memory(arrays, reading, path.name)
     except FileNotFoundError:
         raise TableError(f"there is no file {path}.", "path") from None

@@ -12,12 +12,13 @@ from sweep.trainers.tables.table import Table, loose, quoted
 Kind = Literal["number", "date", "category"]
 
 MAX_CATEGORIES = 1000
-FEW = 20  # distinct values that are plausible as classes, and rows too few to show a pattern
+FEW = 20  # distinct values that are plausible as classes
 FAULTS_SHOWN = 5
 LIKE_NUMBER = re.compile(r"(?:[A-Z]{1,3}[$ ])?\W{0,3}\d[\d\s.,']*(?:[eE][-+]?\d+)?\D{0,8}")
 LIKE_DATE = re.compile(
     r"\d{1,4}([-/. ])(?:\d{1,2}|[^\W\d]{3,9})\1\d{2,4}\b.*|\w{3,9} \d{1,2}, \d{4}.*|\d+:\d\d.*"
 )
+LIKE_INDEX = re.compile(r"(?i:^(?:id|index|row|no|nr|#|column 1|unnamed: 0)\.?$|[ _]id$)|Id$")
 LIKE_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -45,8 +46,10 @@ def labelled_rows(table: Table, target: str) -> np.ndarray:
     return labelled
 
 
-def task(table: Table, target: str) -> Task:
+def task(table: Table, target: str, options: Options) -> Task:
     """Labels are classified and amounts regressed. Whole numbers can be either."""
+    if options.task or loose(target) in map(loose, options.categorical):
+        return options.task or "classify"
     if table.stored(target) != "number" and _kind_of_cells(table, target) != "number":
         return "classify"
     values = np.unique(table.numbers(target))
@@ -162,9 +165,8 @@ def _unless_row_numbers(table: Table, name: str) -> Kind | None:
     values = table.numbers(name)
     if np.isnan(values).all():
         return None
-    # Steps of one, allowing for rows that were left out.
-    steps = np.diff(values)
-    if len(values) < FEW or not (steps >= 1).all() or np.median(steps) != 1:
+    steps = np.diff(values)  # more than 1 where rows were left out
+    if not (LIKE_INDEX.search(name) and (steps >= 1).all() and 1 in steps):
         return "number"
     if name == "column 1":  # unnamed, as pandas and R write their index
         return None

@@ -65,6 +65,7 @@ class Table:
             raise TableError(f"{self.source} has two columns named {repeated[0]!r}. Rename one.")
         self.frame = self.frame.set_axis(names, axis="columns")
         self._present: dict[str, pd.Series] = {}
+        self._parsed: dict[str, np.ndarray] = {}
         self._fitting: dict[str, dict[str, pd.Series]] = {}
 
     def __len__(self) -> int:
@@ -129,11 +130,7 @@ class Table:
         if self.stored(name) == "number":
             values = self.frame[name].astype("Float64").to_numpy(float, na_value=np.nan)
         else:
-            mark = self._decimal_mark(name)
-            text = self.present(name).str.replace(THOUSANDS[mark], "", regex=True)
-            text = text.str.replace(",", ".").str.replace(MINUS, "-").str.removeprefix("+")
-            parsed = text.astype("float64[pyarrow]").reindex(self.frame.index)
-            values = parsed.to_numpy(float, na_value=np.nan)
+            values = self._parse(name)
         if self.reading.missing:
             markers = pd.to_numeric(self.reading.missing, errors="coerce")
             values = np.where(np.isin(values, markers), np.nan, values)
@@ -159,6 +156,15 @@ class Table:
             )
         days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
         return days.reindex(self.frame.index).to_numpy(float)
+
+    def _parse(self, name: str) -> np.ndarray:
+        if name not in self._parsed:
+            thousands = THOUSANDS[self._decimal_mark(name)]
+            text = self.present(name).str.replace(thousands, "", regex=True)
+            text = text.str.replace(",", ".").str.replace(MINUS, "-").str.removeprefix("+")
+            parsed = text.astype("float64[pyarrow]").reindex(self.frame.index)
+            self._parsed[name] = parsed.to_numpy(float, na_value=np.nan)
+        return self._parsed[name]
 
     def _fits(self, name: str) -> dict[str, pd.Series]:
         if name not in self._fitting:
