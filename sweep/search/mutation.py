@@ -1,11 +1,11 @@
 """How a child's parameters differ from its parent's."""
 
-import math
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 from sweep.errors import InputError, suggest
+from sweep.search.chance import random_value
 from sweep.spec.domains import Choice, Domain, Range, is_number
 from sweep.spec.space import Params, Space
 
@@ -51,7 +51,7 @@ class Mutator:
         for name in (name for name in self.names if name in point):
             domain = self.space.parameters[name].domain
             if rng.random() < self.resample:
-                changed[name] = _anywhere(domain, rng)
+                changed[name] = random_value(domain, rng)
             elif isinstance(domain, Range):
                 changed[name] = self._nudge(domain, point[name], rng.choice((-1, 1)))
             else:
@@ -72,14 +72,6 @@ def _is_fractional(domain: Domain) -> bool:
         return not domain.integer
     values = list(domain.values())
     return all(map(is_number, values)) and any(value % 1 for value in values)
-
-
-def _anywhere(domain: Domain, rng: Random) -> Any:
-    if isinstance(domain, Choice):
-        return domain.by_text[rng.choice(sorted(domain.by_text))]
-    if domain.log:
-        return domain.nearest(math.exp(rng.uniform(math.log(domain.low), math.log(domain.high))))
-    return domain.nearest(rng.uniform(domain.low, domain.high))
 
 
 def _neighbour(domain: Choice, value: Any, rng: Random) -> Any:

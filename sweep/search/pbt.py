@@ -87,17 +87,21 @@ class Pbt(Scheduler):
         """Any first part of the decisions leaves a state that a later call can finish from."""
         if not drained:
             return []
-        alive = [t for t in self.state.trials if t.current and t.status in ("paused", "complete")]
+        alive = list(filter(self._holds_a_place, self.state.trials))
         paused = [trial for trial in alive if trial.status == "paused"]
         epoch = min((trial.epoch for trial in paused), default=0)
         generation = [trial for trial in paused if trial.epoch == epoch]
-        # Places of trials that diverged or failed are filled first.
         vacancies = max(self.spec.sets - len(alive), 0)
         retired, children = (
             self._exploit(generation, vacancies) if epoch < self._budget else ([], [])
         )
         resumed = [Resume(trial) for trial in generation if trial not in retired]
         return [*map(Retire, retired), *children, *resumed]
+
+    def _holds_a_place(self, trial: TrialState) -> bool:
+        """The place of one that diverged, failed or cannot go on to a longer budget is vacant."""
+        has_finished = trial.status == "complete" and (trial.early or trial.epoch >= self._budget)
+        return trial.current and (has_finished or trial.status == "paused")
 
     def _exploit(
         self, generation: list[TrialState], vacancies: int

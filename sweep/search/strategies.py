@@ -12,6 +12,7 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError
 from sweep.search.samplers import Distributions, Notes, Sampler
 from sweep.spec.domains import Range, canonical
+from sweep.spec.space import Params
 from sweep.store.state import TrialState
 
 
@@ -27,7 +28,8 @@ class Tpe(Sampler):
         self, record: FrozenTrial, values: list[float], members: list[TrialState]
     ) -> None:
         super()._show_scored(record, values, members)
-        if any(trial.status not in ("complete", "failed") for trial in members):
+        is_partial = any(trial.status not in ("complete", "failed") for trial in members)
+        if is_partial and len(values) == 1:
             record.state = OptunaState.PRUNED
             record.intermediate_values = {max(trial.epoch for trial in members): values[0]}
 
@@ -35,6 +37,17 @@ class Tpe(Sampler):
 class Gp(Sampler):
     kind = optuna.samplers.GPSampler
     package = "torch"
+
+    def _sample_jointly(self, study: optuna.Study, draft: FrozenTrial) -> Params:
+        import torch
+
+        # The workers hold the cores, and threads that wait for one make a draw far slower.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return super()._sample_jointly(study, draft)
+        finally:
+            torch.set_num_threads(threads)
 
 
 class Qmc(Sampler):
@@ -150,4 +163,10 @@ class CmaEs(Sampler):
             self._earlier.append(record)
 
 
-SAMPLERS = {"random": Sampler, "tpe": Tpe, "gp": Gp, "qmc": Qmc, "nsga2": Nsga2, "cmaes": CmaEs}
+SAMPLERS: dict[str, type[Sampler]] = {
+    "tpe": Tpe,
+    "gp": Gp,
+    "qmc": Qmc,
+    "nsga2": Nsga2,
+    "cmaes": CmaEs,
+}

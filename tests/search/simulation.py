@@ -41,6 +41,7 @@ class Simulation:
         self.keys = {"function": "f.py:train", "minimize": "loss", "params": X, **keys}
         self.events, self.trained, self.assignments, self.notices = [], [], [], []
         self.idle_seconds = self.now = 0.0
+        self.on_assignment = self.assignments.append
 
     @property
     def trials(self):
@@ -82,7 +83,7 @@ class Simulation:
         busy, order = [], itertools.count()
         while True:
             while len(busy) < workers and (assignment := self.planner.assign()):
-                self.assignments.append(assignment)
+                self.on_assignment(assignment)
                 heapq.heappush(busy, (self.now, next(order), self._train(assignment)))
             if not busy:
                 return

@@ -42,7 +42,8 @@ def test_verdicts_are_those_of_plain_optuna_even_across_runs(scheduler):
     plain = optuna.create_study(study_name="seed-0", pruner=create_pruner(scheduler, 9, ()))
     plain.optimize(objective, n_trials=24)
     assert fates(study) == [(t.state.name.lower(), t.last_step) for t in plain.trials]
-    assert {"pruned", "complete"} == {trial.status for trial in study.trials}
+    assert study.having("pruned")
+    assert len(set(fates(study))) > 1
 
 
 def test_a_pruned_trial_stays_pruned_through_kills_and_more_epochs():

@@ -76,3 +76,13 @@ def test_samplers_approach_the_front(sampler):
     study = loaded(simulation.run_with_kills(60, workers=2))
     assert study.results.waste[-16:].median() < 0.25
     assert {"mean", "size_mean", "size_std"} <= set(study.summary.columns)
+
+
+def test_a_second_objective_can_follow_a_pruner():
+    def curve(params, seed, epoch):
+        return {"loss": params["x"], "size": 1 - params["x"]}
+
+    pruner = {"threshold": {"upper": 0.0}}
+    simulation = Simulation(curve, scheduler=pruner, epochs=2, trials=12).run()
+    study = loaded(simulation.run(scheduler=None, minimize=["loss", "size"], trials=14))
+    assert sorted(trial.number for trial in study.pareto) == [12, 13]

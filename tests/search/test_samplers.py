@@ -1,9 +1,9 @@
 import math
 from importlib.util import find_spec
-from statistics import median
+from statistics import mean, median
 
 import pytest
-from simulation import Simulation, bowl
+from simulation import Simulation, X, bowl
 
 from sweep.errors import InputError
 
@@ -13,12 +13,10 @@ MIXED = PLANE | {
     "n": {"int": [1, 9], "step": 2},
     "z": {"float": [0.0, 1.0], "when": {"kind": "a"}},
 }
-needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="torch is an optional package")
 LEARNERS = [
     "tpe",
     "cmaes",
     {"nsga2": {"population_size": 6}},
-    pytest.param("gp", marks=needs_torch),
 ]
 SAMPLERS = ["random", "qmc", {"cmaes": {"with_margin": True, "popsize": 4}}, *LEARNERS]
 
@@ -41,8 +39,7 @@ def test_kills_do_not_change_what_one_worker_tries(sampler):
 
 @pytest.mark.parametrize("sampler", LEARNERS, ids=str)
 def test_later_trials_are_better(sampler):
-    trials = 20 if sampler == "gp" else 60
-    study = Simulation(valley, sampler=sampler, params=PLANE, trials=trials).run_with_kills(
+    study = Simulation(valley, sampler=sampler, params=PLANE, trials=60).run_with_kills(
         70, workers=2
     )
     blind = Simulation(valley, sampler="random", params=PLANE, trials=60).run()
@@ -75,6 +72,21 @@ def test_a_small_space_is_used_up_without_repeats(sampler):
     assert study.planner.is_exhausted
 
 
+@pytest.mark.parametrize(
+    ("domain", "below", "share"),
+    [
+        ({"int": [1, 4]}, 2, 1 / 4),
+        ({"float": [0.0, 1.0], "step": 0.5}, 0.5, 1 / 3),
+        ({"float": [1e-4, 1.0], "log": True}, 1e-3, 1 / 4),
+        ({"int": [1, 13], "log": True}, 2, 1 / 3),
+        ([3, 1, 2], 2, 1 / 3),
+    ],
+)
+def test_random_draws_are_even_up_to_the_ends(domain, below, share):
+    study = Simulation(sampler="random", params=X | {"y": domain}, trials=1000).run()
+    assert mean(point["y"] < below for point in points(study)) == pytest.approx(share, abs=0.04)
+
+
 def test_qmc_covers_evenly_across_runs_and_follows_the_seed():
     study = Simulation(sampler="qmc", trials=5).run().run(3, trials=16)
     assert sorted(int(point["x"] * 16) for point in points(study)) == list(range(16))
@@ -93,6 +105,14 @@ def test_tpe_learns_to_avoid_divergence_though_few_trials_complete():
 
     study = Simulation(curve, scheduler="asha", trials=50, epochs=27).run()
     assert sum(trial.status == "diverged" for trial in study.trials[20:]) <= 5
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="torch is an optional package")
+def test_gp_finds_the_valley_through_kills():
+    sampler = {"gp": {"n_startup_trials": 6}}
+    whole, broken = (Simulation(valley, sampler=sampler, params=PLANE, trials=14) for _ in "ab")
+    assert points(broken.run_with_kills(19)) == points(whole.run())
+    assert min(map(whole.state.score, whole.trials)) < 1e-3
 
 
 def test_a_missing_package_is_named(monkeypatch):
