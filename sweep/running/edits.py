@@ -121,6 +121,8 @@ def unreported_objective(spec: Spec, metric: str, reported: list[str]) -> InputE
 def _extend(journal: Journal, current: list[TrialState]) -> list[str]:
     budget = journal.state.spec.epochs or 0
     short = [t for t in current if t.status == "complete" and not t.early and t.epoch < budget]
+    # A dropped child has nothing to start again from, so pbt gives its place to a new one.
+    short = [trial for trial in short if not (trial.dropped and trial.parent is not None)]
     dropped = [trial for trial in short if trial.dropped]
     unsaved = [trial for trial in short if not (trial.saved or trial.dropped)]
     saved = [trial for trial in short if trial.saved]
