@@ -6,6 +6,7 @@ from engine_support import Worker, assert_close, assert_same, fit_like_engine
 
 from sweep.trainers.engine import plan
 from sweep.trainers.engine.batches import batch_order
+from sweep.trainers.engine.convolutions import padded_first
 
 DATA = "nets.py:load"
 SGD = {"optimizer": "sgd", "lr": 0.3, "batch_size": 16}  # 70 examples, so the last batch is short
@@ -195,3 +196,14 @@ def test_dropout_drops_its_share_independently():
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.005)
     for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"strides": 2}, {"strides": (3, 1)}, {"dilation_rate": 2}], ids=str
+)
+def test_padding_first_changes_no_convolution(options):
+    images = np.random.default_rng(0).normal(size=(2, 3, 8, 2)).astype("float32")
+    layer = keras.layers.Conv2D(3, (4, 5), padding="same", **options)
+    expected = layer(images)
+    with padded_first(keras.Sequential([layer])):
+        np.testing.assert_allclose(layer(images), expected, atol=1e-5)

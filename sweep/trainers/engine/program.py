@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from sweep.store.weights import Arrays
 from sweep.trainers.engine.batches import Batches
+from sweep.trainers.engine.convolutions import padded_first
 from sweep.trainers.engine.dropout import hashed_masks
 from sweep.trainers.engine.layout import Layout
 from sweep.trainers.engine.loop import Loop
@@ -99,7 +100,11 @@ class Program:
             for name, a in arrays.items()
         }
         flip, inline = self._layout.flip, self.variant.inline
-        with self._layout.products(), hashed_masks(self.network.dropouts):
+        with (
+            self._layout.products(),
+            hashed_masks(self.network.dropouts),
+            padded_first(self.network.model),
+        ):
             return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
 
     def _train_step(self, state: State, batch: Any, index: tf.Tensor, constants: State) -> State:
