@@ -1,0 +1,87 @@
+"""Studies on a real Slurm."""
+
+import shlex
+import sys
+from contextlib import closing
+
+import pytest
+from hosts import WAITS, HostedProject
+from slurm_site import jobs, slurm_host
+from support import is_alive, wait_until
+
+JOB = {"cores": 1, "memory": "1GB", "interface": "lo"}
+IN_JOB = "os.environ['PLACE'] = os.environ['SLURM_JOB_ID']" + WAITS
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with slurm_host(tmp_path_factory.mktemp("slurm")) as host:
+        yield host
+
+
+@pytest.fixture
+def project(tmp_path, host):
+    with closing(HostedProject(tmp_path / "my 100% $project", host)) as project:
+        yield project
+
+
+def test_a_cancelled_job_is_replaced_and_none_is_left(project, host):
+    body = "metrics['gpu'] = int(os.environ['CUDA_VISIBLE_DEVICES'])\n" + IN_JOB
+    cluster = {"slurm": {**JOB, "cores": 2}}
+    run = project.counter(body, cluster=cluster, gpus=0.5, retries=0).start()
+    first, second = (job for _, job in project.await_writers(run, 2))
+    assert first == second  # two workers share the one GPU that the job asked for
+    assert "gpu:1" in host.call("scontrol", "show", "job", first)
+
+    script = host.call("scontrol", "write", "batch_script", first, "-")
+    assert " tls://" in script and "--no-dashboard" in script and "PRIVATE KEY" not in script
+    (key,) = project.study.glob(".cluster-*/*/key")
+    assert key.stat().st_mode & 0o077 == 0
+    listening = host.call("ss", "--listening", "--tcp", "--processes", "--no-header")
+    assert listening.count(f"pid={run.pid},") == 1  # the scheduler, and no web server
+
+    host.call("scancel", first)
+    assert len({job for _, job in project.await_writers(run, 4)}) == 2
+    assert "Traceback" not in project.finish(run)
+    project.assert_whole(4)
+    assert set(project.history.gpu) <= {0, 1}
+    assert not jobs(host)
+
+
+def test_a_killed_coordinator_leaves_no_job_running_or_queued(project, host):
+    cluster = {"slurm": {**JOB, "job_cpu": 4}}  # the node holds only one
+    run = project.counter(IN_JOB, cluster=cluster).start()
+    ((pid, _),) = project.await_writers(run, 1)
+    assert sorted(jobs(host).values()) == ["PENDING", "RUNNING"]
+    run.kill()
+    wait_until(lambda: not jobs(host) and not is_alive(pid), 15)
+
+
+def test_jobs_that_slurm_refuses_or_that_cannot_start_end_the_run(project, host):
+    output = project.counter(cluster={"slurm": {**JOB, "queue": "absent"}}).run(expect=2)
+    assert "s.yaml:" in output and "Slurm refuses the job" in output and "partition" in output
+
+    cluster = {"slurm": {**JOB, "python": "/absent/python"}}
+    output = project.sweep(cluster=cluster).run(expect=1)
+    assert "ended before they reached the scheduler" in output
+    assert "/absent/python: No such file" in output
+    assert not jobs(host)
+
+
+def test_one_batch_job_carries_on_after_pre_emption(project, host):
+    project.counter(IN_JOB, retries=0, workers=None)
+    script = f"""
+        #!/bin/sh
+        #SBATCH --cpus-per-task=2 --requeue --open-mode=append --output=batch.log
+        exec {shlex.quote(sys.executable)} -m sweep run s.yaml
+    """
+    project.write("job.sh", script)
+    job = host.call("sbatch", "--parsable", "job.sh", cwd=project.root).strip()
+    wait_until(lambda: len(project.writers()) == 2, 60)
+    host.call("sbatch", "-p", "urgent", "-c", "4", "--wrap", "true", "-o", "/dev/null")
+    wait_until(lambda: jobs(host) == {job: "PENDING"}, 60)
+    (project.root / "go").touch()
+    host.call("scontrol", "update", f"JobId={job}", "StartTime=now")  # else it waits two minutes
+    wait_until(lambda: not jobs(host), 60)
+    assert "Resuming study" in (project.root / "batch.log").read_text()
+    project.assert_whole(4)
