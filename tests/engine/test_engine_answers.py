@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, fit_like_engine
+from engine_support import Worker, assert_close, assert_same, fit_like_engine, keras
 
 from sweep.trainers.engine import plan
 from sweep.trainers.engine.batches import batch_order
