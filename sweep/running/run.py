@@ -6,8 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import cloudpickle
-
 from sweep.errors import InputError, SweepError
 from sweep.running import edits
 from sweep.running.coordinator import Coordinator
@@ -26,6 +24,7 @@ from sweep.store.provenance import record_provenance
 from sweep.store.state import State
 from sweep.trainers.base import Setup, trainer_module
 from sweep.trainers.describe import Description
+from sweep.trainers.objects import pickle_object
 
 _HURRIED_SYNC_SECONDS = 0.4
 
@@ -135,7 +134,7 @@ def rehearse(file: SweepFile, description: Description, trials: int = 0) -> Stat
 
 
 def create_setup(file: SweepFile, description: Description, threads: int) -> Setup:
-    function = cloudpickle.dumps(file.function) if file.function else None
+    function = None if file.function is None else pickle_object(file.function)
     paths = StudyPaths(file.study)
     return Setup(
         file.spec, file.base, paths, threads, description.code, description.watched, function

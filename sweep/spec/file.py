@@ -40,7 +40,7 @@ def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
             )
         data = {**data, **flags}
         function = data["function"] if callable(data.get("function")) else None
-        if function:
+        if function is not None:
             data["function"] = getattr(function, "__qualname__", type(function).__name__)
         spec = _validate(data if document else _plain(data), flags)
         base = document.path.parent.absolute() if document else Path.cwd()
