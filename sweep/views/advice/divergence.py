@@ -43,10 +43,11 @@ class Region:
         else:
             values = [value for value in domain.values() if not self.holds(value)]
         relation = {1: ">=", -1: "<=", 0: "="}[self.side]
+        where = f"{self.name} {relation} {short(self.value)}"
         share = "All" if self.diverged == self.trials else f"{self.diverged:,} of the"
         return Advice(
             "divergence",
-            f"{share} {self.trials:,} trials with {self.name} {relation} {short(self.value)} diverged.",
+            f"{share} {self.trials:,} trials with {where} diverged.",
             "Leave that region out; the other trials still count:",
             parameter_line(spec, self.name, values),
         )
