@@ -1,12 +1,6 @@
 """The `function` trainer: the user keeps the loop, in any framework."""
 
-import ast
-import hashlib
-import importlib
 import inspect
-import random
-import sys
-import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -17,31 +11,44 @@ from sweep.spec.file import SweepFile
 from sweep.spec.space import Params
 from sweep.trainers import sources
 from sweep.trainers.base import Setup, Trainer
-from sweep.trainers.describe import Description, fingerprint_code
+from sweep.trainers.describe import Description
+from sweep.trainers.objects import add_object, pickle_object
+from sweep.trainers.seeding import Seeder
 from sweep.trainers.trial import Trial
+
+_KEY = ("function",)
 
 
 def describe(file: SweepFile) -> Description:
     assert file.spec.function is not None
     description = Description(file.base)
-    if file.function:
-        description.fingerprints[f"the function {file.spec.function}"] = _fingerprint(file.function)
-    else:
+    if file.function is None:
         description.add_reference(file.spec.function, "train", "function")
+        return description
+    try:
+        pickle_object(file.function)
+    except Exception as error:
+        raise InputError(
+            f"it uses something that cannot be sent to a worker ({error}). "
+            "Create that inside the function.",
+            _KEY,
+        ) from None
+    add_object(description, file.function, file.spec.function)
     return description
 
 
 def preload(setup: Setup) -> None:
-    for name in setup.spec.preload:
-        importlib.import_module(name)
+    sources.pin(setup.code or {})
+    sources.import_all(setup.spec.preload, setup.base)
 
 
 def create(setup: Setup) -> Trainer:
+    preload(setup)  # done already, unless it failed: then this is where that is reported
     if setup.function:
         return FunctionTrainer(cloudpickle.loads(setup.function))
     assert setup.spec.function is not None
     reference = sources.qualified(setup.spec.function, "train")
-    return FunctionTrainer(sources.load(reference, setup.base, ("function",)))
+    return FunctionTrainer(sources.load(reference, setup.base, _KEY))
 
 
 class FunctionTrainer:
@@ -50,32 +57,20 @@ class FunctionTrainer:
             inspect.signature(function).bind(None)
         except TypeError:
             raise InputError(
-                "the function must take one argument, the trial: `def train(trial):`.",
-                ("function",),
+                "the function must take one argument, the trial: `def train(trial):`.", _KEY
             ) from None
-        self._function = function
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise InputError(
+                "the function must be a plain one, with no `yield` or `async`. "
+                "Call trial.report(metrics) after each epoch.",
+                _KEY,
+            )
+        self._function, self._seeder = function, Seeder()
 
     def width(self, params: Params) -> int:
         return 1
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
-        _seed_libraries(trial.seed)
-        trial.accept(self._function(trial))
-
-
-def _seed_libraries(seed: int) -> None:
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed)
-    if keras := sys.modules.get("keras"):
-        keras.utils.set_random_seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def _fingerprint(function: Callable[..., Any]) -> str:
-    try:
-        return fingerprint_code(ast.parse(textwrap.dedent(inspect.getsource(function))))
-    except (OSError, TypeError, SyntaxError):
-        return hashlib.sha256(cloudpickle.dumps(function)).hexdigest()[:32]
+        with self._seeder.seeded(trial.seed):
+            trial.accept(self._function(trial))

@@ -7,13 +7,14 @@ whose other end only the owner holds. The kernel closes that end however the own
 import os
 import signal
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 # The walk finds descendants that left the process group; the last kill finds orphans that stayed.
-_WATCHDOG = """
+_END = """
 trap '' HUP INT TERM
 end() {
     kill -STOP $1
@@ -21,7 +22,13 @@ end() {
     kill -KILL $1
 }
 exec 3<&0
+"""
+_WATCHDOG = f"""{_END}
 (read -r _ <&3; end $1; [ "$2" ] && rm -rf -- "$2"; kill -KILL 0) &
+"""
+_LEASH = f"""{_END}
+(while read -r line <&3; do leader=$line; done; [ "$leader" ] || exit
+end $leader; kill -KILL -$leader) &
 """
 
 
@@ -38,11 +45,37 @@ def guard(lifeline: int, remove: Path | None = None) -> None:
     os.close(lifeline)
 
 
-def kill_tree(leader: int) -> None:
-    """Ends a process group and all that descends from its leader, now."""
-    descendants = []
+class Leash:
+    """Ends another process group, and all that descends from its leader, if this process dies."""
+
+    def __init__(self) -> None:
+        theirs, self._pipe = os.pipe()
+        quiet = subprocess.DEVNULL
+        # In a session of its own, so that whatever ends this process's group spares it.
+        subprocess.run(
+            ["/bin/sh", "-c", _LEASH, "sweep-leash"],
+            stdin=theirs,
+            stdout=quiet,
+            stderr=quiet,
+            start_new_session=True,
+            check=True,
+        )
+        os.close(theirs)
+
+    def hold(self, leader: int | None) -> None:
+        """Takes that group in place of the one before."""
+        os.write(self._pipe, f"{leader or ''}\n".encode())
+
+
+def descendants_of(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
-        descendants = psutil.Process(leader).children(recursive=True)
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+def kill_tree(leader: int, strays: Sequence[psutil.Process] = ()) -> None:
+    """Ends a process group and all that descends from its leader, now. `strays` once did."""
+    descendants = [*descendants_of(leader), *strays]
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
     for process in descendants:

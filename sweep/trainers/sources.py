@@ -60,6 +60,17 @@ def load(reference: str, base: Path, key: tuple[str, ...] = ()) -> Any:
     return getattr(module, name)
 
 
+def import_all(names: Sequence[str], base: Path) -> None:
+    """Imports what `preload` names."""
+    for name in names:
+        sys.path[:] = dict.fromkeys([str(base), *sys.path])
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            cause = describe_error(error)
+            raise InputError(f"cannot import {name}: {cause}", ("preload",)) from None
+
+
 def describe_error(error: BaseException) -> str:
     """One line: what went wrong, and the last place in the user's code that it passed."""
     ours = (str(Path(sweep.__file__).parent), sys.prefix, sys.base_prefix, "<")

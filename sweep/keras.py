@@ -1,0 +1,23 @@
+"""For `function` trainers that use Keras. docs/own-code.md shows each of these."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sweep.trainers.fit.fitting import fit
+from sweep.trainers.fit.state import restore_model, save_model
+
+__all__ = ["fit", "restore", "save"]
+
+
+def save(model: Any, folder: str | os.PathLike[str]) -> None:
+    """Writes the model's layers, weights, random state and optimizers into a checkpoint's folder.
+
+    A trial's `weights()` and `model()` read what this wrote.
+    """
+    save_model(model, Path(folder))
+
+
+def restore(model: Any, folder: str | os.PathLike[str]) -> None:
+    """Loads what `save` wrote, the learning rate included, into a model built in the same way."""
+    restore_model(model, Path(folder))

@@ -1,0 +1,91 @@
+"""The `command` trainer: any program, given its parameters as arguments and read by its output."""
+
+import os
+import shutil
+from pathlib import Path
+
+from sweep.errors import InputError
+from sweep.spec.file import SweepFile
+from sweep.spec.schema import Spec
+from sweep.trainers import sources
+from sweep.trainers.base import Setup, Trainer
+from sweep.trainers.command.lines import LineReader
+from sweep.trainers.command.preloaded import script_and_arguments
+from sweep.trainers.command.template import Template
+from sweep.trainers.command.trainer import CommandTrainer, environment
+from sweep.trainers.describe import Description, fingerprint_file
+
+_KEY = ("command",)
+_SCRIPTS = (".sh", ".bash", ".r", ".jl", ".js", ".ts", ".rb", ".pl", ".lua", ".m", ".awk", ".jar")
+
+
+def describe(file: SweepFile) -> Description:
+    spec, description = file.spec, Description(file.base)
+    template = Template(spec)
+    LineReader(spec)
+    _check_keys(spec, template)
+    _add_program(description, template)
+    # Each trial reads the source from disk again, so an edit has to end the run.
+    description.watched |= {path: fingerprint_file(path) for path in description.code}
+    sources_read = [*description.code.values(), " ".join(template.words).encode()]
+    if not any(b"params.json" in source for source in sources_read):
+        for name in template.unused():
+            raise InputError(
+                f"the command never passes this on. Add --{name} {{{name}}} to it, or {{args}}.",
+                ("params", name),
+            )
+    return description
+
+
+def preload(setup: Setup) -> None:
+    sources.import_all(setup.spec.preload, setup.base)
+
+
+def create(setup: Setup) -> Trainer:
+    preload(setup)  # done already, unless it failed: then this is where that is reported
+    return CommandTrainer(setup)
+
+
+def _check_keys(spec: Spec, template: Template) -> None:
+    if spec.preload and not (template.is_python and script_and_arguments(template.words)):
+        raise InputError(
+            "this needs a command that starts `python script.py` or `python -m module`.",
+            ("preload",),
+        )
+    if spec.scheduler_name == "pbt":
+        raise InputError(
+            "pbt copies a trial's checkpoint, but a command keeps its files to itself. "
+            "Use asha, or a `function` trainer.",
+            ("scheduler",),
+        )
+    if spec.checkpoints.every != 1:
+        raise InputError("a command decides when it saves. Remove this.", ("checkpoints", "every"))
+
+
+def _add_program(description: Description, template: Template) -> None:
+    """Adds the project's own code. Other files that the command names may well be its output."""
+    base, words = description.base, template.words
+    literal = [word for word in words if not template.names(word)]
+    if not template.is_python and words[0] in literal:
+        program = str(base / words[0]) if os.sep in words[0] else words[0]
+        if not shutil.which(program, path=environment()["PATH"]):
+            cure = f"Write ./{words[0]}." if (base / words[0]).is_file() else "Check its name."
+            if os.sep in words[0] and Path(program).is_file():
+                cure = "Make it executable, or put its interpreter in front."
+            raise InputError(f"cannot run {words[0]}. {cure}", _KEY)
+    script = script_and_arguments(words) if template.is_python else None
+    if script and script[0] == "-m":
+        for name in (script[1], f"{script[1]}.__main__"):
+            if sources.find_module(name, [str(base)]):
+                description.add_module(name, "command")
+    elif script and script[0] in literal:
+        description.existing(script[0], "command")
+    for word in literal:
+        path = base / word
+        if not os.path.isfile(path):  # noqa: PTH113 (Path raises for an argument that is too long)
+            continue
+        is_own_program = word == words[0] and os.sep in word and not Path(word).is_absolute()
+        if path.suffix == ".py":
+            description.add_code(path, [str(path.parent)], "command")
+        elif is_own_program or path.suffix.lower() in _SCRIPTS:
+            description.add_file(path)

@@ -1,0 +1,120 @@
+"""A command with placeholders, and the arguments that it gives for one trial."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from sweep.errors import InputError, suggest
+from sweep.spec.schema import Spec
+from sweep.spec.space import Params
+
+FACTS = ("dir", "seed", "trial", "json", "args", "epochs", "remaining", "budget")
+_NEED_BUDGET = ("epochs", "remaining", "budget")
+_BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
+_NAME = re.compile(r"[A-Za-z_][\w.-]*(:\S*[defg%])?")
+_SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>>?(&[12])?|<")
+_PYTHON = ("python", "python3")
+
+
+class Template:
+    def __init__(self, spec: Spec) -> None:
+        assert spec.command is not None
+        self._spec, self._known = spec, {*FACTS, *spec.params}
+        self.words = self._read(spec.command, "command")
+        self.resume_words = self._read(spec.resume_args or [], "resume_args")
+        if not self.words:
+            raise InputError("it is empty. Write one such as `python train.py`.", ("command",))
+        if re.match(r"\w+=", self.words[0]):
+            raise InputError(f"no shell sets {self.words[0]}. Put `env` in front.", ("command",))
+        self.is_python = self.words[0] in _PYTHON
+
+    def has_fact(self, name: str, resuming: bool = True) -> bool:
+        """Whether the command names this built-in placeholder. A parameter can take its name."""
+        words = self.words + self.resume_words * resuming
+        return name not in self._spec.params and any(name in self.names(word) for word in words)
+
+    def unused(self) -> list[str]:
+        """The swept parameters that neither reach the program nor decide whether another does."""
+        if self.has_fact("args", False) or self.has_fact("json", False):
+            return []
+        used = {name for word in self.words for name in self.names(word)}
+        used.update(name for p in self._spec.space.parameters.values() for name in p.when)
+        return [name for name in self._spec.space.swept if name not in used]
+
+    def fill(self, params: Params, facts: Mapping[str, Any], resuming: bool) -> list[str]:
+        facts = {**facts, "json": json.dumps(params)}
+        values = {k: v for k, v in facts.items() if k not in self._spec.params} | params
+        words, arguments = self.words + self.resume_words * resuming, []
+        dropped = self._dropped(words, self._spec.params.keys() - params.keys())
+        for word in (word for index, word in enumerate(words) if index not in dropped):
+            if word == "{args}" and "args" not in values:
+                arguments += [f"--{name}={value}" for name, value in params.items()]
+            else:
+                parts = self._parse(word)
+                arguments.append("".join(str(values[t]) if named else t for t, named in parts))
+        return arguments
+
+    def names(self, word: str) -> list[str]:
+        return [text for text, named in self._parse(word) if named]
+
+    def _parse(self, word: str) -> list[tuple[str, bool]]:
+        """Its pieces, each with whether it is a placeholder. JSON's braces need no doubling."""
+        pieces, end, depth = [], 0, 0
+        while match := _BRACES.search(word, end):
+            pieces.append((word[end : match.start()], False))
+            text, inner, end = match[0], match[1], match.end()
+            if inner and (inner in self._known or _NAME.fullmatch(inner)):
+                pieces.append((inner, True))
+            elif inner:
+                pieces.append((text, False))
+            elif text == "}}" and depth:
+                pieces.append(("}", False))
+                end, depth = end - 1, depth - 1
+            else:
+                pieces.append((text[0], False))
+                depth = max(depth + (text == "{") - (text == "}"), 0)
+        return [*pieces, (word[end:], False)]
+
+    def _dropped(self, words: list[str], inactive: set[str]) -> set[int]:
+        """The arguments that name an inactive parameter, and the flags that only introduce them."""
+        dropped = set()
+        for index, word in enumerate(words):
+            if inactive.intersection(self.names(word)):
+                dropped.add(index)
+                flag = words[index - 1]
+                is_flag = re.fullmatch(r"--?\w[^=]*", flag) and not word.startswith("-")
+                # In `--quiet momentum={momentum}` the flag is not its own; a repeated `--set` is.
+                if is_flag and ("=" not in word or words.count(flag) > 1):
+                    dropped.add(index - 1)
+        return dropped
+
+    def _read(self, given: str | list[str], key: str) -> list[str]:
+        words = given if isinstance(given, list) else _split(given, key)
+        for word in words:
+            for name in set(self.names(word)) - self._spec.params.keys():
+                if name not in FACTS:
+                    cure = f"{suggest(name, self._known)} Write {{{{{name}}}}} for the text itself."
+                    raise InputError(f"{{{name}}} is not a parameter. {cure}", (key,))
+                if name in _NEED_BUDGET and self._spec.epochs is None:
+                    raise InputError(f"{{{name}}} needs a budget. Add `epochs: 10`, say.", (key,))
+                if name == "args" and word != "{args}":
+                    raise InputError("{args} is several arguments, so it must stand alone.", (key,))
+        return list(words)
+
+
+def _split(text: str, key: str) -> list[str]:
+    text = text.replace("\\\n", " ")
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"{str(error).lower()}. Or write it as a list.", (key,)) from None
+    for word in words:
+        if _SHELL_WORD.fullmatch(word) and word in text.split():
+            raise InputError(
+                f"no shell runs the command, so {word} has no effect. Put such steps in a script, "
+                "or write the command as a list to pass it as an argument.",
+                (key,),
+            )
+    return words

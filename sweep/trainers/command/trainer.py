@@ -1,0 +1,174 @@
+"""Runs a trial's command, follows its output, and stops it when the trial must stop."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from sweep.errors import SweepError
+from sweep.spec.space import Params
+from sweep.store.paths import TrialPaths
+from sweep.trainers.base import Crash, Setup
+from sweep.trainers.command import preloaded
+from sweep.trainers.command.epochs import Place
+from sweep.trainers.command.lines import LineReader
+from sweep.trainers.command.numbering import Numbering
+from sweep.trainers.command.output import HEADING, Output, read_checkpoint
+from sweep.trainers.command.process import Process
+from sweep.trainers.command.template import Template
+from sweep.trainers.lifeline import Leash
+from sweep.trainers.trial import Trial
+
+_QUIET_SECONDS = 0.03  # without output, after which an epoch's lines are taken to be over
+_CHATTY_SECONDS = 0.5  # for a program that is never quiet
+_GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL
+_STRAGGLER_SECONDS = 0.5  # for output from what the program left running
+# How a shell script passes on the death of its program.
+_FATAL = {128 + n: n for n in (signal.SIGABRT, signal.SIGBUS, signal.SIGKILL, signal.SIGSEGV)}
+
+
+def environment() -> dict[str, str]:
+    """`python` is this interpreter in a shell script too, and never holds its output back."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
+
+
+class CommandTrainer:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._spec = setup, setup.spec
+        self._template, self._reader = Template(setup.spec), LineReader(setup.spec)
+        self._resumable = setup.spec.resume_args is not None
+        self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
+        self._leash = Leash()
+
+    def width(self, params: Params) -> int:
+        return 1
+
+    def train(self, trials: list[Trial]) -> None:
+        (trial,) = trials
+        self._setup.check_unchanged()
+        numbering = self._recover(trial)
+        resuming = self._resumable and trial.epoch > 0 and self._has_own_files(trial)
+        place = self._place(trial, numbering, resuming)
+        # At its end already, it still runs: it was stopped before its last save or its test.
+        if _must_stop(trial, place):
+            return
+        arguments = self._arguments(trial, place, resuming)
+        log = TrialPaths(trial.dir).log
+        _echo(f"{_line_break(log)}{HEADING}{shlex.join(arguments)}\n".encode(errors="replace"))
+        output = self._output(trial, place, log.stat().st_size if log.exists() else 0)
+        with closing(Process(self._leash, terminal=not self._template.is_python)) as process:
+            self._start(process, arguments)
+            status = _follow(process, output, trial)
+        if status is not None:
+            self._judge_exit(status, output, trial)
+
+    def _recover(self, trial: Trial) -> Numbering:
+        if not (self._resumable and trial.checkpoint):
+            return Numbering()
+        place, offset = read_checkpoint(trial.checkpoint)
+        if not place.is_told:
+            place.end = trial.budget  # it may have been stopped an epoch past the old one
+        self._output(trial, place, offset).replay()
+        return place.numbering
+
+    def _has_own_files(self, trial: Trial) -> bool:
+        """False when the program has saved nothing yet, so that `--load` would only fail."""
+        paths = TrialPaths(trial.dir)
+        ours = (paths.log, paths.params, paths.checkpoints)
+        inside = [path for path in paths.checkpoints.glob("*") if "_attempt-" not in path.name]
+        beside = [p for p in paths.root.iterdir() if p not in ours and ".attempt-" not in p.name]
+        return bool(inside or beside) or not self._template.has_fact("dir")
+
+    def _place(self, trial: Trial, numbering: Numbering, resuming: bool) -> Place:
+        is_told_remaining = self._template.has_fact("remaining", resuming)
+        is_told = is_told_remaining or self._template.has_fact("epochs", resuming)
+        # It pauses by ending at the rung. A kill there could come before its save, or during it.
+        end = trial.until if is_told and self._resumable else trial.budget
+        goes_on = (is_told_remaining or None) if resuming else False
+        return Place(end, is_told, goes_on, trial.epoch, numbering)
+
+    def _arguments(self, trial: Trial, place: Place, resuming: bool) -> list[str]:
+        facts = {
+            "dir": trial.dir,
+            "seed": trial.seed,
+            "trial": trial.number,
+            "budget": trial.budget,
+            "epochs": place.end,
+            "remaining": (place.end or 0) - (trial.epoch if resuming else 0),
+        }
+        return self._template.fill(trial.params, facts, resuming)
+
+    def _output(self, trial: Trial, place: Place, offset: int) -> Output:
+        objective = self._spec.objective.metric
+        return Output(trial, self._reader, objective, place, offset, self._resumable)
+
+    def _start(self, process: Process, arguments: list[str]) -> None:
+        base = self._setup.base
+        if self._spec.preload and (script := preloaded.script_and_arguments(arguments)):
+            run = partial(preloaded.run_as_main, script, base, environment(), self._search_path)
+            process.fork(run)
+        else:
+            program = sys.executable if self._template.is_python else arguments[0]
+            process.execute([program, *arguments[1:]], base, environment())
+
+    def _judge_exit(self, status: int, output: Output, trial: Trial) -> None:
+        output.finish(is_clean=status == 0)
+        lines = output.last_lines()
+        if number := -status if status < 0 else _FATAL.get(status):
+            hint = ", as when memory runs out" if number == signal.SIGKILL else ""
+            raise Crash(f"the command died of {signal.strsignal(number)} (signal {number}{hint})")
+        if status:
+            last = lines.rpartition("\n")[2] or "it printed nothing"
+            raise SweepError(f"the command exited with status {status}: {last}")
+        if not trial.epoch and not trial.stopping:
+            metric = self._spec.objective.metric
+            wanted = self._spec.metrics or f'{metric}=0.3, {metric}: 0.3 or {{"{metric}": 0.3}}'
+            ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
+            raise SweepError(f"the command printed no metric. No line matched {wanted}\n{ending}")
+
+
+def _must_stop(trial: Trial, place: Place) -> bool:
+    """After its last epoch a program is left to save and end by itself."""
+    return (place.end is None or trial.epoch < place.end) and trial.stopping
+
+
+def _follow(process: Process, output: Output, trial: Trial) -> int | None:
+    """The program's exit status, or None if it had to be stopped."""
+    epochs, paused_at = output.epochs, time.monotonic()
+    while (status := process.status) is None:
+        if chunk := process.read(_QUIET_SECONDS):
+            _echo(chunk)
+            output.feed(chunk)
+        if not chunk or time.monotonic() - paused_at > _CHATTY_SECONDS:
+            epochs.pause()
+            paused_at = time.monotonic()
+        if epochs.has_overrun or _must_stop(trial, epochs.place):
+            process.ask_to_stop()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while not (process.is_drained and process.status is not None):
+                _echo(process.read(_QUIET_SECONDS))
+                if time.monotonic() > deadline:
+                    break
+            return None
+    waited = 0.0  # reading does not count, or a slow pruner could cost the last lines
+    while not process.is_drained and waited < _STRAGGLER_SECONDS:
+        started = time.monotonic()
+        _echo(chunk := process.read(_QUIET_SECONDS))
+        waited += max(time.monotonic() - started, _STRAGGLER_SECONDS / 100)
+        output.feed(chunk)
+    return status
+
+
+def _line_break(log: Path) -> str:
+    return "\n" if log.exists() and log.stat().st_size else ""
+
+
+def _echo(chunk: bytes) -> None:
+    """To this process's own output: the trial's log in a worker, the terminal under --debug."""
+    while chunk:
+        chunk = chunk[os.write(1, chunk) :]

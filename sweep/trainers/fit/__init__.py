@@ -1,0 +1,1 @@
+"""`sweep.keras.fit`: Keras's `fit`, for one trial."""

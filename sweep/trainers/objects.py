@@ -1,0 +1,236 @@
+"""A function that is given as an object, from a notebook or a script: its pickle and fingerprints.
+
+Its file cannot stand for it: a notebook has none, and a script also holds the sweep, which may be
+edited freely. So it counts by its own source, and by every function, class and value that it names.
+"""
+
+import ast
+import dis
+import hashlib
+import io
+import linecache
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import is_dataclass
+from enum import Enum
+from functools import lru_cache, partial
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+from sweep.trainers.describe import Description, fingerprint_code
+
+_SCALARS = (bool, int, float, complex, str, bytes, range, Enum, type(None))
+_CACHED: Any = type(lru_cache(print))
+_LIBRARIES = tuple(f"{root}/lib" for root in (sys.prefix, sys.base_prefix))
+
+
+def pickle_object(function: Any) -> bytes:
+    _Pickler(content := io.BytesIO()).dump(function)
+    return content.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # `functools.cache` pickles by name, and a worker has no notebook to look that up in.
+        if isinstance(value, _CACHED) and _travels_by_value(value, value.__module__):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    return lru_cache(**options)(function)
+
+
+def add_object(description: Description, function: Any, name: str) -> None:
+    walk = _Walk(description)
+    walk.add(f"the function {name}", function)
+    # A script's `args` holds options for the sweep too, so only those that the code reads count.
+    for label, namespace in walk.namespaces:
+        for attribute in sorted(walk.attributes & vars(namespace).keys()):
+            walk.add(f"{label}.{attribute}", getattr(namespace, attribute))
+
+
+class _Walk:
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._added: dict[str, list[Any]] = {}
+        self._open: list[int] = []  # the values being described, to cut cycles short
+        self._modules: set[str] = set()
+        self.namespaces: list[tuple[str, Any]] = []
+        self.attributes: set[str] = set()
+
+    def add(self, label: str, value: Any) -> None:
+        """Gives `value` a fingerprint of its own, so that a change to it can be named."""
+        namesakes = self._added.setdefault(label, [])
+        if any(value is other for other in namesakes):
+            return
+        namesakes.append(value)
+        key = label if len(namesakes) == 1 else f"{label} ({len(namesakes)})"
+        text = repr(self._describe(label, value))
+        text = text.replace(f"{self._description.base}{os.sep}", "")  # the project may move
+        self._description.fingerprints[key] = _digest(text.encode())
+
+    def _describe(self, label: str, value: Any) -> Any:
+        if isinstance(value, _SCALARS):
+            return value
+        if id(value) in self._open:
+            return "itself"
+        self._open.append(id(value))
+        try:
+            return self._parts(label, value)
+        finally:
+            self._open.pop()
+
+    def _parts(self, label: str, value: Any) -> Any:
+        describe = partial(self._describe, label)
+        match value:
+            case os.PathLike():
+                return os.path.relpath(value, self._description.base)
+            case list() | tuple():
+                return list(map(describe, value))
+            case set() | frozenset():
+                return sorted(repr(describe(item)) for item in value)
+            case dict():
+                return sorted(repr(describe(item)) for item in value.items())
+            case Namespace() | SimpleNamespace():
+                self.namespaces.append((label, value))
+                return "namespace"
+            case ModuleType():
+                self._add_module(value.__name__)
+                return value.__name__
+            case partial():
+                return describe([value.func, value.args, value.keywords])
+            case MethodType():
+                return describe([value.__func__, value.__self__])
+            case property():
+                return describe([value.fget, value.fset])
+            case FunctionType() if _travels_by_value(value, value.__globals__.get("__name__")):
+                return self._function(label, value)
+            case type() if _travels_by_value(value, value.__module__):
+                return describe([value.__bases__, _members(vars(value))])
+            case type() | FunctionType():
+                self._add_module(value.__module__)
+                return [value.__qualname__, describe(getattr(value, "__wrapped__", None))]
+        return self._instance(label, value)
+
+    def _instance(self, label: str, value: Any) -> Any:
+        kind, describe = type(value), partial(self._describe, label)
+        if hasattr(kind, "__array__") or hasattr(kind, "toarray"):
+            with suppress(TypeError, ValueError, RuntimeError):  # such as a tensor on a GPU
+                return _content(value)
+        if hasattr(kind, "get_params"):  # a scikit-learn estimator
+            return describe([kind, value.get_params(deep=False)])
+        if is_dataclass(value) or not _is_library(kind.__module__):
+            slots = {name: getattr(value, name, None) for name in getattr(kind, "__slots__", ())}
+            return describe([kind, _members(getattr(value, "__dict__", slots))])
+        # A logger or a client has nothing stable inside. A cache or a static method has a function.
+        return [kind.__qualname__, describe(getattr(value, "__wrapped__", None))]
+
+    def _function(self, label: str, function: FunctionType) -> Any:
+        enclosed = {}
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with suppress(ValueError):  # not assigned yet
+                enclosed[name] = cell.cell_contents
+        named = set()
+        for code in _nested(function.__code__):
+            self.attributes.update(code.co_names)
+            for instruction in dis.get_instructions(code):
+                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                    named.add(instruction.argval)
+                elif instruction.opname == "IMPORT_NAME":
+                    for name in ("", *(f".{name}" for name in code.co_names)):
+                        self._add_module(instruction.argval + name)  # `from a import b` may be a.b
+        used = _members(
+            {name: function.__globals__[name] for name in named & function.__globals__.keys()}
+        )
+        for name, value in sorted((used | enclosed).items(), key=lambda item: item[0]):
+            self.add(name, value)
+        defaults = self._describe(label, [function.__defaults__, function.__kwdefaults__])
+        return [_source(function.__code__) or _instructions(function.__code__), defaults]
+
+    def _add_module(self, name: str | None) -> None:
+        if name and name not in self._modules and name != "__main__":
+            self._modules.add(name)
+            if not _is_library(name.partition(".")[0]):
+                self._description.add_module(name, "function")
+
+
+def _travels_by_value(value: Any, module: str | None) -> bool:
+    """Whether a worker gets this from the pickle, and not by importing its module."""
+    if module == "__main__" or module not in sys.modules:
+        return True
+    return "<" in value.__qualname__ and not _is_library(module)
+
+
+def _is_library(name: str) -> bool:
+    if name == "__main__":
+        return False
+    top = name.partition(".")[0]
+    if top == "sweep" or top in sys.stdlib_module_names:
+        return True
+    found = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
+    place = found and (found.origin or next(iter(found.submodule_search_locations or ()), ""))
+    return bool(place) and (
+        str(place).startswith(_LIBRARIES) or "site-packages" in Path(str(place)).parts
+    )
+
+
+def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """Without Python's own bookkeeping, such as `__doc__`, `__file__` and `__slotnames__`."""
+    return {k: v for k, v in namespace.items() if not k.startswith("__") or callable(v)}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _source(code: CodeType) -> list[str]:
+    """The fingerprint of its definition. Lambdas that share a line count together."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except SyntaxError:
+        return []
+    return [
+        fingerprint_code(node)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.Lambda)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and [*getattr(node, "decorator_list", ()), node][0].lineno == code.co_firstlineno
+    ]
+
+
+def _instructions(outer: CodeType) -> list[Any]:
+    """For code with no source, as from `exec` or a plain prompt."""
+    steps = [(s.opname, s.argval) for code in _nested(outer) for s in dis.get_instructions(code)]
+    return [
+        (name, sorted(map(repr, argument)) if isinstance(argument, frozenset) else argument)
+        for name, argument in steps
+        if not isinstance(argument, CodeType)
+    ]
+
+
+def _content(value: Any) -> Any:
+    import numpy as np
+
+    if hasattr(value, "tocsr"):
+        matrix = value.tocsr()
+        return list(map(_content, (matrix.data, matrix.indices, matrix.indptr)))
+    array = np.asarray(value)
+    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    return [array.shape, str(array.dtype), _digest(content)]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
