@@ -5,7 +5,6 @@ from random import Random
 from typing import Any
 
 from sweep.errors import InputError, suggest
-from sweep.search.chance import random_value
 from sweep.spec.domains import Choice, Domain, Range, is_number
 from sweep.spec.space import Params, Space
 
@@ -51,7 +50,7 @@ class Mutator:
         for name in (name for name in self.names if name in point):
             domain = self.space.parameters[name].domain
             if rng.random() < self.resample:
-                changed[name] = random_value(domain, rng)
+                changed[name] = _anywhere(domain, rng)
             elif isinstance(domain, Range):
                 changed[name] = self._nudge(domain, point[name], rng.choice((-1, 1)))
             else:
@@ -72,6 +71,12 @@ def _is_fractional(domain: Domain) -> bool:
         return not domain.integer
     values = list(domain.values())
     return all(map(is_number, values)) and any(value % 1 for value in values)
+
+
+def _anywhere(domain: Domain, rng: Random) -> Any:
+    from sweep.search.samplers import random_value
+
+    return random_value(domain, rng.getrandbits(32))
 
 
 def _neighbour(domain: Choice, value: Any, rng: Random) -> Any:

@@ -1,12 +1,9 @@
 """New points to try, none of them twice."""
 
-import zlib
 from collections.abc import Iterator, Mapping
-from random import Random
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep.errors import InputError, suggest
-from sweep.search.chance import draw_point, random_value
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration
 from sweep.spec.space import Params
@@ -58,7 +55,7 @@ class Proposer:
 
     def _informs(self, members: list[TrialState]) -> bool:
         # A child's score is owed to its ancestors' parameters as well as its own.
-        return members[0].parent is None
+        return self._name != "random" and members[0].parent is None
 
     def _sampler(self) -> "Sampler":
         if self._loaded is None:
@@ -74,20 +71,12 @@ class Proposer:
         # A space's one continuous branch may be rarely drawn.
         draws = _DRAWS if is_finite or pinned else 100 * _DRAWS
         for draw in range(0 if self._name == "grid" else draws):
-            proposal = self._draw(draw, pinned)
-            if self._is_new(proposal.params):
-                return proposal
+            blind = self._name == "random" or draw >= _INFORMED_DRAWS
+            point, notes = self._sampler().draw((len(self._state.trials), draw), pinned, blind)
+            if self._is_new(point):
+                return Proposal(point, notes)
         untried = filter(self._is_new, grid if is_finite else ())
         return next((Proposal(point, {}) for point in untried), None)
-
-    def _draw(self, draw: int, pinned: Params) -> Proposal:
-        """Seeded by its place in the study, so that a restart neither replays nor changes it."""
-        place = repr((self._spec.seed, len(self._state.trials), draw)).encode()
-        if self._name != "random" and draw < _INFORMED_DRAWS:
-            return Proposal(*self._sampler().draw(zlib.crc32(place), pinned))
-        rng = Random(place)
-        point = draw_point(self._spec.space, pinned, lambda p: random_value(p.domain, rng))
-        return Proposal(point, {})
 
     def _is_new(self, point: Params) -> bool:
         return configuration(point, self._state.run.defaults) not in self._sets

@@ -1,10 +1,12 @@
 """Optuna's samplers, fed from the study's state.
 
-Choices reach Optuna as sorted canonical text, so their order and types do not matter.
+Each draw is seeded from the study's seed and the draw's place, so a restart neither replays nor
+changes it. Choices reach Optuna as sorted canonical text, so their order and types do not matter.
 What a sampler must remember between draws goes into the new trial's `notes`, as plain data.
 """
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib.util import find_spec
@@ -21,7 +23,6 @@ from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError
-from sweep.search.chance import draw_point
 from sweep.search.mirror import Mirror
 from sweep.search.options import build
 from sweep.search.ranking import mean_value
@@ -51,10 +52,15 @@ def decode(domain: Domain, value: Any) -> Any:
     return domain.by_text[value] if isinstance(domain, Choice) else domain.nearest(value)
 
 
+def random_value(domain: Domain, seed: int) -> Any:
+    sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
+    return decode(domain, sample(None, None, "", distribution(domain)))
+
+
 class Sampler:
     """A sampler that keeps nothing between draws. Each set of parameters is one Optuna trial."""
 
-    kind: ClassVar[Callable[..., optuna.samplers.BaseSampler]]
+    kind: ClassVar[Callable[..., optuna.samplers.BaseSampler]] = optuna.samplers.RandomSampler
     defaults: ClassVar[dict[str, Any]] = {}
     package: ClassVar[str | None] = None  # an optional one that it needs
 
@@ -73,22 +79,26 @@ class Sampler:
         self._records: dict[int, FrozenTrial] = {}
         self._restore(sets)
 
-    def draw(self, seed: int, pinned: Mapping[str, Any]) -> tuple[Params, Notes]:
-        """A point with the `pinned` values."""
+    def draw(
+        self, place: tuple[int, ...], pinned: Mapping[str, Any], blind: bool
+    ) -> tuple[Params, Notes]:
+        """A point with the `pinned` values. A `blind` draw is random, whatever the sampler."""
+        seed = zlib.crc32(repr((self._spec.seed, *place)).encode())
+        if blind:
+            # A random draw looks at neither the study nor the trial.
+            sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
+            return self._point(pinned, lambda name, d: sample(None, None, name, d)), {}
         draft = self._mirror.add()
         with self._mirror.consulting(draft):
             study = self._mirror.study(self._create(seed))
             jointly = cache(lambda: self._sample_jointly(study, draft))
 
-            def sample(parameter: Parameter) -> Any:
-                name, alone = parameter.name, study.sampler.sample_independent
+            def choose(name: str, distribution: BaseDistribution) -> Any:
                 if name in jointly():
-                    return decode(parameter.domain, jointly()[name])
-                return decode(
-                    parameter.domain, alone(study, draft, name, self._distributions[name])
-                )
+                    return jointly()[name]
+                return study.sampler.sample_independent(study, draft, name, distribution)
 
-            point = draw_point(self._spec.space, pinned, sample)
+            point = self._point(pinned, choose)
         # The point comes back through `observe` if it is used.
         self._mirror.records.pop()
         return point, self._notes(draft)
@@ -142,3 +152,14 @@ class Sampler:
 
     def _recall(self, record: FrozenTrial, notes: Notes) -> None:
         """Undoes `_notes`, while the mirror ends at `record`."""
+
+    def _point(self, pinned: Mapping[str, Any], sample: Callable[..., Any]) -> Params:
+        def choose(parameter: Parameter) -> Any:
+            name, domain = parameter.name, parameter.domain
+            if name in pinned:
+                return pinned[name]
+            if not parameter.swept:
+                return next(domain.values())
+            return decode(domain, sample(name, self._distributions[name]))
+
+        return self._spec.space.point(choose)

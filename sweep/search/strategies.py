@@ -164,6 +164,7 @@ class CmaEs(Sampler):
 
 
 SAMPLERS: dict[str, type[Sampler]] = {
+    "random": Sampler,
     "tpe": Tpe,
     "gp": Gp,
     "qmc": Qmc,

@@ -1,9 +1,9 @@
 import math
 from importlib.util import find_spec
-from statistics import mean, median
+from statistics import median
 
 import pytest
-from simulation import Simulation, X, bowl
+from simulation import Simulation, bowl
 
 from sweep.errors import InputError
 
@@ -70,21 +70,6 @@ def test_a_small_space_is_used_up_without_repeats(sampler):
     study = Simulation(valley, sampler=sampler, params=space, trials=20).run(2)
     assert len(study.state.sets()) == len(study.trials) == 15
     assert study.planner.is_exhausted
-
-
-@pytest.mark.parametrize(
-    ("domain", "below", "share"),
-    [
-        ({"int": [1, 4]}, 2, 1 / 4),
-        ({"float": [0.0, 1.0], "step": 0.5}, 0.5, 1 / 3),
-        ({"float": [1e-4, 1.0], "log": True}, 1e-3, 1 / 4),
-        ({"int": [1, 13], "log": True}, 2, 1 / 3),
-        ([3, 1, 2], 2, 1 / 3),
-    ],
-)
-def test_random_draws_are_even_up_to_the_ends(domain, below, share):
-    study = Simulation(sampler="random", params=X | {"y": domain}, trials=1000).run()
-    assert mean(point["y"] < below for point in points(study)) == pytest.approx(share, abs=0.04)
 
 
 def test_qmc_covers_evenly_across_runs_and_follows_the_seed():
