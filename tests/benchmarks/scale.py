@@ -22,7 +22,7 @@ from peers import on_loopback_only
 import sweep
 
 DASK_WORKERS = 4
-ROUNDS = 10  # of one-second trials on each slot
+ROUNDS = 8  # of one-second trials on each slot
 
 
 def sleep_a_second(trial):
@@ -38,6 +38,12 @@ def return_at_once(trial):
 def report_at_once(trial):
     for epoch in trial.epochs():
         trial.report({"loss": 1 / epoch, "val_loss": 2 / epoch, "accuracy": 1 - 1 / epoch})
+
+
+def report_in_turn(trial):
+    for epoch in trial.epochs():
+        time.sleep(0.02)
+        trial.report({"loss": 1 / epoch})
 
 
 def run(function, client, **keys):
@@ -63,7 +69,7 @@ def rates(count, function, client, scheduler, **keys):
     processes = {"coordinator": psutil.Process(), **({"scheduler": scheduler} if client else {})}
     before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
     began = time.perf_counter()
-    run(function, client, workers=8, **keys)
+    run(function, client, **{"workers": 8, **keys})
     figures = [f"{count / (time.perf_counter() - began):7,.0f} reached"]
     for name, process in processes.items():
         figures.append(f"{count / (sum(process.cpu_times()[:2]) - before[name]):7,.0f} {name}")
@@ -90,15 +96,18 @@ def measure(place, slots, client=None, scheduler=None):
     for sampler in ("random", "tpe"):
         print(f"{place}: {slots} slots, {sampler}: {busy_share(client, slots, sampler):.1%} busy")
     on = (client, scheduler)
-    print(f"{place}: reports/s ", rates(80_000, report_at_once, *on, trials=16, epochs=5000))
-    print(f"{place}: trials/s  ", rates(2000, return_at_once, *on, trials=2000), flush=True)
+    print(f"{place}: reports/s ", rates(40_000, report_at_once, *on, trials=16, epochs=2500))
+    # Reports that come one by one, as real ones do, share no message and so cost more each.
+    paced = {"workers": 16, "trials": 16, "epochs": 200}
+    print(f"{place}: lone reports/s", rates(3200, report_in_turn, *on, **paced))
+    print(f"{place}: trials/s  ", rates(1500, return_at_once, *on, trials=1500), flush=True)
 
 
 def main(slots):
     logging.getLogger("distributed").setLevel(logging.ERROR)
     measure("local", slots)
     print(
-        "local: TPE trials/s", rates(1500, return_at_once, None, None, trials=1500, sampler="tpe")
+        "local: TPE trials/s", rates(1000, return_at_once, None, None, trials=1000, sampler="tpe")
     )
     with dask_cluster(slots) as cluster:
         measure("Dask", slots, *cluster)

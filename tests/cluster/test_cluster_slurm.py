@@ -1,6 +1,7 @@
 """Studies on a real Slurm."""
 
 import shlex
+import signal
 import sys
 from contextlib import closing
 
@@ -48,12 +49,14 @@ def test_a_cancelled_job_is_replaced_and_none_is_left(project, host):
     assert not jobs(host)
 
 
-def test_a_killed_coordinator_leaves_no_job_running_or_queued(project, host):
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_ended_coordinator_leaves_no_job_running_or_queued(project, host, ending, status):
     cluster = {"slurm": {**JOB, "job_cpu": 4}}  # the node holds only one
     run = project.counter(IN_JOB, cluster=cluster).start()
     ((pid, _),) = project.await_writers(run, 1)
     assert sorted(jobs(host).values()) == ["PENDING", "RUNNING"]
-    run.kill()
+    run.send_signal(ending)
+    assert run.wait(30) == status
     wait_until(lambda: not jobs(host) and not is_alive(pid), 15)
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import dask
 from dask.utils import parse_bytes
-from dask_jobqueue.core import Job
-from dask_jobqueue.slurm import SLURMJob
 
 from sweep.errors import InputError, suggest
+from sweep.running.cluster.jobqueue import Job, SLURMJob
 from sweep.running.machine import Machine
 from sweep.running.resources import check_gpus, gpu_seats, room_on
 from sweep.spec.schema import Spec

@@ -8,7 +8,7 @@ import pickle
 import socket
 import time
 from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import dask
@@ -119,7 +119,8 @@ class _Line:
                     self._received.append(await queue.get())
                     self._ringer.send_bytes(b"")
             finally:
-                await queue.put(None)  # or the scheduler would wait on our last `get` for ever
+                with suppress(OSError):
+                    await queue.put(None)  # or the scheduler would wait on our last `get` for ever
 
 
 def _offer(worker: Worker, wants_gpus: bool) -> Offer:

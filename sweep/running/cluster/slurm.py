@@ -14,10 +14,10 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import dask
-from dask_jobqueue.slurm import SLURMJob
 from distributed import Scheduler, Security
 
 from sweep.errors import InputError, SweepError
+from sweep.running.cluster.jobqueue import SLURMJob
 from sweep.running.cluster.jobs import Jobs
 from sweep.store.files import log_tail
 from sweep.store.paths import display_path
@@ -78,7 +78,8 @@ class Fleet:
         workers = min(self._plan.workers, trials)
         wanted = math.ceil(workers / self._plan.each)
         self._logs.mkdir(parents=True, exist_ok=True)
-        self._say(f"Slurm jobs: {wanted}, for workers: {workers}. Logs: {display_path(self._logs)}")
+        jobs = "1 Slurm job" if wanted == 1 else f"{wanted} Slurm jobs"
+        self._say(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
         canceller = subprocess.Popen(
             ["/bin/sh", "-c", _CANCELLER], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
         )
