@@ -58,6 +58,7 @@ class History:
 
 def has_diverged(metrics: Mapping[str, float], objectives: list[str]) -> bool:
     # The losses count too, since NaN logits still give a finite accuracy.
-    return not all(
-        math.isfinite(metrics.get(name, 0)) for name in ("loss", "val_loss", *objectives)
-    )
+    for name in ("loss", "val_loss", *objectives):
+        if name in metrics and not math.isfinite(metrics[name]):
+            return True
+    return False

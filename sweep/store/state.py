@@ -116,7 +116,7 @@ class State:
 
     def apply(self, event: Event) -> None:
         self.events += 1
-        getattr(self, f"_on_{event['event']}")(event)
+        _HANDLERS[event["event"]](self, event)
 
     def _on_run(self, event: Event) -> None:
         before = self.spec if self.runs else None
@@ -235,3 +235,6 @@ class State:
             if best is not None and objective.sign * (metrics[objective.metric] - best) <= 0:
                 return
         trial.scored = index
+
+
+_HANDLERS = {name[4:]: method for name, method in vars(State).items() if name.startswith("_on_")}

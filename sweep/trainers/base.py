@@ -1,5 +1,6 @@
 """What every trainer is given, and what it must offer."""
 
+import ast
 import importlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from sweep.errors import RefusedError
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.paths import StudyPaths
-from sweep.trainers.describe import fingerprint_file
+from sweep.trainers.describe import fingerprint_code, fingerprint_file
 
 if TYPE_CHECKING:
     from sweep.trainers.trial import Trial
@@ -28,11 +29,20 @@ class Setup:
 
     def check_unchanged(self) -> None:
         for path, fingerprint in (self.watched or {}).items():
-            if not path.exists() or fingerprint_file(path) != fingerprint:
+            if not (path.exists() and self._is_same(path, fingerprint)):
                 raise RefusedError(
                     f"{path} changed during the run, which stopped rather than mix two versions. "
                     "Put it back, or run again with --accept-changes or --fresh."
                 )
+
+    def _is_same(self, path: Path, fingerprint: str) -> bool:
+        if fingerprint_file(path) == fingerprint:
+            return True
+        try:
+            versions = ((self.code or {})[path], path.read_bytes())
+            return len({fingerprint_code(ast.parse(source)) for source in versions}) == 1
+        except (KeyError, SyntaxError):
+            return False
 
 
 class Trainer(Protocol):
