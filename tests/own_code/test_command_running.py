@@ -149,3 +149,11 @@ def test_a_misspelt_preload_is_refused(project):
     project.write("t.py", "")
     project.sweep(command="python t.py", minimize="loss", trials=1, preload="numpi")
     assert "preload: cannot import numpi" in project.run(expect=2)
+
+
+def test_debug_shows_a_preloaded_script_on_the_terminal(project):
+    project.write("t.py", "print('hello, loss=2')")
+    project.sweep(command="python t.py", minimize="loss", trials=1, preload="json", resume_args=[])
+    output = project.run("--debug")
+    assert "hello, loss=2" in output
+    assert "ended as complete" in output

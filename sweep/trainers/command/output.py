@@ -63,8 +63,9 @@ class Output:
     def replay(self) -> None:
         """Reads what the program printed after the checkpoint, for it may have saved that too."""
         with TrialPaths(self._trial.dir).log.open("ab+") as log:
+            heading = HEADING.encode()
             log.seek(self._offset)
-            while (line := log.readline(CHUNK_BYTES)) and not line.startswith(b"sweep: "):
+            while (line := log.readline(CHUNK_BYTES)) and not line.startswith(heading):
                 self.feed(line)
         self.finish(is_clean=False)
 

@@ -15,6 +15,7 @@ import stat
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
@@ -69,6 +70,8 @@ def run_as_main(
 def _forget_the_worker() -> None:
     gc.freeze()  # whatever the collector finds later is the script's
     faulthandler.disable()
+    for finalizer in list(vars(weakref.finalize)["_registry"]):
+        finalizer.atexit = False  # or its exit would remove the parent's temporary folders
     # The lifelines must close when their owners die, so no script may hold one open.
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in (int(path.name) for path in Path("/dev/fd").iterdir()):

@@ -12,6 +12,7 @@ from pathlib import Path
 from sweep.errors import SweepError
 from sweep.spec.space import Params
 from sweep.store.paths import TrialPaths
+from sweep.store.provenance import redact
 from sweep.trainers.base import Crash, Setup
 from sweep.trainers.command import preloaded
 from sweep.trainers.command.epochs import Place
@@ -59,7 +60,8 @@ class CommandTrainer:
             return
         arguments = self._arguments(trial, place, resuming)
         log = TrialPaths(trial.dir).log
-        _echo(f"{_line_break(log)}{HEADING}{shlex.join(arguments)}\n".encode(errors="replace"))
+        shown = redact(shlex.join(arguments))
+        _echo(f"{_line_break(log)}{HEADING}{shown}\n".encode(errors="replace"))
         output = self._output(trial, place, log.stat().st_size if log.exists() else 0)
         with closing(Process(self._leash, terminal=not self._template.is_python)) as process:
             self._start(process, arguments)
