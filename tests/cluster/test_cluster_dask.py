@@ -213,3 +213,18 @@ def test_a_client_with_tls_and_nannies_trains_a_closure_and_stays_usable(project
     output = project.host.call(sys.executable, project.write("go.py", script), cwd=project.root)
     assert json.loads(output.splitlines()[-1]) == [[11, 12], [], 3]
     assert not project.results.home.any()
+
+
+def test_a_trial_that_keeps_bringing_its_machine_down_fails_in_the_end(alone):
+    scheduler = alone.host.scheduler()
+    alone.host.worker(scheduler, "fragile")  # its nanny restarts it
+    body = """
+        if x == 0:
+            import psutil
+            dask_worker = psutil.Process().parent().parent()
+            dask_worker.kill()
+            time.sleep(600)
+    """
+    alone.counter(body, params={"x": [0, 1]}, retries=0, cluster={"dask": scheduler.address}).run()
+    assert list(alone.results.status) == ["failed", "complete"]
+    assert "lost 5 times without a new checkpoint" in alone.results.error[0]

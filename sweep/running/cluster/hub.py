@@ -137,6 +137,8 @@ class Hub:
         )
 
     def _invite(self, client: Client, present: set[str]) -> None:
+        # One that leaves may come back mended, at the same address.
+        self._unfit = {address: why for address, why in self._unfit.items() if address in present}
         known = {remote.address for remote in self._remotes.values()}
         if new := sorted(present - known - self._unfit.keys()):
             expected, wants_gpus = self._expected.allowing_edits(), self._setup.spec.gpus != 0
@@ -242,7 +244,7 @@ async def _complaint(remote: Remote, client: Client) -> str | None:
         differences = [f"cannot run sweep ({type(error).__name__}: {error})"]
     if not differences:
         return None
-    known = (await client.scheduler.identity())["workers"].get(remote.address, {})  # type: ignore[union-attr]
+    known = (await client.scheduler.identity())["workers"].get(remote.address, {})
     return f"{label(known.get('name'), remote.address)} {'; '.join(differences)}"
 
 

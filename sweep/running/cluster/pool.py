@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import queue
-import secrets
 import shutil
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -26,7 +26,6 @@ from sweep.store.checkpoints import list_checkpoints
 from sweep.trainers.base import Setup
 from sweep.trainers.messages import Assignment, Idle
 
-_FOLDER = ".cluster-"
 _CONNECTING_SECONDS = 10
 _CLOSING_SECONDS = 30
 _LOSSES = 5  # of one trial's machine with no new checkpoint, before the trial is suspected
@@ -34,16 +33,20 @@ _LOSSES = 5  # of one trial's machine with no new checkpoint, before the trial i
 
 class ClusterPool:
     def __init__(
-        self, setup: Setup, trials: int, client: Client | None, say: Callable[[str], None]
+        self,
+        setup: Setup,
+        trials: int,
+        client: Client | None,
+        say: Callable[[str], None],
+        folder: Path,
     ) -> None:
+        """`folder` is made for this run's leases and credentials, and goes with it."""
         self._setup, self._say = setup, say
         self._inbox: queue.SimpleQueue[Batch] = queue.SimpleQueue()
         self._error: BaseException | None = None
         self._assignments: dict[int, Assignment] = {}
         self._losses: Counter[tuple[Any, ...]] = Counter()
-        for stale in setup.paths.root.glob(f"{_FOLDER}*"):
-            shutil.rmtree(stale, ignore_errors=True)
-        self._folder = setup.paths.root / f"{_FOLDER}{secrets.token_hex(6)}"
+        self._folder = folder
         self._folder.mkdir()
 
         self._limits, self._jobs = Limits(trials, setup.spec.workers), None
