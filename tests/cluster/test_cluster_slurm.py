@@ -6,7 +6,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from hosts import WAITS, HostedProject
+from hosts import IMPATIENT, WAITS, HostedProject
 from slurm_site import jobs, slurm_host
 from support import is_alive, wait_until
 
@@ -29,7 +29,7 @@ def project(tmp_path, host):
 def test_a_cancelled_job_is_replaced_and_none_is_left(project, host):
     body = "metrics['gpu'] = int(os.environ['CUDA_VISIBLE_DEVICES'])\n" + IN_JOB
     cluster = {"slurm": {**JOB, "cores": 2}}
-    run = project.counter(body, cluster=cluster, gpus=0.5, retries=0).start()
+    run = project.counter(body, cluster=cluster, gpus=0.5, retries=0).start(env=IMPATIENT)
     first, second = (job for _, job in project.await_writers(run, 2))
     assert first == second  # two workers share the one GPU that the job asked for
     assert "gpu:1" in host.call("scontrol", "show", "job", first)

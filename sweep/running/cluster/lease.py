@@ -18,13 +18,16 @@ KILLING_SECONDS = 0.5  # from the end of a lease to the end of its slots
 _MARK = "over"
 _KEEPER = """
 import os, select, signal, struct, sys, time
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
 deadline, killing = map(float, sys.argv[1:3])
-while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
-    deadline = struct.unpack("d", os.read(0, 8) or bytes(8))[0]
-os.close(1)
-time.sleep(killing)
-open(sys.argv[3], "w").close()
+try:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # leaves the mark before SIGKILL follows
+    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
+        deadline = struct.unpack("d", os.read(0, 8) or bytes(8))[0]
+finally:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.close(1)
+    time.sleep(killing)
+    open(sys.argv[3], "w").close()
 """
 
 
