@@ -3,7 +3,6 @@
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from itertools import islice
 from typing import Any, NamedTuple
 
 from sweep.search.catalogue import create_scheduler
@@ -17,7 +16,8 @@ from sweep.trainers.messages import Assignment, Member, Verdict
 
 WIDEST_AUTO_STACK = 64
 # A sampler that learns needs results early, so only this share of its budget is in flight at once.
-_INFORMED_SHARE = 1 / 8
+# docs/search.md shows what a larger one costs.
+_INFORMED_SHARE = 1 / 16
 
 
 class _Lane(NamedTuple):
@@ -58,9 +58,9 @@ class Planner:
         roots = [members for members in self.sets.values() if members[0].parent is None]
         self._unproposed = max(self._spec.sets - len(roots), 0)
         seeds = range(self._spec.seed, self._spec.seed + self._spec.repeats)
-        for members in [*islice(roots, self._spec.sets), *self._children()]:
+        for members in state.requested(self.sets):
             for trial in members:
-                if trial.status in UNFINISHED and trial.seed in seeds:
+                if trial.status in UNFINISHED:
                     self._enqueue(trial)
             if members[0].parent is None:
                 for seed in sorted(set(seeds) - {trial.seed for trial in members}):
@@ -233,4 +233,5 @@ class Planner:
             trial.attempt,
             records,
             parent,
+            trial.void,
         )

@@ -58,11 +58,11 @@ def leaders(state: State, count: int) -> list[TrialState]:
 def best_member(state: State, members: list[TrialState]) -> TrialState:
     sign = state.spec.objective.sign
 
-    def signed_score(trial: TrialState) -> float:
+    def merit(trial: TrialState) -> tuple[bool, bool, float]:
         score = state.score(trial)
-        return float("-inf") if score is None else sign * score
+        return score is not None, not trial.dropped, sign * (score or 0)
 
-    return max(members, key=signed_score)
+    return max(members, key=merit)
 
 
 def pareto_front(state: State) -> list[list[TrialState]]:

@@ -165,8 +165,8 @@ def heading(task):
 def at_equal_trials(task, seeds):
     heading(task)
     show("Optuna's TPE, one trial at a time", map(task.optuna, seeds))
-    show("`tpe`, 2 workers, `stack: auto`", map(task.ours, seeds))
-    show("`tpe`, 2 workers, `stack: 32`", (task.ours(seed, stack=32) for seed in seeds))
+    for stack in (1, "auto", 4, 32):
+        show(f"`tpe`, 2 workers, `stack: {stack}`", [task.ours(s, stack=stack) for s in seeds])
     show("`random`", (task.ours(seed, sampler="random") for seed in seeds))
 
 
@@ -181,11 +181,11 @@ def at_equal_epochs(task, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--seeds", type=int, default=10, help="doubled for the cheap first table")
+    seeds = parser.parse_args().seeds
     with tempfile.TemporaryDirectory() as folder:
-        at_equal_trials(Task(Path(folder), model="logreg", **EQUAL_TRIALS), seeds)
-        at_equal_epochs(Task(Path(folder), model="mlp", **EQUAL_EPOCHS), seeds)
+        at_equal_trials(Task(Path(folder), model="logreg", **EQUAL_TRIALS), range(2 * seeds))
+        at_equal_epochs(Task(Path(folder), model="mlp", **EQUAL_EPOCHS), range(seeds))
 
 
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1", TF_CPP_MIN_LOG_LEVEL="3")
