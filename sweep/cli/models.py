@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sweep.cli.reading import Json, StudyArgument
-from sweep.errors import InputError
+from sweep.cli.reading import Json, StudyArgument, find_trial
 
 if TYPE_CHECKING:
     from sweep.results.trained import Trained
     from sweep.results.trial import TrialResult
 
 TrialArgument = Annotated[
-    int | None, typer.Argument(metavar="[TRIAL]", help="A trial's number. The best by default.")
+    str | None, typer.Argument(metavar="[TRIAL]", help="A trial's number, or best (the default).")
 ]
 EpochOption = Annotated[str, typer.Option(help="Which checkpoint: best, latest or a number.")]
 OutOption = Annotated[
@@ -63,15 +62,11 @@ def export(
         print(f"keras.models.load_model will need custom_objects for {', '.join(own_code)}.")
 
 
-def _find(source: Path, number: int | None, epoch: str) -> "tuple[TrialResult, Trained]":
+def _find(source: Path, name: str | None, epoch: str) -> "tuple[TrialResult, Trained]":
     from sweep.results.study import load
     from sweep.results.trained import Trained
 
-    study = load(source)
-    try:
-        trial = study.best if number is None else study[number]
-    except IndexError as error:
-        raise InputError(str(error)) from None
+    trial = find_trial(load(source), "best" if name is None else name)
     which: Any = int(epoch) if epoch.isdecimal() else epoch
     return trial, Trained(trial, which)
 

@@ -3,11 +3,15 @@
 import gc
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sweep.errors import InputError
+
+if TYPE_CHECKING:
+    from sweep.results.study import Study
+    from sweep.results.trial import TrialResult
 
 StudyArgument = Annotated[
     Path, typer.Argument(metavar="STUDY", help="The study's folder, or its sweep file.")
@@ -80,20 +84,27 @@ def logs(
     from sweep.views.following import read_log, wait_for_trial
 
     found = load(study)
-    if not (trial == "best" or trial.isdecimal()):
-        raise InputError(f"TRIAL is a trial's number or best, got {trial!r}.")
-    if follow and trial != "best":
+    if follow and trial.isdecimal():
         found = wait_for_trial(found, int(trial))
-    try:
-        chosen = found.best if trial == "best" else found[int(trial)]
-    except IndexError as error:
-        raise InputError(str(error)) from None
+    chosen = find_trial(found, trial)
     is_empty = True
     for text in read_log(found, chosen.number, follow):
         print(text, end="", flush=True)
         is_empty = False
     if is_empty:
         print(f"Trial {chosen.number} has written nothing.", file=sys.stderr)
+
+
+def find_trial(study: "Study", trial: str) -> "TrialResult":
+    """The one that a command's TRIAL argument names."""
+    if trial == "best":
+        return study.best
+    if not trial.isdecimal():
+        raise InputError(f"TRIAL is a trial's number or best, got {trial!r}.")
+    try:
+        return study[int(trial)]
+    except IndexError as error:
+        raise InputError(str(error)) from None
 
 
 COMMANDS = [status, best, logs]

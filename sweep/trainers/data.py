@@ -105,6 +105,8 @@ def _describe(loaded: Any) -> Data:
             )
     labels = {name: _scan(part) if is_stream(part) else part[1] for name, part in parts.items()}
     targets = describe_targets(labels, loaded.get("task"), loaded.get("outputs"))
+    if is_stream(parts["train"]):
+        each(_check_mixed, labels["train"], targets)
     for name, part in parts.items():
         if not is_stream(part):
             parts[name] = (part[0], each(lambda y, target: target.encode(y), part[1], targets))
@@ -149,6 +151,11 @@ def _part(name: str, part: Any, converter: Converter) -> Any:
                 f"{name} is already in batches, but `batch_size` decides those. "
                 "Return single examples: remove .batch(), or add .unbatch()."
             )
+        if any(spec.dtype.name == "string" for spec in leaves(pair[1])):
+            raise InputError(
+                f"y of {name} is text, but a tf.data.Dataset needs its classes numbered from 0. "
+                "Map y through keras.layers.StringLookup(vocabulary=names, num_oov_indices=0)."
+            )
         return part
     x, y = (each(converter.convert, side) for side in pair)
     counts = [len(array) for array in (*leaves(x), *leaves(y))]
@@ -177,7 +184,24 @@ def _example_shapes(part: Any) -> tuple[Any, ...]:
 def _scan(stream: Any) -> Any:
     """The first targets of a stream. Large ones, such as images, are not classes: a few will do."""
     shapes = [spec.shape.num_elements() for spec in leaves(stream.element_spec[1])]
-    count = _SCANNED_EXAMPLES if all(size and size <= 1000 for size in shapes) else 1
+    count = _SCANNED_EXAMPLES + 1 if all(size and size <= 1000 for size in shapes) else 1
     for batch in stream.take(count).map(lambda x, y: y).batch(count).as_numpy_iterator():
         return batch
     raise InputError("a tf.data.Dataset has no examples.")
+
+
+def _check_mixed(y: np.ndarray, target: Target) -> None:
+    """A long stream in order of class hides classes from the scan, and defeats the shuffle."""
+    labels = y.argmax(axis=-1) if target.kind == "one_hot" else y
+    is_one_label_each = target.kind in ("classes", "one_hot") and labels.size == len(y)
+    if len(y) <= _SCANNED_EXAMPLES or not is_one_label_each:
+        return
+    labels = labels.ravel()
+    runs = 1 + np.count_nonzero(labels[1:] != labels[:-1])
+    if runs == len(np.unique(labels)) and runs <= len(labels) // 2:
+        raise InputError(
+            f"train is not mixed: its first {_SCANNED_EXAMPLES:,} examples "
+            f"{'all have the same class' if runs == 1 else 'come one class after another'}. "
+            "Shuffle its source, such as the list of files, before you make the tf.data.Dataset. "
+            'If y is not classes, return "task": "regress".'
+        )

@@ -2,7 +2,6 @@
 
 import ast
 
-from sweep.errors import InputError, suggest
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.base import Setup, Trainer
@@ -43,13 +42,7 @@ def create(setup: Setup) -> Trainer:
 def _own_parameters(build: ast.FunctionDef, spec: Spec) -> set[str]:
     positional = [*build.args.posonlyargs, *build.args.args]
     own = {argument.arg for argument in (*positional[1:], *build.args.kwonlyargs)}
-    known = own | options.DEFAULTS.keys()
-    for name in spec.params:
-        if name not in known and build.args.kwarg is None:
-            raise InputError(
-                f"neither {spec.model} nor the engine takes this parameter. {suggest(name, known)}",
-                ("params", name),
-            )
+    options.check_names(spec, own, takes_any=build.args.kwarg is not None)
     return own
 
 

@@ -43,6 +43,36 @@ def plain(data, end=None, units=5, outputs=None):
     )
 
 
+def compiled(data, way, learning_rate=0.001):
+    model, loss = plain(data, "softmax"), "sparse_categorical_crossentropy"
+    if way == "default":
+        model.compile(loss=loss)
+    elif way == "object":  # at this rate, the same as Keras's default
+        model.compile(keras.optimizers.RMSprop(learning_rate), loss)
+    else:
+        model.compile(optimizer=way, loss=loss)
+    return model
+
+
+def takes_lr(data, lr):
+    return plain(data)
+
+
+def one_unit(data, end, loss=None):
+    model = plain(data, end, outputs=1)
+    if loss:
+        model.compile(loss=loss, metrics=["accuracy"])
+    return model
+
+
+def long_stream(order="sorted", each=12_000, labels="classes"):
+    y = np.repeat(np.arange(CLASSES), each)
+    y = y if order == "sorted" else np.random.default_rng(0).permutation(y)
+    y = {"classes": y, "one_hot": np.eye(CLASSES)[y], "text": y.astype(str)}[labels]
+    part = tf.data.Dataset.from_tensor_slices((np.zeros((len(y), 1)), y))
+    return {"train": part, "validation": part}
+
+
 def noisy(data):
     """With everything that has state of its own."""
     return keras.Sequential(

@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
-from engine_support import Worker
+from engine_support import HERE, Worker
 
 from sweep.errors import InputError
 from sweep.spec.schema import Spec
@@ -52,12 +52,52 @@ def test_a_conditional_parameter_is_judged_where_it_is_active():
         ({"params": {"end": "sofmax"}}, "cannot build the network.*sofmax"),
         ({"data": "digits"}, "Add a Flatten layer"),
         ({"data": {"name": DATA, "label": 1}}, "Did you mean labels"),
+        ({"model": "nets.py:takes_lr", "params": {"lr": RATE}}, "only the engine can apply"),
+        ({"model": "nets.py:compiled", "params": {"way": "object"}}, "with an optimizer"),
+        ({"model": "nets.py:compiled", "params": {"way": "sgd"}}, "with an optimizer"),
         ({"init_from": "nowhere"}, "not the folder of a study"),
     ],
 )
 def test_a_sweep_that_cannot_train_is_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         Worker(tmp_path, **{"model": "nets.py:plain", "data": DATA, **keys})
+
+
+@pytest.mark.parametrize("way", ["default", "adam"])
+def test_a_compiled_model_trains_at_the_engines_rate(tmp_path, way):
+    worker = Worker(tmp_path, "nets.py:compiled", DATA, params={"way": way})
+    worker.train(1, trial={"way": way, "lr": 0.25})
+    assert worker.column("trial", "learning_rate") == [0.25]
+
+
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
+@pytest.mark.parametrize(
+    "params",
+    [{"end": "softmax"}, {"end": "hidden"}, {"end": "softmax", "loss": "binary_crossentropy"}],
+)
+def test_a_softmax_over_one_unit_is_refused(tmp_path, params):
+    with pytest.raises(InputError, match=r"always predicts 1\. Use sigmoid"):
+        Worker(tmp_path, "nets.py:one_unit", {"name": DATA, "labels": "binary"}, params=params)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "all have the same class. Shuffle"),
+        ({"each": 4000}, "one class after another"),
+        ({"labels": "one_hot"}, "not mixed"),
+        ({"labels": "text", "each": 2}, "StringLookup"),
+    ],
+)
+def test_bad_streams(keys, message):
+    with pytest.raises(InputError, match=message) as raised:
+        load_data({"name": "nets.py:long_stream", **keys}, HERE, 0)
+    assert raised.value.key == ("data",)
+
+
+@pytest.mark.parametrize("keys", [{"order": "mixed"}, {"each": 100}])
+def test_a_stream_may_be_mixed_or_short(keys):
+    assert load_data({"name": "nets.py:long_stream", **keys}, HERE, 0).outputs == 3
 
 
 def test_a_fault_at_one_point_does_not_refuse_the_sweep(tmp_path):

@@ -105,6 +105,15 @@ def test_eval_and_export_agree(study, tmp_path):
     }
 
 
+def test_eval_and_export_take_best_as_logs_does(study, tmp_path):
+    from sweep.cli.exporting import export
+
+    done = python("-m", "sweep", "eval", study.dir, "best", "--json", cwd=tmp_path)
+    assert json.loads(done.stdout)["trial"] == study.best.number
+    with pytest.raises(sweep.InputError, match="number or best"):
+        export(study.dir, "worst")
+
+
 def test_an_export_names_the_code_that_it_needs(study, tmp_path):
     assert {"Scale", "halve"} <= set(Trained(study[0]).export(tmp_path / "m.keras")[1])
 

@@ -1,5 +1,7 @@
 """Going on from a checkpoint: whole epochs, part-way, in streams, and from another trial."""
 
+import shutil
+
 import numpy as np
 import pytest
 from engine_support import Worker, assert_close, assert_same
@@ -113,15 +115,32 @@ def test_init_from_applies_only_without_a_checkpoint(tmp_path):
         Worker(tmp_path / "wide", "nets.py:plain", DATA, init_from=start, params={"units": 7})
 
 
+def test_every_trial_starts_from_the_same_weights(tmp_path):
+    def worker():
+        return Worker(tmp_path / "warm", "nets.py:plain", DATA, init_from=str(start))
+
+    source, start = Worker(tmp_path / "source", "nets.py:plain", DATA), tmp_path / "start"
+    workers = []
+    for epochs in (1, 2):  # the source trains on between the starts of two workers
+        trained = source.train(epochs, trial={"lr": 0.1})
+        shutil.copytree(source.checkpoints("trial")[-1].path, start, dirs_exist_ok=True)
+        workers.append(worker())
+    assert_same(workers[1].train(1, first={"lr": 0}), trained)
+    assert_same(workers[0].train(1, second={"lr": 0}), trained)
+    shutil.rmtree(start)
+    assert_same(worker().train(1, third={"lr": 0}), trained)
+
+
 def test_reshaping_is_opt_in(tmp_path):
     import keras
 
+    from sweep.store.paths import StudyPaths
     from sweep.store.weights import write_arrays
     from sweep.trainers.engine.warm_start import WarmStart
 
     write_arrays(tmp_path, {"weights/w": np.arange(6.0).reshape(2, 3)})
     wanted = {"weights/w": keras.Variable(np.zeros((3, 2), "float32"))}
     with pytest.raises(InputError, match="reshape: true"):
-        WarmStart(".", tmp_path).weights_for(wanted)
-    reshaped = WarmStart({"path": ".", "reshape": True}, tmp_path).weights_for(wanted)
-    assert reshaped["weights/w"].tolist() == [[0, 1], [2, 3], [4, 5]]
+        WarmStart(".", tmp_path, StudyPaths(tmp_path)).weights_for(wanted)
+    reshaped = WarmStart({"path": ".", "reshape": True}, tmp_path, StudyPaths(tmp_path))
+    assert reshaped.weights_for(wanted)["weights/w"].tolist() == [[0, 1], [2, 3], [4, 5]]

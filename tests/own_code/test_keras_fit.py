@@ -214,6 +214,12 @@ def test_other_epochs_are_refused(tmp_path):
     assert "fit(epochs=9)" in trial.train(epochs=3).refusal
 
 
+def test_a_fit_with_no_epochs_anywhere_is_refused(tmp_path):
+    trial = LoneTrial(tmp_path, lambda t: sweep.keras.fit(t, classifier(), X, Y)).train()
+    assert "needs a budget" in trial.refusal
+    assert not trial.history
+
+
 def test_every_trial_gets_the_same_names_from_keras():
     names, seeder = [], Seeder()
     for _ in range(2):

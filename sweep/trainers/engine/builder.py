@@ -1,12 +1,15 @@
 """Calling the user's `build`, so that a network never depends on what was built before it."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
 from typing import Any
+from unittest.mock import patch
 
 import keras
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError, RefusedError
 from sweep.spec.space import Params
 from sweep.trainers.data import Data
 from sweep.trainers.engine.options import DEFAULTS
@@ -18,19 +21,10 @@ class Builder:
         parameters = list(inspect.signature(build).parameters.values())
         if not parameters:
             raise InputError("build must take the data first: `def build(data, ...)`.", ("model",))
-        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
         variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
         self.own = frozenset(p.name for p in parameters[1:] if p.kind not in variadic)
         self._policy = keras.config.dtype_policy()  # as importing the user's file left it
-
-    def check_names(self, names: Iterable[str]) -> None:
-        known = self.own | DEFAULTS.keys()
-        for name in names:
-            if name not in known and not self._takes_any:
-                raise InputError(
-                    f"neither build nor the engine takes this parameter. {suggest(name, known)}",
-                    ("params", name),
-                )
 
     def arguments(self, params: Params) -> Params:
         return {k: v for k, v in params.items() if k in self.own or k not in DEFAULTS}
@@ -40,6 +34,31 @@ class Builder:
         keras.config.set_dtype_policy(self._policy)
         keras.utils.set_random_seed(seed)
         try:
-            return self._build(data, **arguments)
+            with _noting_optimizers() as given:
+                model = self._build(data, **arguments)
         finally:
             keras.config.set_dtype_policy(self._policy)
+        # The bare name of the engine's default asks for nothing that the engine would not do.
+        if isinstance(model, keras.Model) and given.get(model) not in (None, DEFAULTS["optimizer"]):
+            raise RefusedError(
+                "build compiles the model with an optimizer, but the engine trains with its own. "
+                "Call compile(loss=...) without one, and set `optimizer` and `lr` under `params`. "
+                "To keep yours, train in a `function` with sweep.keras.fit.",
+                ("model",),
+            )
+        return model
+
+
+@contextmanager
+def _noting_optimizers() -> Iterator[dict[keras.Model, Any]]:
+    """What `compile` is given, for each model. Later it cannot be told from Keras's default."""
+    given: dict[keras.Model, Any] = {}
+    original = keras.Model.compile
+
+    @wraps(original)
+    def noting(model: keras.Model, *args: Any, **kwargs: Any) -> Any:
+        given[model] = args[0] if args else kwargs.get("optimizer")
+        return original(model, *args, **kwargs)
+
+    with patch.object(keras.Model, "compile", noting):
+        yield given

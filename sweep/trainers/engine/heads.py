@@ -88,6 +88,24 @@ def find_heads(model: keras.Model, data: Data, y: Any, outputs: Any) -> list[Hea
     return heads
 
 
+def check_softmax(model: keras.Model, outputs: Any) -> None:
+    """Over one unit it is always 1, yet a loss would be taken from its hidden logits."""
+    flat = tf.nest.flatten(outputs)
+    activations = [
+        keras.activations.softmax if isinstance(layer, keras.layers.Softmax) else layer.activation
+        for layer in model._flatten_layers()
+        if isinstance(layer, keras.layers.Softmax) or hasattr(layer, "activation")
+    ]
+    if keras.activations.softmax in activations[-len(flat) :] and any(
+        np.all(np.asarray(output) == 1) for output in flat
+    ):
+        raise InputError(
+            "the network ends in a softmax over one unit, which always predicts 1. "
+            "Use sigmoid for two classes, or no activation for amounts.",
+            KEY,
+        )
+
+
 def _fit_shapes(
     name: str | None, kind: str, classes: int, wanted: tuple[int, ...], got: tuple[int, ...]
 ) -> str:

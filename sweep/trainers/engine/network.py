@@ -16,7 +16,7 @@ from sweep.errors import InputError
 from sweep.store.weights import WEIGHTS, Arrays
 from sweep.trainers.data import Data, is_stream
 from sweep.trainers.engine.dropout import dropout_layers
-from sweep.trainers.engine.heads import KEY, Head, find_heads, pair_up
+from sweep.trainers.engine.heads import KEY, Head, check_softmax, find_heads, pair_up
 from sweep.trainers.engine.variables import METRICS, model_variables, values_of
 
 TOTALS = "totals/"
@@ -37,6 +37,7 @@ class Network:
         self.sample = _sample(data.train)
         x, y = self.prepare(self.sample)
         outputs = model(x, training=False)
+        check_softmax(model, outputs)
         if self.has_own_loss:
             self._own_loss(x, y, outputs, training=False)
         stated = model.compute_metrics(x, y, outputs) if model.compiled else {}

@@ -53,6 +53,7 @@ _OPTIONS = {
 DEFAULTS: dict[str, Any] = {name: option.default for name, option in _OPTIONS.items()}
 PER_MEMBER = frozenset(DEFAULTS) - {"optimizer", "batch_size", "steps_per_epoch"}
 MUTABLE = (PER_MEMBER - {"schedule", "patience"}) | {"batch_size"}
+_NETWORK_SETTINGS = ("l2", "weight_decay", "momentum")  # layers have a use for these names too
 
 
 def settings_of(params: Mapping[str, Any], own: Collection[str] = ()) -> dict[str, Any]:
@@ -61,6 +62,24 @@ def settings_of(params: Mapping[str, Any], own: Collection[str] = ()) -> dict[st
     if filled["momentum"] is None:
         filled["momentum"] = 0.9 if filled["optimizer"] == "momentum" else 0.0
     return filled
+
+
+def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
+    """Each parameter must reach something that can apply it. `own` are `build`'s arguments."""
+    for name in DEFAULTS:
+        if name in own and name not in _NETWORK_SETTINGS:
+            raise InputError(
+                f"{spec.model} takes `{name}`, but only the engine can apply that. Remove the "
+                "argument and set it under `params`, or rename it if it means something else.",
+                ("params", name) if name in spec.params else ("model",),
+            )
+    known = {*own, *DEFAULTS}
+    for name in spec.params:
+        if name not in known and not takes_any:
+            raise InputError(
+                f"neither {spec.model} nor the engine takes this parameter. {suggest(name, known)}",
+                ("params", name),
+            )
 
 
 def check(spec: Spec, own: Collection[str] = ()) -> None:

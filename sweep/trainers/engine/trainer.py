@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError, RefusedError, suggest
 from sweep.spec.space import Parameter, Params, Space
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
@@ -41,7 +41,7 @@ class ModelTrainer:
         tf.get_logger().setLevel("ERROR")
         reference = sources.qualified(spec.model, "build")
         self._builder = Builder(sources.load(reference, setup.base, ("model",)))
-        self._builder.check_names(spec.params)
+        options.check_names(spec, self._builder.own, self._builder.takes_any)
         options.check(spec, self._builder.own)
         self._data = data_for(setup)
         self._train, self._validation = (
@@ -49,10 +49,11 @@ class ModelTrainer:
             for part in (self._data.train, self._data.validation)
         )
         self._device, self._devices = _devices()
-        self._warm_start = WarmStart(spec.init_from, setup.base) if spec.init_from else None
+        self._warm_start = (
+            WarmStart(spec.init_from, setup.base, setup.paths) if spec.init_from else None
+        )
         self._networks = Networks(self._builder, self._data)
-        # A study under way must go on even if the weights that it started from have since gone.
-        self._check(is_new=not any(setup.paths.trials.glob("*/checkpoints/*")))
+        self._check()
         if preparation := self._data.info.get("preparation"):
             setup.paths.root.mkdir(parents=True, exist_ok=True)
             with replacing(setup.paths.preparation) as aside:
@@ -104,6 +105,7 @@ class ModelTrainer:
         if trial.checkpoint:
             member.restore(trial.checkpoint)
         elif self._warm_start:
+            self._warm_start.pin()
             member.arrays = self._warm_start.weights_for(network.weights)
             trial.log(f"Starting from the weights of {self._warm_start.origin}.")
         return member
@@ -146,12 +148,14 @@ class ModelTrainer:
             pictures = network.model.pictures(network.model, self._data)
             write_pictures(pictures, TrialPaths(member.trial.dir).pictures)
 
-    def _check(self, is_new: bool) -> None:
+    def _check(self) -> None:
         """Refuses a sweep that can train nothing. A fault at some points fails only those."""
         problems = []
         for params in self._some_points():
             try:
-                return self._check_point(params, is_new)
+                return self._check_point(params)
+            except RefusedError:
+                raise
             except InputError as error:
                 problems.append(InputError(str(error), error.key or ("model",)))
             except Exception as error:
@@ -167,7 +171,7 @@ class ModelTrainer:
         for index in (0, -1, 1, 2):
             yield self._spec.space.point(partial(choose, index))
 
-    def _check_point(self, params: Params, is_new: bool) -> None:
+    def _check_point(self, params: Params) -> None:
         spec, network = self._spec, self._networks.get(params, self._spec.seed).network
         if not network.trainable:
             raise InputError("the network has no weights to train.")
@@ -187,7 +191,7 @@ class ModelTrainer:
             raise InputError("validation never ends. Remove its .repeat().", ("data",))
         if _is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:
             raise InputError("train never ends. Add the parameter steps_per_epoch.", ("data",))
-        if self._warm_start and is_new:
+        if self._warm_start:
             self._warm_start.weights_for(network.weights)
 
 

@@ -1,5 +1,7 @@
 """`init_from`: a new trial's first weights, taken from a trial of another study."""
 
+import shutil
+import uuid
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -7,15 +9,16 @@ from typing import Any
 
 import sweep
 from sweep.errors import InputError, SweepError, suggest
+from sweep.store.files import sync_file_system
 from sweep.store.paths import StudyPaths
-from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays
+from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays, write_arrays
 
 KEY = ("init_from",)
 _KEYS = ("path", "trial", "epoch", "reshape")
 
 
 class WarmStart:
-    def __init__(self, source: str | Mapping[str, Any], base: Path) -> None:
+    def __init__(self, source: str | Mapping[str, Any], base: Path, study: StudyPaths) -> None:
         self._options: dict[str, Any] = {"path": source} if isinstance(source, str) else {**source}
         for key in self._options.keys() - set(_KEYS):
             raise InputError(f"unknown key. {suggest(key, _KEYS)}", (*KEY, key))
@@ -25,10 +28,34 @@ class WarmStart:
             if key in self._options and type(self._options[key]) is not kind:
                 raise InputError(f"expected {expected}.", (*KEY, key))
         self._path = (base / Path(self._options["path"]).expanduser()).resolve()
+        self._copy, self._is_pinned = study.root / "init_from", False
 
-    @cached_property
-    def origin(self) -> Path:
-        """The checkpoint's folder."""
+    @property
+    def origin(self) -> str:
+        """The folder of the checkpoint that the weights came from."""
+        return self._start[1]["origin"]
+
+    def pin(self) -> None:
+        """Copies the weights into the study, since their source may train on, move or go.
+
+        The first worker to do so decides for all.
+        """
+        if not self._copy.exists():
+            aside = self._copy.with_name(f".{uuid.uuid4().hex}.{self._copy.name}")
+            aside.mkdir(parents=True)
+            try:
+                write_arrays(aside, *self._start)
+                sync_file_system(aside)
+                aside.rename(self._copy)  # fails if another worker's is there
+            except OSError:
+                if not self._copy.exists():
+                    raise
+            finally:
+                shutil.rmtree(aside, ignore_errors=True)
+        if not self._is_pinned:
+            self._start, self._is_pinned = read_arrays(self._copy), True
+
+    def _find_checkpoint(self) -> Path:
         path, number = self._path, self._options.get("trial")
         if (path / FILE).exists():
             return path
@@ -45,10 +72,14 @@ class WarmStart:
             raise InputError(str(error), KEY) from None
 
     @cached_property
-    def _arrays(self) -> Arrays:
-        if not (self.origin / FILE).exists():
-            raise InputError(f"{self.origin} was not saved by a model or sweep.keras.fit.", KEY)
-        return read_arrays(self.origin, WEIGHTS)[0]
+    def _start(self) -> tuple[Arrays, dict[str, Any]]:
+        """The weights, and a note of their origin."""
+        if self._copy.exists():
+            return read_arrays(self._copy)
+        origin = self._find_checkpoint()
+        if not (origin / FILE).exists():
+            raise InputError(f"{origin} was not saved by a model or sweep.keras.fit.", KEY)
+        return read_arrays(origin, WEIGHTS)[0], {"origin": str(origin)}
 
     def weights_for(self, wanted: Mapping[str, Any]) -> Arrays:
         """Matched by name. The optimizer starts afresh, and arrays to spare are left out."""
@@ -56,14 +87,15 @@ class WarmStart:
 
     def _fitted(self, name: str, variable: Any) -> Any:
         shown, shape = name.removeprefix(WEIGHTS), tuple(variable.shape)
-        if name not in self._arrays:
-            known = ", ".join(other.removeprefix(WEIGHTS) for other in self._arrays)
+        arrays = self._start[0]
+        if name not in arrays:
+            known = ", ".join(other.removeprefix(WEIGHTS) for other in arrays)
             raise InputError(
                 f"the network needs {shown}, but that trial has only {known}. Layers are matched "
                 "by name, so give them the same names in both.",
                 KEY,
             )
-        array = self._arrays[name]
+        array = arrays[name]
         is_same_size = array.size == variable.shape.num_elements()
         if array.shape != shape and not (is_same_size and self._options.get("reshape")):
             cure = (

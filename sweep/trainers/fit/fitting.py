@@ -58,7 +58,9 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
 def _options(trial: Trial, model: keras.Model, args: Any, kwargs: Any) -> dict[str, Any]:
     """Every argument of `model.fit` by name, as this attempt needs it."""
     bound = _FIT.bind(model, *args, **kwargs)
-    epochs = bound.arguments.setdefault("epochs", trial.budget or 1)
+    epochs = bound.arguments.setdefault("epochs", trial.budget)
+    if epochs is None:
+        raise RefusedError("sweep.keras.fit needs a budget. Add `epochs: 10`, say.", ())
     if trial.budget not in (None, epochs):
         raise RefusedError(
             f"this is {trial.budget}, but the trainer calls fit(epochs={epochs}). "
