@@ -9,7 +9,7 @@ from typing import Any
 from sweep.errors import SweepError
 from sweep.results.study import Study
 from sweep.running.run import has_succeeded, run_study
-from sweep.spec.file import read_sweep_file
+from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.paths import StudyPaths
 from sweep.views.terminal import RunView
 
@@ -35,13 +35,26 @@ def run(
     finish or no trial succeeded. Ctrl-C and SIGTERM take effect once the trials have saved.
     """
     file = read_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    study, interruption = run_and_show(file, fresh, accept_changes, retry_failed, client, quiet)
+    if interruption:
+        signal.raise_signal(interruption)
+    return study
+
+
+def run_and_show(
+    file: SweepFile,
+    fresh: bool,
+    accept_changes: bool,
+    retry_failed: bool,
+    client: Any = None,
+    quiet: bool = False,
+) -> tuple[Study, int | None]:
+    """The study, and the signal that interrupted its run."""
     with closing(RunView(file, quiet)) as view:
         outcome = run_study(file, view, fresh, accept_changes, retry_failed, client)
     study = Study(StudyPaths(file.study), outcome.state)
     view.summarize(study)
-    if outcome.signal:
-        signal.raise_signal(outcome.signal)
-    elif not (outcome.stop_rule or has_succeeded(outcome.state)):
+    if not (outcome.signal or outcome.stop_rule or has_succeeded(outcome.state)):
         errors = (trial.error for trial in reversed(outcome.state.trials) if trial.error)
         raise SweepError(f"No trial succeeded. The last: {next(errors, 'it diverged.')}")
-    return study
+    return study, outcome.signal

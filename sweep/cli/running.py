@@ -34,27 +34,21 @@ def run(
     ] = False,
 ) -> None:
     """Start the study, or carry it on."""
+    from sweep.spec.file import read_sweep_file
+
+    sweep = read_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
         from sweep.running.debug import debug_trial
-        from sweep.spec.file import read_sweep_file
 
-        debug_trial(read_sweep_file(file, trials=trials, epochs=epochs), print)
+        debug_trial(sweep, print)
         return
-    # `sweep.run` passes a signal on once the trials have saved.
+    # Until the run takes signals over it has changed nothing, so every flag is still needed.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _exit_interrupted)
-    from sweep import api
+        signal.signal(number, lambda number, _: _exit_interrupted(number, spent_flags=()))
+    from sweep.api import run_and_show
 
-    api.run(
-        file,
-        workers=workers,
-        trials=trials,
-        epochs=epochs,
-        dir=dir,
-        retry_failed=retry_failed,
-        accept_changes=accept_changes,
-        fresh=fresh,
-    )
+    if interruption := run_and_show(sweep, fresh, accept_changes, retry_failed)[1]:
+        _exit_interrupted(interruption, _ONE_OFF_FLAGS)
 
 
 def check(file: File) -> None:
@@ -66,11 +60,11 @@ def check(file: File) -> None:
         print(printable(line))
 
 
-def _exit_interrupted(number: int, _: object) -> NoReturn:
+def _exit_interrupted(number: int, spent_flags: tuple[str, ...]) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     is_module = Path(sys.argv[0]).name == "__main__.py"
     program = [sys.orig_argv[0], "-m", "sweep"] if is_module else ["sweep"]
-    arguments = [argument for argument in sys.argv[1:] if argument not in _ONE_OFF_FLAGS]
+    arguments = [argument for argument in sys.argv[1:] if argument not in spent_flags]
     print(f"Interrupted. To continue: {shlex.join([*program, *arguments])}", file=sys.stderr)
     sys.exit(128 + number)
 

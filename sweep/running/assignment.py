@@ -6,13 +6,14 @@ import os
 import shutil
 import traceback
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, chdir
 from pathlib import Path
 
 from sweep.errors import RefusedError, SweepError
 from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
 from sweep.store.files import DiskFullError, is_disk_full, replacing
 from sweep.store.paths import TrialPaths
+from sweep.store.provenance import redact
 from sweep.store.resume import ResumePoint, find_resume_point
 from sweep.trainers.base import Crash, Setup, Trainer
 from sweep.trainers.messages import Assignment, Declined, Ended, Link, Member, Refused, Started
@@ -34,7 +35,7 @@ def train_assignment(
     unopened = {member.number: member for member in assignment.members}
     status = message = None
     process = os.getpid()
-    with ExitStack() as attempts:
+    with ExitStack() as attempts, chdir("."):  # one trial's chdir must not reach the next
         try:
             starts = _choose_stack(setup, trainer, assignment, link)
             unopened = {member.number: member for member, _ in starts}
@@ -84,6 +85,9 @@ def _choose_stack(
 
 def _resume_point(setup: Setup, member: Member) -> ResumePoint:
     paths = setup.paths.trial(member.name)
+    for checkpoint in list_checkpoints(paths) if member.void else ():
+        if checkpoint.attempt <= member.void:
+            checkpoint.remove()
     if member.parent is None:
         return find_resume_point(paths, member.journal_epoch, member.journal_attempt)
     parent, epoch = member.parent
@@ -124,11 +128,11 @@ def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[str, str |
     raised = (isinstance(error, DiskFullError) and error.__cause__) or error
     earlier = None if raised.__suppress_context__ else raised.__context__
     after = f", after {describe_error(earlier)}" if earlier else ""
-    if is_disk_full(error, setup.paths.root):
+    if is_disk_full(error, setup.paths.root, wrote_there=False):
         detail = f" A trial could not write{after}" if after else ""
         link.send(Refused(f"{DiskFullError(setup.paths.root)}{detail}", False))
         return "interrupted", None
     message = str(error) if isinstance(error, _EXPLAINED) else describe_error(error) + after
     crashed = isinstance(error, Crash) or not isinstance(error, Exception)
-    text = message[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
+    text = redact(message)[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
     return "crashed" if crashed else "failed", text

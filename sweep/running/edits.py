@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.errors import InputError, suggest
+from sweep.search.ranking import meets_target
 from sweep.spec.domains import canonical
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
@@ -19,7 +20,12 @@ _IDENTITY_KEYS = ("model", "function", "command", "data", "init_from", "seed")
 _FRESH = "--fresh moves the old study aside and starts a new one."
 
 
-def has_results(state: State) -> bool:
+def has_results(state: State, spec: Spec) -> bool:
+    """Reports do not count once it is clear that the trainer never gives the objective."""
+    if any(trial.unscored for trial in state.trials):
+        return not {state.spec.objective.metric, spec.objective.metric}.isdisjoint(
+            state.metric_names()
+        )
     return any(trial.history or trial.saved for trial in state.trials)
 
 
@@ -59,7 +65,8 @@ def begin_run(
     sources = description.fingerprints
     old_sources = before.sources if before else sources
     changed = sorted(n for n in {*sources, *old_sources} if sources.get(n) != old_sources.get(n))
-    mixes = bool(changed) and has_results(state)
+    is_blank = not has_results(state, spec)
+    mixes = bool(changed) and not is_blank
     if mixes and not accept_changes:
         raise InputError(
             f"{', '.join(changed)} changed since this study last ran, so old and new results may "
@@ -81,14 +88,21 @@ def begin_run(
     notes = list(_describe_edits(state, before.spec, spec))
     if mixes:
         notes.append(f"{', '.join(changed)} changed: new work is revision {state.run.revision}.")
-    current = [trial for trial in state.trials if trial.current]
+    sets = state.sets()
+    if any(meets_target(state, members) for members in sets.values()):
+        return notes
+    requested = [trial for members in state.requested(sets) for trial in members]
     is_edited = bool(changed) or before.spec.model_dump() != state.spec.model_dump()
-    failed = [trial for trial in current if trial.status == "failed"]
-    if failed and (retry_failed or (is_edited and not has_results(state))):
+    failed = [trial for trial in requested if trial.status == "failed"]
+    if failed and (retry_failed or (is_edited and is_blank)):
         notes.append(f"Trying {_count(failed, 'failed trial')} again.")
-        _reopen(journal, failed)
-    notes += _extend(journal, current)
-    return notes
+        for trial in failed:
+            # From its last checkpoint, one that gave no score would have nothing left to report.
+            journal.record("reopen", trial=trial.number, restart=trial.unscored)
+    if changed and is_blank:
+        for trial in (trial for trial in state.trials if trial.history and trial.current):
+            journal.record("reopen", trial=trial.number, restart=True)
+    return notes + _extend(journal, requested)
 
 
 def _stored(spec: Spec) -> dict[str, Any]:
@@ -118,15 +132,16 @@ def unreported_objective(spec: Spec, metric: str, reported: list[str]) -> InputE
     )
 
 
-def _extend(journal: Journal, current: list[TrialState]) -> list[str]:
+def _extend(journal: Journal, requested: list[TrialState]) -> list[str]:
     budget = journal.state.spec.epochs or 0
-    short = [t for t in current if t.status == "complete" and not t.early and t.epoch < budget]
+    short = [t for t in requested if t.status == "complete" and (t.spent or budget) < budget]
     # A dropped child has nothing to start again from, so pbt gives its place to a new one.
     short = [trial for trial in short if not (trial.dropped and trial.parent is not None)]
     dropped = [trial for trial in short if trial.dropped]
     unsaved = [trial for trial in short if not (trial.saved or trial.dropped)]
     saved = [trial for trial in short if trial.saved]
-    _reopen(journal, short)
+    for trial in short:
+        journal.record("reopen", trial=trial.number)
     goes_on = "may go on" if journal.state.spec.scheduler else f"will go on to epoch {budget}"
     groups = (
         (saved, f"{goes_on} from the latest checkpoint"),
@@ -134,11 +149,6 @@ def _extend(journal: Journal, current: list[TrialState]) -> list[str]:
         (unsaved, "will start again, since the trainer saved no checkpoint"),
     )
     return [f"{_count(trials, 'trial')} {fate}." for trials, fate in groups if trials]
-
-
-def _reopen(journal: Journal, trials: list[TrialState]) -> None:
-    for trial in trials:
-        journal.record("reopen", trial=trial.number)
 
 
 def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
@@ -154,7 +164,7 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
         if was != now:
             fewer = was and now and now < was
             meaning = "nothing is deleted" if fewer else "only what is new will train"
-            notes.append(f"Changed {key} from {was} to {now}: {meaning}.")
+            notes.append(f"Changed {key} from {was or 'unset'} to {now or 'unset'}: {meaning}.")
     for key in ("sampler", "scheduler"):
         if getattr(old, key) != getattr(new, key):
             notes.append(f"Changed the {key}: it affects later decisions only.")

@@ -15,7 +15,7 @@ class FailureWatch:
     def __init__(self, state: State, paths: StudyPaths) -> None:
         self._state, self._paths = state, paths
         self._failed: list[TrialState] = []
-        self._is_hopeless = True  # until a trial of this run shows otherwise
+        self._is_hopeless = not any(trial.status == "complete" for trial in state.trials)
 
     def after(self, trial: TrialState) -> SweepError | None:
         """The reason to end the run, if this trial's outcome gives one."""
@@ -42,7 +42,8 @@ class FailureWatch:
         return SweepError(
             f"The first {len(self._failed)} trials all failed the same way, so the run stopped: "
             f"{trial.error}\nThe end of {log}:\n\n{log_tail(log)}\n\n"
-            "Fix the cause, then run again with --retry-failed."
+            "Fix the cause, then run again with --retry-failed. Without that flag, the run goes "
+            "on to the other trials."
         )
 
 

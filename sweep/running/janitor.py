@@ -83,11 +83,13 @@ class Janitor:
             for members in current_sets(self._state)
             if not any(trial.status in (*UNFINISHED, "paused") for trial in members)
         ]
-        best = rank(self._state, top, finished)
+        # Only among those that still have any: an edit can put a dropped trial in front.
+        holders = [members for members in finished if any(trial.saved for trial in members)]
+        best = rank(self._state, top, holders)
         if len(self._state.spec.objectives) > 1:
             best += pareto_front(self._state)
         kept = {trial.number for members in best for trial in members}
-        for trial in (trial for members in finished for trial in members):
+        for trial in (trial for members in holders for trial in members):
             if trial.saved and trial.status in _DROPPABLE and trial.number not in kept:
                 self._journal.record("drop", trial=trial.number)
 

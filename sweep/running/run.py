@@ -73,6 +73,7 @@ def run_study(
         resources = plan_resources(file.spec, client)
         if fresh or not paths.journal.exists():
             rehearse(file, description)  # so that bad options make or move no folder
+        signals = stack.enter_context(noting_signals())
         journal = _open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
         notes = edits.begin_run(journal, file, description, accept_changes, retry_failed)
@@ -91,7 +92,6 @@ def run_study(
         watcher.say(f"{'New study' if is_new else 'Resuming study'} {display_path(paths.root)}")
         for note in notes:
             watcher.say(note)
-        signals = stack.enter_context(noting_signals())
         stop_rule = None
         if left:
             setup = create_setup(file, description, resources.threads)
@@ -101,7 +101,7 @@ def run_study(
                 coordinator = Coordinator(journal, paths, planner, pool, watcher.say)
                 _drive(coordinator, planner, journal, janitor, paths, watcher, signals)
             coordinator.abandon()
-            if coordinator.has_started or not coordinator.is_halting:
+            if coordinator.has_started or not coordinator.error:
                 _finish(journal, janitor, paths, hurried=bool(signals))
             if coordinator.error and not signals:
                 raise coordinator.error
@@ -157,7 +157,7 @@ def _open_study(
         change = edits.identity_change(journal.state, file.spec)
         if change is None:
             return journal
-        if edits.has_results(journal.state):
+        if edits.has_results(journal.state, file.spec):
             raise change
     say(f"Moved the old study to {display_path(edits.move_aside(file))}")
     return _open_study(file, paths, False, stack, say)

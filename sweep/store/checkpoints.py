@@ -85,20 +85,14 @@ class Attempt:
             self.staging.mkdir(parents=True)
         except FileExistsError:
             raise Superseded from None
-        claims = [path for path in paths.root.iterdir() if path.name.startswith(_STAGING)]
-        numbers = [int(path.name.removeprefix(_STAGING)) for path in claims]
-        if max(numbers) > number or any(c.attempt >= number for c in list_checkpoints(paths)):
+        claims = self._claims()
+        if max(claims) > number or any(c.attempt >= number for c in list_checkpoints(paths)):
             self.release()
             raise Superseded
         # True when the attempt before never ended, and so might still be writing.
         self.took_over = len(claims) > 1
-        for claim in claims:
-            if claim != self.staging:
-                shutil.rmtree(claim, ignore_errors=True)
-
-    @property
-    def is_current(self) -> bool:
-        return self.staging.exists()
+        for earlier in claims.keys() - {number}:
+            shutil.rmtree(claims[earlier], ignore_errors=True)
 
     def save(
         self, fill: Save, epoch: int, step: int, since: int, reports: list[Report], last: bool
@@ -107,6 +101,9 @@ class Attempt:
         aside, final = self.staging / name, self._paths.checkpoints / name
         manifest = {"since": since, "reports": reports, "last": last}
         try:
+            if not self.staging.exists():
+                self._check_current()
+                self.staging.mkdir(parents=True)  # the trainer cleared its own folder
             aside.mkdir()
             fill(aside)
             manifest["checksum"] = _checksum(aside, manifest)
@@ -114,8 +111,7 @@ class Attempt:
             final.parent.mkdir(exist_ok=True)
             aside.rename(final)
         except Exception as error:
-            if not self.is_current:
-                raise Superseded from None
+            self._check_current()
             full = is_disk_full(error, self._paths.root)
             shutil.rmtree(aside, ignore_errors=True)
             if full:
@@ -125,6 +121,15 @@ class Attempt:
 
     def release(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
+
+    def _claims(self) -> dict[int, Path]:
+        found = self._paths.root.glob(f"{_STAGING}*")
+        return {int(path.name.removeprefix(_STAGING)): path for path in found}
+
+    def _check_current(self) -> None:
+        attempts = [*self._claims(), *(c.attempt for c in list_checkpoints(self._paths))]
+        if max(attempts, default=0) > self._number:
+            raise Superseded
 
 
 def _checksum(folder: Path, manifest: dict[str, Any]) -> str:

@@ -22,10 +22,12 @@ class DiskFullError(SweepError):
         )
 
 
-def is_disk_full(error: BaseException, folder: Path) -> bool:
-    if isinstance(error, DiskFullError):
+def is_disk_full(error: BaseException, folder: Path, wrote_there: bool = True) -> bool:
+    """Whether `error` comes of the disk that holds `folder`. A trainer may fill another."""
+    code = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, DiskFullError) or code == errno.EDQUOT:
         return True
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if code == errno.ENOSPC and wrote_there:
         return True
     # Many libraries turn a failed write into an error of their own.
     with suppress(OSError):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sweep.spec.domains import canonical
+from sweep.spec.domains import canonical, same
 from sweep.spec.names import configuration
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
@@ -22,6 +22,7 @@ class TrialState:
     name: str
     params: Params
     seed: int
+    defaults: Params = field(default_factory=dict)  # as they were when it was created
     parent: int | None = None
     parent_epoch: int = 0  # the epoch of the parent's checkpoint that it starts from
     notes: dict[str, Any] = field(default_factory=dict)  # what its sampler must remember
@@ -34,7 +35,8 @@ class TrialState:
     seconds: float = 0.0  # over all attempts
     seconds_excused: float = 0.0  # spent before --retry-failed, so not counted by `timeout`
     saved: int = 0  # the epoch of its latest checkpoint
-    early: bool = False  # it ended by itself, so more epochs do not reopen it
+    spent: int | None = 0  # the budget that it used up; None if it ended by itself
+    void: int = 0  # it starts again, so checkpoints up to this attempt do not count
     dropped: bool = False  # `checkpoints.top` removed its checkpoints
     unscored: bool = False  # it failed only for never reporting the objective
     error: str | None = None
@@ -48,6 +50,10 @@ class TrialState:
     @property
     def best_epoch(self) -> int | None:
         return None if self.scored is None else self.history.epochs[self.scored]
+
+    @property
+    def early(self) -> bool:
+        return self.spent is None
 
     @property
     def current(self) -> bool:
@@ -104,6 +110,16 @@ class State:
                 groups.setdefault(self.set_key(trial), []).append(trial)
         return groups
 
+    def requested(self, sets: dict[str, list[TrialState]]) -> list[list[TrialState]]:
+        """Those of `sets`, and of their members, that today's `trials` and `repeats` cover."""
+        spec = self.spec
+        roots = [members for members in sets.values() if members[0].parent is None]
+        children = [members for members in sets.values() if members[0].parent is not None]
+        return [
+            [trial for trial in members if trial.seed < spec.seed + spec.repeats]
+            for members in (*roots[: spec.sets], *children)
+        ]
+
     def set_key(self, trial: TrialState) -> str:
         # A child also depends on where it started, so it is never a repeat of another trial.
         key = configuration(trial.point or trial.params, self.run.defaults)
@@ -132,7 +148,7 @@ class State:
             [spec.params, self.run.defaults]
         ):
             for trial in self.trials:
-                trial.point = spec.space.project(trial.params, self.run.defaults)
+                trial.point = self._place(trial)
         if (before.objectives, before.score) != (spec.objectives, spec.score):
             for trial in self.trials:
                 self._score_again(trial)
@@ -150,6 +166,7 @@ class State:
                 event["name"],
                 params,
                 event["seed"],
+                self.run.defaults,
                 point=params,
                 revision=self.run.revision,
                 **fields,
@@ -187,7 +204,8 @@ class State:
     def _on_end(self, event: Event) -> None:
         trial = self.trials[event["trial"]]
         trial.status, trial.error = event["status"], event.get("error")
-        trial.early, trial.finished_at = event.get("early", False), event["time"]
+        trial.finished_at = event["time"]
+        trial.spent = None if event.get("early") else max(self.spec.epochs or 0, trial.epoch)
         trial.seconds += event.get("seconds", 0)
         trial.crashes += event.get("crashed", False)
         trial.saved = event.get("saved", trial.saved)
@@ -211,9 +229,17 @@ class State:
             trial.crashes, trial.seconds_excused = 0, trial.seconds
         trial.status, trial.error = "pending", None
         trial.dropped = trial.unscored = False
+        if event.get("restart"):
+            trial.void, trial.saved = trial.attempt, 0
+            self._discard_after(trial, 0)
 
     def _on_synced(self, event: Event) -> None:
         self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}
+
+    def _place(self, trial: TrialState) -> Params | None:
+        today = self.run.defaults
+        former = {k: v for k, v in trial.defaults.items() if k in today and not same(v, today[k])}
+        return self.spec.space.project(former | trial.params, today)
 
     def _discard_after(self, trial: TrialState, epoch: int) -> None:
         if trial.epoch > epoch:

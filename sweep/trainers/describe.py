@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import re
+import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -69,19 +71,14 @@ class Description:
         return tree
 
     def add_code(self, path: Path, roots: list[str], key: str, package: str = "") -> ast.Module:
-        """Adds a Python file, and the project's files under `roots` that it imports."""
-        path = path.resolve()
-        content = self.code[path] = path.read_bytes()
-        try:
-            tree = ast.parse(content, self._label(path))
-        except SyntaxError as error:
-            place = f"{error.filename}:{error.lineno}"
-            raise InputError(f"{place} is not valid Python: {error.msg}.", (key,)) from None
-        self.fingerprints[self._label(path)] = fingerprint_code(tree)
-        for imported in _imported_files(tree, path, roots, package.partition(".")[0]):
-            if imported.resolve() not in self.code:
-                self.add_code(imported, roots, key, package)
-        return tree
+        """Adds a Python file, and the project's files that it imports, `roots` first."""
+        roots = [*roots, *_project_roots()]
+        trees = [(path.resolve(), self._read_code(path.resolve(), key))]
+        for file, tree in trees:
+            for imported in _imported_files(tree, file, roots, package.partition(".")[0]):
+                if (found := imported.resolve()) not in self.code:
+                    trees.append((found, self._read_code(found, key)))
+        return trees[0][1]
 
     def add_file(self, path: Path) -> None:
         """Adds a file that counts byte for byte."""
@@ -94,6 +91,16 @@ class Description:
                 f"{path} does not exist. Paths are relative to the sweep file.", (key,)
             )
         return path
+
+    def _read_code(self, path: Path, key: str) -> ast.Module:
+        content = self.code[path] = path.read_bytes()
+        try:
+            tree = ast.parse(content, self._label(path))
+        except SyntaxError as error:
+            place = f"{error.filename}:{error.lineno}"
+            raise InputError(f"{place} is not valid Python: {error.msg}.", (key,)) from None
+        self.fingerprints[self._label(path)] = fingerprint_code(tree)
+        return tree
 
     def _label(self, path: Path) -> str:
         """A name that stays the same when the project or its environment moves."""
@@ -112,7 +119,7 @@ def fingerprint_code(tree: ast.AST) -> str:
 
 def fingerprint_file(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def find_function(tree: ast.Module | None, name: str) -> ast.FunctionDef | None:
@@ -148,6 +155,18 @@ def _check_defines(tree: ast.Module, source: bytes, reference: str, key: str) ->
     if not re.search(rb"\b%b\b|import \*" % re.escape(name.encode()), source):
         functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
         raise InputError(f"{file} has no function {name}. {suggest(name, functions)}", (key,))
+
+
+def _project_roots() -> list[str]:
+    """What PYTHONPATH and editable installs put on the path, but not installed libraries."""
+    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"))
+    return [
+        entry
+        for entry in sys.path
+        if not (
+            entry.startswith(libraries) or {"site-packages", "dist-packages"} & {*Path(entry).parts}
+        )
+    ]
 
 
 def _imported_files(tree: ast.Module, path: Path, roots: list[str], package: str) -> Iterator[Path]:

@@ -27,6 +27,7 @@ class Member(NamedTuple):
     journal_attempt: int
     records: list[tuple[int, float]]  # each epoch that set a new best, with the signed value
     parent: tuple[str, int] | None  # the folder and epoch that a child starts from
+    void: int = 0  # checkpoints up to this attempt do not count
 
 
 class Assignment(NamedTuple):

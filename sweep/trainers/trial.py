@@ -97,6 +97,7 @@ class Trial:
         self._unsaved: list[Report] = []
         self._reported_at, self._saved_at = clock.read(), time.monotonic()
         self._yielded: int | None = None
+        self._has_looped = False
         self._outcome: str | None = None  # the status that it stops with
         self._told = False  # whether the trainer has learnt of the outcome
         manifest = (start.checkpoint and start.checkpoint.manifest()) or {}
@@ -123,6 +124,7 @@ class Trial:
         """The epochs still to train, counted from 1. Ends early when the trial must stop."""
         if self.budget is None:
             raise RefusedError("trial.epochs() needs a budget. Add `epochs: 10`, say.", ())
+        self._has_looped = True
         while not self.stopping:
             self._yielded = self.epoch + 1
             yield self._yielded
@@ -141,13 +143,16 @@ class Trial:
         """Records an epoch, and calls `save(folder)` if a checkpoint is due.
 
         A lone number is the objective. `epoch` is for a loop that counts for itself and skips some.
-        `last` ends the trial for good, as early stopping does.
+        `last` ends the trial for good, as early stopping does. After the last of `epochs()`, a
+        report adds its new metrics to that epoch's.
         """
+        if self._outcome == "complete" and self._has_looped:
+            return self._add_to_latest(metrics)
         if self._outcome is not None:
             self._told = True
             raise Stopped
-        values = self._numbers(metrics)
-        epoch = epoch or self._yielded or self.epoch + 1
+        values, last = self._numbers(metrics), bool(last)
+        epoch = (self._yielded or self.epoch + 1) if epoch is None else _epoch_number(epoch)
         if epoch <= self._reported:
             raise ValueError(f"epoch {epoch} is already reported: put its metrics in one report")
         self.epoch, self.step, self._last = epoch, 0, last
@@ -210,8 +215,7 @@ class Trial:
             self._yielded = None
             self.report(returned, epoch=self.epoch or 1, last=not self.epoch)
         elif isinstance(returned, Mapping) or hasattr(returned, "__float__"):
-            values = self._numbers(returned)
-            self.amend({name: values[name] for name in values if name not in self._latest})
+            self._add_to_latest(returned)
 
     def ended(self, status: str | None = None, error: str | None = None) -> Ended:
         """How the attempt ended. `status` is given when the trainer raised."""
@@ -223,6 +227,10 @@ class Trial:
         status = status or outcome or ("interrupted" if self._told else "complete")
         early = status == "complete" and (self._last or not self._is_budget_spent())
         return Ended(self.number, status, self._lap(), self._saved, early, error)
+
+    def _add_to_latest(self, metrics: Any) -> None:
+        values = self._numbers(metrics)
+        self.amend({name: values[name] for name in values if name not in self._latest})
 
     def _numbers(self, metrics: Any) -> dict[str, float]:
         if not isinstance(metrics, Mapping):
@@ -264,6 +272,12 @@ class Trial:
 
     def _stop(self, outcome: str) -> None:
         self._outcome = self._outcome or outcome
+
+
+def _epoch_number(epoch: Any) -> int:
+    if not hasattr(epoch, "__index__") or epoch < 1:
+        raise ValueError(f"epoch is a whole number, counted from 1, got {epoch!r}")
+    return int(epoch)
 
 
 def _metric_name(name: Any) -> str:

@@ -122,7 +122,7 @@ class Tracker:
             partly = sum(min(trial.epoch, spec.epochs) for trial in under_way)
             fraction = (done + partly / spec.epochs) / total
             if not spec.scheduler:
-                epochs_total = self._epochs + (total - done) * spec.epochs - partly
+                epochs_total = self._epochs + max((total - done) * spec.epochs - partly, 0)
         else:
             fraction = done / total
         return Overview(

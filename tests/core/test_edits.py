@@ -6,6 +6,8 @@ import pytest
 from support import REPOSITORY, own_mounts
 
 import sweep
+from sweep.spec.schema import Spec
+from sweep.store.journal import Journal
 
 
 def newly_trained(project, *flags, **keys):
@@ -173,3 +175,54 @@ def test_studies_of_format_1_open_and_resume(project, name, done):
     assert [trial.dir for trial in after][: len(before)] == [trial.dir for trial in before]
     assert list(after.history["count"]) == [1, 2, 3, 4] * 4
     assert len(project.trained()) == 16 - done
+
+
+def test_top_never_drops_the_last_checkpoints_after_an_edit(project):
+    project.counter(checkpoints={"top": 1}).run()
+    project.sweep(minimize=None, maximize="loss").run()
+    assert kept(project, 1) == [2, 3]
+    project.sweep(maximize=None, minimize="loss", repeats=2).run()
+    assert sweep.load(project.study).best.checkpoint.exists()
+
+
+def test_a_trainer_that_skips_reports_is_still_finished(project):
+    project.counter("if epoch % 5: continue", epochs=7).run()
+    starts = len(project.events("start"))
+    assert "Nothing is left" in project.run() and len(project.events("start")) == starts
+
+
+@pytest.mark.parametrize(("keys", "extended"), [({"trials": 1}, 1), ({"stop": {"target": 9}}, 0)])
+def test_more_epochs_reopen_only_what_will_train(project, keys, extended):
+    project.counter().run()
+    assert len(newly_trained(project, epochs=4, **keys)) == extended
+    assert set(project.results["status"]) == {"complete"}
+
+
+def test_a_trainer_that_learns_to_report_the_objective_starts_again(project):
+    project.counter(minimize="error").run(expect=2)
+    project.counter("metrics['error'] = x").run()
+    assert list(project.results["score"]) == [0, 1, 2, 3]
+    assert project.history["metric_error"].notna().all() and len(project.history) == 12
+
+
+def test_source_on_the_python_path_counts(project):
+    path = {"PYTHONPATH": str(project.write("src/scale.py", "FACTOR = 1").parent)}
+    project.counter("import scale").run(env=path)
+    project.write("src/scale.py", "FACTOR = 2")
+    assert "src/scale.py changed" in project.run(env=path, expect=2)
+
+
+def test_a_trial_keeps_the_default_that_it_trained_with():
+    def run(defaults, **params):
+        spec = Spec(function="f.py:f", minimize=["loss"], trials=1, params=params).model_dump()
+        journal.record(
+            "run", spec=spec, time=0, base=".", defaults=defaults, sources={}, revision=0
+        )
+
+    journal = Journal(None)
+    run({"units": 128})
+    journal.record("trial", trial=0, name="0", params={}, seed=0)
+    run({"units": 256})
+    assert journal.state.trials[0].point is None
+    run({"units": 256}, units=[128, 256])
+    assert journal.state.trials[0].point == {"units": 128}

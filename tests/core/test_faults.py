@@ -184,3 +184,34 @@ def test_report_takes_numpy_scalars_and_late_metrics_but_nothing_else(project):
     assert list(project.results["status"]) == ["complete"] * 2 + ["failed"] * 2
     assert all("'late' must be one number" in error for error in project.results["error"][2:])
     assert list(project.history.query("trial == 0")["late"].fillna(-1)) == [-1, -1, 7]
+
+
+def test_another_full_disk_fails_only_its_trial_and_errors_keep_no_password(project):
+    project.counter("if x == 1: raise OSError(28, 'No space', 'nfs://me:secret@host/x')").run()
+    assert list(project.results["status"]) == ["complete", "failed", "complete", "complete"]
+    assert "nfs://***@host" in project.results["error"][1]
+
+
+def test_a_trainer_may_do_as_it_likes_with_its_folder_and_its_reports(project):
+    project.write(
+        "train.py",
+        """
+        import os, shutil
+        import numpy as np
+
+        def train(trial):
+            assert os.path.exists("s.yaml")
+            shutil.rmtree(trial.dir)
+            os.chdir("/")
+            for epoch in trial.epochs():
+                number = [np.int64(epoch), epoch, epoch / 2][trial.params["x"]]
+                trial.report({"loss": 1}, lambda _: None, epoch=number, last=np.False_)
+            trial.report({"test": 3})
+            (trial.dir / "exported").touch()
+        """,
+    )
+    keys = {"sampler": "grid", "epochs": 2, "workers": 1, "params": {"x": [0, 1, 2]}}
+    project.sweep(function="train.py:train", minimize="loss", score="last", **keys).run()
+    assert list(project.results["test"][:2]) == [3, 3]
+    assert "epoch is a whole number" in project.results["error"][2]
+    assert len(list(project.study.glob("trials/*/exported"))) == 2
