@@ -6,7 +6,6 @@ edited freely. So it counts by its own source, and by every function, class and 
 
 import ast
 import dis
-import hashlib
 import io
 import linecache
 import os
@@ -18,6 +17,7 @@ from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache, partial
 from importlib.machinery import PathFinder
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -25,9 +25,12 @@ from typing import Any
 import cloudpickle
 
 from sweep.trainers.describe import Description, fingerprint_code
+from sweep.trainers.instances import array_content, digest, library_state
 
 _SCALARS = (bool, int, float, complex, str, bytes, range, Enum, type(None))
 _CACHED: Any = type(lru_cache(print))
+_DEEPEST = 100  # well inside Python's limit on recursion
+_REFLECTION = {"vars", "getattr", "attrgetter", "__dict__", "_get_kwargs"}
 _LIBRARIES = tuple(f"{root}/lib" for root in (sys.prefix, sys.base_prefix))
 
 
@@ -51,9 +54,8 @@ def _cached(function: Any, options: dict[str, Any]) -> Any:
 def add_object(description: Description, function: Any, name: str) -> None:
     walk = _Walk(description)
     walk.add(f"the function {name}", function)
-    # A script's `args` holds options for the sweep too, so only those that the code reads count.
     for label, namespace in walk.namespaces:
-        for attribute in sorted(walk.attributes & vars(namespace).keys()):
+        for attribute in sorted(walk.read_from(label, namespace)):
             walk.add(f"{label}.{attribute}", getattr(namespace, attribute))
 
 
@@ -64,7 +66,18 @@ class _Walk:
         self._open: list[int] = []  # the values being described, to cut cycles short
         self._modules: set[str] = set()
         self.namespaces: list[tuple[str, Any]] = []
-        self.attributes: set[str] = set()
+        self._attributes: set[str] = set()
+        self._dotted: set[str] = set()  # names that are used as in `args.lr`
+        self._handed_on: set[str] = set()  # and as in `build(args)`
+        self._has_project_files = False
+        self._states: dict[int, tuple[Any, str]] = {}  # each holds its object, to keep the id taken
+
+    def read_from(self, label: str, namespace: Any) -> set[str]:
+        """A script's `args` holds options for the sweep too, so only those it may read count."""
+        may_reach_a_file = self._has_project_files and label not in self._dotted
+        if may_reach_a_file or label in self._handed_on or self._attributes & _REFLECTION:
+            return set(vars(namespace))
+        return self._attributes & vars(namespace).keys()
 
     def add(self, label: str, value: Any) -> None:
         """Gives `value` a fingerprint of its own, so that a change to it can be named."""
@@ -73,14 +86,12 @@ class _Walk:
             return
         namesakes.append(value)
         key = label if len(namesakes) == 1 else f"{label} ({len(namesakes)})"
-        text = repr(self._describe(label, value))
-        text = text.replace(f"{self._description.base}{os.sep}", "")  # the project may move
-        self._description.fingerprints[key] = _digest(text.encode())
+        self._description.fingerprints[key] = self._portable(self._describe(label, value))
 
     def _describe(self, label: str, value: Any) -> Any:
         if isinstance(value, _SCALARS):
             return value
-        if id(value) in self._open:
+        if id(value) in self._open or len(self._open) > _DEEPEST:
             return "itself"
         self._open.append(id(value))
         try:
@@ -100,7 +111,9 @@ class _Walk:
             case dict():
                 return sorted(repr(describe(item)) for item in value.items())
             case Namespace() | SimpleNamespace():
-                self.namespaces.append((label, value))
+                # One that holds itself would be met again under ever longer labels.
+                if not any(v is value and label.startswith(f"{k}.") for k, v in self.namespaces):
+                    self.namespaces.append((label, value))
                 return "namespace"
             case ModuleType():
                 self._add_module(value.__name__)
@@ -123,15 +136,25 @@ class _Walk:
     def _instance(self, label: str, value: Any) -> Any:
         kind, describe = type(value), partial(self._describe, label)
         if hasattr(kind, "__array__") or hasattr(kind, "toarray"):
-            with suppress(TypeError, ValueError, RuntimeError):  # such as a tensor on a GPU
-                return _content(value)
+            with suppress(TypeError, ValueError, RuntimeError):  # a type that NumPy lacks
+                return array_content(value)
+            if _is_library(kind.__module__):
+                return kind.__qualname__
         if hasattr(kind, "get_params"):  # a scikit-learn estimator
             return describe([kind, value.get_params(deep=False)])
         if is_dataclass(value) or not _is_library(kind.__module__):
             slots = {name: getattr(value, name, None) for name in getattr(kind, "__slots__", ())}
             return describe([kind, _members(getattr(value, "__dict__", slots))])
-        # A logger or a client has nothing stable inside. A cache or a static method has a function.
-        return [kind.__qualname__, describe(getattr(value, "__wrapped__", None))]
+        if wrapped := getattr(value, "__wrapped__", None):  # a cache or a static method
+            return [kind.__qualname__, describe(wrapped)]
+        if id(value) not in self._states:
+            state = self._portable(describe(library_state(value)))
+            self._states[id(value)] = (value, state)
+        return [kind.__qualname__, self._states[id(value)][1]]
+
+    def _portable(self, parts: Any) -> str:
+        """A digest that stays the same when the project moves."""
+        return digest(repr(parts).replace(f"{self._description.base}{os.sep}", "").encode())
 
     def _function(self, label: str, function: FunctionType) -> Any:
         enclosed = {}
@@ -142,8 +165,12 @@ class _Walk:
                 enclosed[name] = cell.cell_contents
         named = set()
         for code in _nested(function.__code__):
-            self.attributes.update(code.co_names)
-            for instruction in dis.get_instructions(code):
+            self._attributes.update(code.co_names)
+            steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+            for instruction, following in pairwise(steps):
+                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+                    is_dotted = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+                    (self._dotted if is_dotted else self._handed_on).add(instruction.argval)
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     named.add(instruction.argval)
                 elif instruction.opname == "IMPORT_NAME":
@@ -162,6 +189,7 @@ class _Walk:
             self._modules.add(name)
             if not _is_library(name.partition(".")[0]):
                 self._description.add_module(name, "function")
+                self._has_project_files = True
 
 
 def _travels_by_value(value: Any, module: str | None) -> bool:
@@ -219,18 +247,3 @@ def _instructions(outer: CodeType) -> list[Any]:
         for name, argument in steps
         if not isinstance(argument, CodeType)
     ]
-
-
-def _content(value: Any) -> Any:
-    import numpy as np
-
-    if hasattr(value, "tocsr"):
-        matrix = value.tocsr()
-        return list(map(_content, (matrix.data, matrix.indices, matrix.indptr)))
-    array = np.asarray(value)
-    content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
-    return [array.shape, str(array.dtype), _digest(content)]
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]

@@ -3,6 +3,7 @@
 import shlex
 import signal
 import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -69,6 +70,37 @@ def test_jobs_that_slurm_refuses_or_that_cannot_start_end_the_run(project, host)
     assert "ended before they reached the scheduler" in output
     assert "/absent/python: No such file" in output
     assert not jobs(host)
+
+
+def unfit_while(project, condition):
+    """Options for jobs that find another NumPy whenever that shell condition holds."""
+    project.write("other/numpy-0.1.dist-info/METADATA", "Name: numpy\nVersion: 0.1")
+    change = f"export PYTHONPATH={shlex.quote(str(project.root / 'other'))}:$PYTHONPATH"
+    return {"slurm": {**JOB, "job_script_prologue": [f"if {condition}; then {change}; fi"]}}
+
+
+def test_an_unfit_job_is_replaced_and_several_in_a_row_end_the_run(project, host):
+    cluster = unfit_while(project, "mkdir first || [ -e upgraded ]")
+    run = project.counter(IN_JOB, cluster=cluster, workers=1).start(env=IMPATIENT)
+    ((_, job),) = project.await_writers(run, 1)
+    (project.root / "upgraded").touch()
+    host.call("scancel", job)
+    output = run.communicate(timeout=90)[0]
+    assert run.returncode == 1, output
+    assert output.count("left out of the run") == 4
+    assert "No Dask worker can train this study" in output and "numpy 0.1" in output
+    assert not jobs(host)
+
+
+def test_jobs_with_nothing_to_train_are_released(project, host):
+    body = IN_JOB.replace("while ", "while trial.number == 0 and ")
+    run = project.counter(body, cluster={"slurm": JOB}).start(env=IMPATIENT)
+    ((_, job),) = project.await_writers(run, 1)
+    wait_until(lambda: jobs(host) == {job: "RUNNING"}, 60)
+    time.sleep(1)  # five chances to submit another
+    assert jobs(host) == {job: "RUNNING"}
+    project.finish(run)
+    project.assert_whole(4)
 
 
 def test_one_batch_job_carries_on_after_pre_emption(project, host):

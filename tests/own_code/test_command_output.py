@@ -6,6 +6,7 @@ import tracemalloc
 import pytest
 from own_code_support import LoneTrial, script_trial
 
+from sweep.errors import RefusedError
 from sweep.spec.schema import Spec
 from sweep.trainers.command.epochs import MAX_METRICS
 from sweep.trainers.command.lines import LineReader
@@ -28,6 +29,15 @@ def read(text, objective="loss", **keys):
         ("12:30:01 INFO epoch=4 val/top-1=.5 loss=tensor(2.)", 4, {"val/top-1": 0.5, "loss": 2}),
         ("57/57 - 1s - 9ms/step - loss: 0.1 - val_loss: 0.2", None, {"loss": 0.1, "val_loss": 0.2}),
         ("Epoch 7/20", 7, {}),
+        ("Epoch 1,200/2,000", 1200, {}),
+        ("Train Loss: 0.5 Valid. Loss: 0.9", None, {"loss": 0.5, "valid_loss": 0.9}),
+        ("train Loss: 1 Acc: 0.5 epoch=2", 2, {"loss": 1, "train_acc": 0.5}),
+        ("[val] Loss: 1 Acc: 0.7 test_f1=1", None, {"val_loss": 1, "val_acc": 0.7, "test_f1": 1}),
+        ("val loss=2 (best val loss=1)", None, {"val_loss": 2, "best_val_loss": 1}),
+        ("loss=2 loss=2.0 a=1 a=2", None, {"loss": 2}),
+        ("50%| | 1/2 [00:01<00:01, 1.0it/s, loss=3]loss=2", None, {"loss": 2}),
+        ("loss=1,234.5 n=1,000,000 x=0,5", None, {"loss": 1234.5, "n": 1e6}),
+        ("a=1,b=2,loss=3", None, {"a": 1, "b": 2, "loss": 3}),
     ],
 )
 def test_lines_with_figures(text, label, metrics):
@@ -45,6 +55,26 @@ def test_lines_with_figures(text, label, metrics):
 )
 def test_lines_without(text):
     assert read(text) is None
+
+
+@pytest.mark.parametrize("keys", [{}, {"metrics": r"loss: (\S+)"}, {"metrics": r"loss: ([\d.]+)"}])
+def test_an_objective_in_doubt_is_never_guessed(keys):
+    assert read("loss: 1,234.5", **keys) == (None, {"loss": 1234.5})
+    for text in ("mean loss: 0.5, reg loss: 0.001", "loss: 0,35", "loss: 1,234", "loss: 0,350.1"):
+        with pytest.raises(RefusedError, match="`metrics`"):
+            read(text, **keys)
+
+
+def test_commas_between_groups_and_other_words_for_validation():
+    assert read("3,1,250", metrics=r"(?P<epoch>\d+),(?P<loss>\d+),") == (3, {"loss": 1})
+    assert read("Valid. Loss: 0.9", "val_loss") == (None, {"val_loss": 0.9})
+
+
+def test_an_objective_in_doubt_ends_the_run(project):
+    project.write("t.py", "print('mean loss: 0.5, reg loss: 0.001')")
+    keys = {"minimize": "loss", "sampler": "grid", "params": {"x": [1, 2]}, "workers": 1}
+    output = project.sweep(command="python t.py {x}", **keys).run(expect=2)
+    assert "twice on one line" in output and "Traceback" not in output
 
 
 def test_objectives_that_no_group_could_name():

@@ -1,8 +1,10 @@
 """Functions from files, scripts and notebooks: imports, output, seeds and fingerprints."""
 
 import linecache
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -144,6 +146,51 @@ def fingerprints(cell, has_source=True):
 def test_a_notebook_function_counts_by_all_that_it_uses(old, new, changed, has_source):
     before, after = (fingerprints(cell, has_source) for cell in (CELL, CELL.replace(old, new)))
     assert [name for name in before | after if before.get(name) != after.get(name)] == changed
+
+
+LIBRARY_CELL = """
+import argparse, datetime, logging, re
+from math import sin as curve
+from random import choice
+import numpy as np, pandas as pd, scipy.stats
+from sklearn.model_selection import KFold
+FOLDS, DAY, WORD, ROWS = KFold(3), datetime.date(2020, 1, 1), re.compile("a+"), slice(10)
+TABLE = pd.DataFrame([[1, 2]], columns=["a", "b"])
+SEEDED, PRIOR = np.random.default_rng(7), scipy.stats.norm(0, 5)
+UNSEEDED, LOG = np.random.default_rng(), logging.LoggerAdapter(logging.getLogger(), {"at": id(re)})
+args = argparse.Namespace(depth=4)
+
+def train(trial):
+    used = FOLDS, DAY, WORD, ROWS, TABLE, SEEDED, PRIOR, UNSEEDED, LOG, curve, choice
+    return dict(**vars(args))
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("KFold(3)", "KFold(10)", "FOLDS"),
+        ("2020", "2021", "DAY"),
+        ("a+", "b+", "WORD"),
+        ("slice(10)", "slice(20)", "ROWS"),
+        ('"a", "b"', '"b", "a"', "TABLE"),
+        ("rng(7)", "rng(8)", "SEEDED"),
+        ("(0, 5)", "(0, 6)", "PRIOR"),
+        ("sin as", "cos as", "curve"),
+        ("depth=4", "depth=5", "args.depth"),
+    ],
+)
+def test_a_librarys_objects_count_by_their_state(old, new, changed):
+    before, after = map(fingerprints, (LIBRARY_CELL, LIBRARY_CELL.replace(old, new)))
+    assert [name for name in before if before[name] != after[name]] == [changed]
+
+
+def test_fingerprints_are_the_same_in_another_process():
+    code = "from test_own_functions import *; print(fingerprints(LIBRARY_CELL))"
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    environment = {**os.environ, "PYTHONPATH": path, "PYTHONHASHSEED": "random"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert printed.strip() == str(fingerprints(LIBRARY_CELL))
 
 
 def test_what_cannot_travel_is_refused():

@@ -15,6 +15,7 @@ from typing import Any
 from distributed import Client, KilledWorker
 
 from sweep.errors import InputError, SweepError
+from sweep.running.cluster.demand import Demand
 from sweep.running.cluster.likeness import Expectations
 from sweep.running.cluster.messages import Batch, Beat, Invitation, Offer, Orders, Replace, label
 from sweep.running.cluster.remote import Remote
@@ -23,11 +24,12 @@ from sweep.running.forkserver import Surroundings
 from sweep.running.resources import check_gpus
 from sweep.running.slots import Died
 from sweep.trainers.base import Setup
-from sweep.trainers.messages import Assignment, Idle, Refused
+from sweep.trainers.messages import Refused
 
 _TICK_SECONDS = 0.2
 _GATHERING_SECONDS = 5.0  # for Dask workers invited together to answer, before any is seated
 _PARTING_SECONDS = 1.0
+_RELEASED = "had nothing to train, and was released"
 
 
 class Hub:
@@ -46,14 +48,18 @@ class Hub:
         self._topic = f"sweep{expected.folder.name}"
         self._remotes: dict[str, Remote] = {}
         self._slots: dict[int, tuple[Remote, int]] = {}
-        self._busy: set[int] = set()
-        self._unfit: dict[str, SweepError] = {}
+        self._released: set[str] = set()
+        self.demand = Demand(limits.trials)
+        self.unfit: dict[str, SweepError] = {}  # by address
         self._slot_numbers, self._relay_numbers = itertools.count(), itertools.count()
         self._has_had_slots = self._is_waiting = False
         self.size = 0
 
-    async def watch(self, client: Client) -> None:
-        """Runs until it is cancelled. Raises SweepError when the cluster is of no more use."""
+    async def watch(self, client: Client, is_replenished: bool) -> None:
+        """Runs until it is cancelled. Raises SweepError when the cluster is of no more use.
+
+        Where Dask workers are replenished, whoever does so judges when to give up on unfit ones.
+        """
         client.subscribe_topic(self._topic, self._on_event)
         try:
             while True:
@@ -62,7 +68,7 @@ class Hub:
                     await self._review(remote, present, client)
                 self._invite(client, present)
                 self._seat()
-                self._check_hope(present)
+                self._check_hope(set() if is_replenished else present)
                 await asyncio.sleep(_TICK_SECONDS)
         finally:
             await self._part(client)
@@ -71,9 +77,8 @@ class Hub:
         if slot in self._slots:
             remote, theirs = self._slots[slot]
             remote.send(theirs, message)
-            if isinstance(message, Assignment):
-                self._busy.add(slot)
-            elif isinstance(message, Replace):
+            self.demand.note(slot, message)
+            if isinstance(message, Replace):
                 self._drop(slot)
 
     def lag(self, slot: int) -> float:
@@ -83,6 +88,22 @@ class Hub:
 
     def say(self, text: str) -> None:
         self._deliver([(None, text)])
+
+    def accepted(self) -> set[str]:
+        """The addresses of the Dask workers that passed every check and are still in use."""
+        return {r.address for r in self._remotes.values() if r.offer and not r.farewell}
+
+    def release(self, spare: set[int]) -> set[str]:
+        """Lets go of the Dask workers that have only these slots, and gives their addresses."""
+        released = set()
+        for remote in self._remotes.values():
+            slots = self._slots.keys() & remote.numbers.values()
+            is_loading = remote.seats and not slots
+            if remote.offer and not remote.farewell and not is_loading and slots <= spare:
+                remote.dismiss(_RELEASED)
+                released.add(remote.address)
+        self._released |= released
+        return released
 
     async def _on_event(self, event: tuple[float, tuple[str, bytes]]) -> None:
         name, pickled = event[1]
@@ -96,9 +117,8 @@ class Hub:
             elif isinstance(message, Offer):
                 self._consider(remote, message)
             elif (slot := self._number(remote, theirs)) in self._slots:
-                if isinstance(message, Idle):
-                    self._busy.discard(slot)
-                elif isinstance(message, Died):
+                self.demand.note(slot, message)
+                if isinstance(message, Died):
                     self._drop(slot)
                 elif isinstance(message, Refused):
                     message = message._replace(message=f"{message.message} (on {remote.label})")
@@ -114,7 +134,7 @@ class Hub:
 
     def _drop(self, slot: int) -> None:
         del self._slots[slot]
-        self._busy.discard(slot)
+        self.demand.forget(slot)
 
     async def _present_workers(self, client: Client) -> set[str]:
         address = client.scheduler.address if client.scheduler else ""
@@ -138,9 +158,10 @@ class Hub:
 
     def _invite(self, client: Client, present: set[str]) -> None:
         # One that leaves may come back mended, at the same address.
-        self._unfit = {address: why for address, why in self._unfit.items() if address in present}
-        known = {remote.address for remote in self._remotes.values()}
-        if new := sorted(present - known - self._unfit.keys()):
+        self.unfit = {address: why for address, why in self.unfit.items() if address in present}
+        self._released &= present
+        known = {remote.address for remote in self._remotes.values()} | self._released
+        if new := sorted(present - known - self.unfit.keys()):
             expected, wants_gpus = self._expected.allowing_edits(), self._setup.spec.gpus != 0
             for address in new:
                 name = f"{self._topic}-{next(self._relay_numbers)}"
@@ -156,7 +177,7 @@ class Hub:
             self._turn_away(remote, error)
 
     def _turn_away(self, remote: Remote, error: SweepError) -> None:
-        self._unfit[remote.address] = error
+        self.unfit[remote.address] = error
         self.say(f"Warning: left out of the run: {error}")
         remote.dismiss("was left out")
 
@@ -172,7 +193,7 @@ class Hub:
             # A trial moves only when it cannot be training there any more.
             has_stopped = remote.has_stopped()
             for slot in remote.numbers.values():
-                if slot in self._slots and (has_stopped or slot not in self._busy):
+                if slot in self._slots and (has_stopped or slot not in self.demand.busy):
                     self._deliver([(slot, Died(remote.farewell, is_crash=False))])
                     self._drop(slot)
             if has_stopped:
@@ -183,7 +204,8 @@ class Hub:
         remote.forget()
         if remote.seats:
             self.size -= remote.seats.size
-            self.say(f"The Dask worker {remote.label} {remote.farewell}. Its trials will resume.")
+            sequel = "" if remote.farewell == _RELEASED else " Its trials will resume."
+            self.say(f"The Dask worker {remote.label} {remote.farewell}.{sequel}")
 
     def _seat(self) -> None:
         remotes, now = self._remotes.values(), time.monotonic()
@@ -205,14 +227,8 @@ class Hub:
     def _check_hope(self, present: set[str]) -> None:
         if self._remotes:
             return
-        if present and present <= self._unfit.keys() and not self._has_had_slots:
-            error = self._unfit[min(present)]
-            if isinstance(error, InputError):
-                raise error
-            raise SweepError(
-                f"No Dask worker can train this study: {error} Each needs the study's folder "
-                "and the project at the same paths as here, and the same versions."
-            )
+        if present and present <= self.unfit.keys() and not self._has_had_slots:
+            raise hopeless(self.unfit[min(present)])
         if not self._is_waiting:
             self._is_waiting = True
             self.say("Waiting for workers to join.")
@@ -228,6 +244,15 @@ class Hub:
             remote.forget()
         if client.status == "running":
             client.unsubscribe_topic(self._topic)
+
+
+def hopeless(unfitness: SweepError) -> SweepError:
+    if isinstance(unfitness, InputError):
+        return unfitness
+    return SweepError(
+        f"No Dask worker can train this study: {unfitness} Each needs the study's folder "
+        "and the project at the same paths as here, and the same versions."
+    )
 
 
 async def _complaint(remote: Remote, client: Client) -> str | None:

@@ -157,15 +157,15 @@ class ClusterPool:
             if self._jobs:
                 from sweep.running.cluster.slurm import Fleet
 
-                fleet = Fleet(self._setup, self._jobs, self._folder, self._hub.say)
+                fleet = Fleet(self._setup, self._jobs, self._folder, self._hub)
                 await stack.enter_async_context(fleet.scheduler(self._patience))
                 client = await stack.enter_async_context(_connect(fleet.address, fleet.security))
-                chores.append(fleet.tend(self._limits.trials))
+                chores.append(fleet.tend(self._limits.trials, 2 * self._patience))
             elif client is None:
                 address = str((self._setup.spec.cluster or {})["dask"])
                 client = await stack.enter_async_context(_connect(address))
             async with asyncio.TaskGroup() as group:
-                for chore in (self._hub.watch(client), *chores):
+                for chore in (self._hub.watch(client, bool(self._jobs)), *chores):
                     group.create_task(chore)
 
 

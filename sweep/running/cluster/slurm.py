@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import dask
 from distributed import Scheduler, Security
 
 from sweep.errors import InputError, SweepError
+from sweep.running.cluster.hub import Hub, hopeless
 from sweep.running.cluster.jobqueue import SLURMJob
 from sweep.running.cluster.jobs import Jobs
 from sweep.store.files import log_tail
@@ -34,14 +35,17 @@ _NO_WEB_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 
 
 class Fleet:
-    def __init__(self, setup: Setup, jobs: Jobs, folder: Path, say: Callable[[str], None]) -> None:
-        self._plan, self._say = jobs, say
+    def __init__(self, setup: Setup, jobs: Jobs, folder: Path, hub: Hub) -> None:
+        self._plan, self._hub, self._say = jobs, hub, hub.say
         self._logs = _resolve(setup.base, jobs.log_directory) or setup.paths.root / "slurm"
         self._key_folder = _resolve(setup.base, jobs.key_directory) or folder
         self._jobs: dict[str, SLURMJob] = {}
         self._joined: set[str] = set()
+        self._accepted: set[str] = set()
+        self._wanted = self._most = 0  # jobs
+        self._assignments = 0  # made by the time that jobs were last released
         self._numbers = itertools.count()
-        self._stillborn = 0  # jobs in a row that ended without joining
+        self._stillborn = 0  # jobs in a row that ended without joining, or were unfit
         self._submit_at = self._ask_at = self._asking_seconds = 0.0
         self._has_submitted = False
         self.security = Security.temporary()
@@ -73,12 +77,12 @@ class Fleet:
             with suppress(Exception):
                 await asyncio.wait_for(self._scheduler.close(), 1)
 
-    async def tend(self, trials: int) -> None:
+    async def tend(self, trials: int, idle_seconds: float) -> None:
         """Keeps enough jobs in the queue until it is cancelled, then cancels them."""
         workers = min(self._plan.workers, trials)
-        wanted = math.ceil(workers / self._plan.each)
+        self._wanted = self._most = math.ceil(workers / self._plan.each)
         self._logs.mkdir(parents=True, exist_ok=True)
-        jobs = "1 Slurm job" if wanted == 1 else f"{wanted} Slurm jobs"
+        jobs = "1 Slurm job" if self._most == 1 else f"{self._most} Slurm jobs"
         self._say(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
         canceller = subprocess.Popen(
             ["/bin/sh", "-c", _CANCELLER], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
@@ -87,8 +91,9 @@ class Fleet:
         try:
             with self._credentials() as arguments:
                 while True:
-                    await self._review(wanted)
-                    while len(self._jobs) < wanted and time.monotonic() >= self._submit_at:
+                    await self._review()
+                    await self._resize(idle_seconds)
+                    while len(self._jobs) < self._wanted and time.monotonic() >= self._submit_at:
                         submitting = asyncio.ensure_future(self._submit(arguments, canceller))
                         await asyncio.shield(submitting)  # a job must not exist unknown to us
                     await asyncio.sleep(_TICK_SECONDS)
@@ -139,26 +144,59 @@ class Fleet:
         self._asking_seconds = _ASKING_SECONDS[0]
         self._ask_at = time.monotonic() + self._asking_seconds
 
-    async def _review(self, wanted: int) -> None:
-        present = {str(worker.name) for worker in self._scheduler.workers.values()}
+    def _addresses(self) -> dict[str, str]:
+        """Of the jobs that have joined."""
+        workers = self._scheduler.workers.values()
+        return {str(w.name): w.address for w in workers if str(w.name) in self._jobs}
+
+    async def _resize(self, idle_seconds: float) -> None:
+        demand = self._hub.demand
+        if spare := demand.spare(idle_seconds):
+            released, addresses = self._hub.release(spare), self._addresses()
+            unwanted = [n for n in self._jobs if n not in addresses or addresses[n] in released]
+            self._wanted = max(len(self._jobs) - len(unwanted), 1)
+            self._assignments = demand.assignments
+            for name in unwanted:
+                await self._jobs.pop(name).close()
+        # Only a new assignment shows that the trials which were waiting can now be trained.
+        elif not demand.idle_since and demand.assignments > self._assignments:
+            needed = math.ceil((len(demand.busy) + demand.waiting) / self._plan.each)
+            self._wanted = max(self._wanted, min(needed, self._most))
+
+    async def _review(self) -> None:
+        addresses, accepted = self._addresses(), self._hub.accepted()
+        present = set(addresses)
+        if new := {name for name in present if addresses[name] in accepted} - self._accepted:
+            self._accepted |= new
+            self._stillborn = 0
         for name in (self._joined - present) & self._jobs.keys():
             await self._jobs.pop(name).close()  # it may be frozen, or about to be requeued
-        if present - self._joined:
-            self._stillborn = 0
         self._joined = present
+        for name, address in addresses.items():
+            if unfitness := self._hub.unfit.get(address):
+                await self._jobs.pop(name).close()
+                if self._count_stillborn():
+                    raise hopeless(unfitness)
         if self._jobs.keys() <= present or time.monotonic() < self._ask_at:
             return
         self._asking_seconds = min(self._asking_seconds * 1.2, _ASKING_SECONDS[1])
         self._ask_at = time.monotonic() + self._asking_seconds
         for name in await self._ended() - present:
             log = self._logs / f"{self._jobs.pop(name).job_id}.log"
-            self._stillborn += 1
-            if self._stillborn > wanted + 1 and not present:
+            if self._count_stillborn():
                 raise SweepError(
                     f"{self._stillborn} Slurm jobs in a row ended before they reached the "
                     f"scheduler at {self.address}. If nodes cannot reach that address, set "
                     f"`interface`. The end of {log}:\n\n{log_tail(log) or '(nothing)'}"
                 )
+
+    def _count_stillborn(self) -> bool:
+        """True when it is time to give up. While other jobs train, it only slows submission."""
+        self._stillborn += 1
+        if self._stillborn <= self._wanted + 1:
+            return False
+        self._submit_at = time.monotonic() + _RETRY_SECONDS
+        return not self._addresses()
 
     async def _ended(self) -> set[str]:
         command = ["squeue", "--all", "--noheader", "--format=%A", f"--user={os.getuid()}"]
