@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when called, so that each starts quickly."""
 
+import gc
 import sys
 
 import typer
@@ -27,3 +28,5 @@ def main() -> None:
     except SweepError as error:
         print(printable(str(error)), file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # spares the exit a slow search for garbage

@@ -2,6 +2,7 @@
 
 All validate and save a checkpoint every epoch, decode the data once a worker, and use one thread a
 worker. `fit` runs a whole epoch in one call (`steps_per_execution`) and validates in one batch.
+XLA is left off, since it made `fit` slower on the dense networks.
 """
 
 import functools
@@ -26,6 +27,7 @@ CNN = {"filters": 8, "units": 32}
 @functools.cache
 def data():
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as the engine does
     import tensorflow as tf
 
     from sweep.models.datasets import fashion_mnist
