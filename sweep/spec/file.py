@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from sweep.errors import InputError, suggest
-from sweep.spec.document import Document, read_document
-from sweep.spec.schema import Checkpoints, Spec, Stop
+from sweep.spec.document import Document, Key, read_document
+from sweep.spec.schema import Checkpoints, Section, Spec, Stop
 
-_SECTIONS = {(): Spec, ("stop",): Stop, ("checkpoints",): Checkpoints}
+_SECTIONS: dict[Key, type[Section]] = {(): Spec, ("stop",): Stop, ("checkpoints",): Checkpoints}
 
 
 @dataclass(frozen=True)

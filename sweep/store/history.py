@@ -42,7 +42,8 @@ class History:
 
     def discard_after(self, epoch: int) -> None:
         rows = bisect_right(self.epochs, epoch)
-        for column in (self.epochs, self.seconds, *self.metrics.values()):
+        del self.epochs[rows:], self.seconds[rows:]
+        for column in self.metrics.values():
             del column[rows:]
 
     def row(self, index: int) -> dict[str, float]:
