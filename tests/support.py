@@ -79,7 +79,7 @@ class Project:
     def start(self, *arguments, env=None):
         """Starts `sweep ARGUMENTS`, by default `run s.yaml`, with both outputs in stdout."""
         process = subprocess.Popen(
-            [sys.executable, "-m", "sweep", *map(str, arguments or ("run", "s.yaml"))],
+            self.command(sys.executable, "-m", "sweep", *(arguments or ("run", "s.yaml"))),
             cwd=self.root,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -90,6 +90,9 @@ class Project:
         )
         self._started.append(process)
         return process
+
+    def command(self, *words):
+        return list(map(str, words))
 
     def cli(self, *arguments, expect=0, env=None, timeout=300):
         process = self.start(*arguments, env=env)

@@ -101,19 +101,10 @@ class HostedProject(Project):
         self.host = host
 
     def start(self, *arguments, env=None):
-        words = (sys.executable, "-m", "sweep", *(arguments or ("run", "s.yaml")))
-        process = subprocess.Popen(
-            self.host.command(*words),
-            cwd=self.root,
-            env={**os.environ, **self.host.environment, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
-        self._started.append(process)
-        return process
+        return super().start(*arguments, env={**self.host.environment, **(env or {})})
+
+    def command(self, *words):
+        return self.host.command(*words)
 
     def writers(self):
         """For each waiting trial, the (process, place) that wrote to it, once for each turn."""
