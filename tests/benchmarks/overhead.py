@@ -101,6 +101,9 @@ def start(root):
 
 
 def history(root):
+    import sweep
+    from sweep.results.tables import TableWriter
+
     load = [sys.executable, "-c", "import sweep; sweep.load('runs/s').history"]
     for rows in (100_000, 1_000_000):
         folder = root / str(rows)
@@ -112,6 +115,10 @@ def history(root):
             ("load", load),
         ):
             print("  {}: {:.2f} s, {:.0f} MB".format(name, *time_and_memory(step, folder)))
+        study_now = sweep.load(folder / "runs/s")
+        writer, started = TableWriter(study_now.state, study_now.paths), time.perf_counter()
+        writer.write()
+        print(f"  one refresh of the Parquet files: {time.perf_counter() - started:.2f} s")
 
 
 def checkpoint(root):

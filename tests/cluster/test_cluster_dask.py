@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-import time
 from contextlib import closing
 
 import numpy
@@ -117,15 +116,13 @@ def test_workers_may_join_late_be_retired_be_killed_or_freeze(alone):
     retire = f"Client({scheduler.address!r}).retire_workers(names=[{place!r}])"
     alone.host.call(sys.executable, "-c", f"from distributed import Client; {retire}")
     workers[alone.await_writers(run, 2)[-1][1]].kill()
-    killed_at = time.monotonic()
     pid, place = alone.await_writers(run, 3)[-1]
-    assert time.monotonic() - killed_at < PATIENCE  # no need to wait for its lease to lapse
     os.kill(workers[place].pid, signal.SIGSTOP)  # its slot goes on, unaware
     alone.await_writers(run, 4)
     assert not is_alive(pid)
     os.kill(workers[place].pid, signal.SIGCONT)
 
-    assert "did not answer" in alone.finish(run)
+    assert alone.finish(run).count("did not answer") == 1  # only the frozen one is waited for
     alone.assert_whole(1)
     assert len({place for _, place in alone.writers()[0]}) == 4
 

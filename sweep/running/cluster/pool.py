@@ -113,7 +113,9 @@ class ClusterPool:
             with suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(self._closing.set)
                 self._closed.wait(_CLOSING_SECONDS)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        # Renamed first, or a relay that is only now ending could mark its lease meanwhile.
+        with suppress(OSError):
+            shutil.rmtree(self._folder.rename(f"{self._folder}-ended"))
 
     def _judge(self, died: Died, work: Assignment) -> Died:
         """A trial that brings its machine down, or outlasts every job, must not go on for ever."""
