@@ -139,7 +139,11 @@ class ModelTrainer:
         }
         shapes = Space({n: Parameter(n, parameters[n].domain, conditions[n]) for n in shared}).size
         steps = self._batches(settings, 0).steps or math.inf
-        epochs = self._spec.sets / shapes * (self._spec.epochs or 1)
+        each: float = self._spec.epochs or 1
+        if self._spec.scheduler_name not in (None, "pbt"):
+            # About one epoch for each rung, in stacks so narrow that they save only half.
+            each = (1 + math.log(each, 3)) / 2
+        epochs = self._spec.sets / shapes * each
         return epochs * (steps + _EPOCH_STEPS) >= _TRACE_STEPS
 
     def _draw(self, network: Network, members: list[Member]) -> None:
