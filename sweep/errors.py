@@ -28,9 +28,13 @@ class RefusedError(InputError):
     """Bad input that shows only once a trial is under way. It ends the run, not just the trial."""
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(word, list(known), n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The cure for an unknown name: its nearest match, or else every known name."""
     names = sorted(known)
-    if close := get_close_matches(word, names, n=1):
-        return f"Did you mean {close[0]}?"
+    if close := nearest(word, names):
+        return f"Did you mean {close}?"
     return f"Use one of: {', '.join(names)}." if names else ""

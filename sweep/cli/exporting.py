@@ -88,7 +88,8 @@ def _export_tensorboard(source: Path) -> None:
     from sweep.results.study import load
     from sweep.store.paths import display_path
     from sweep.views.tensorboard import EventWriter
-    from sweep.views.text import counted, one_line
+    from sweep.views.text import one_line
+    from sweep.wording import counted
 
     study = load(source)
     if study.live and study.state.spec.tensorboard:
@@ -104,7 +105,8 @@ def _export_optuna(source: Path, url: str, name: str | None) -> None:
     from sweep.results.study import load
     from sweep.results.to_optuna import to_optuna
     from sweep.store.provenance import redact
-    from sweep.views.text import counted, one_line
+    from sweep.views.text import one_line
+    from sweep.wording import counted
 
     study = load(source)
     name = name or study.dir.name

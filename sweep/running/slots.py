@@ -16,6 +16,7 @@ from sweep.running.forkserver import Context, ForkServer, Surroundings
 from sweep.running.resources import Resources
 from sweep.trainers.base import Setup
 from sweep.trainers.lifeline import kill_tree
+from sweep.wording import death
 
 _ROLL_CALL_SECONDS = 0.05
 _SERVER_GONE = 255  # the exit status that a fork is given when its server dies
@@ -82,8 +83,7 @@ class LocalSlot:
             return Died("was terminated with the rest of its job", is_crash=False)
         if code is None or code >= 0:
             return Died(f"exited with status {code}")
-        hint = ", as when memory runs out" if -code == signal.SIGKILL else ""
-        return Died(f"died of {signal.strsignal(-code)} (signal {-code}{hint})")
+        return Died(death(-code))
 
     def kill(self) -> None:
         process = self._context.process

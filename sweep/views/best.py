@@ -11,7 +11,8 @@ from sweep.store.weights import FILE as WEIGHTS_FILE
 from sweep.views.overview import Leader, front
 from sweep.views.panels import leader_table, study_argument
 from sweep.views.screen import Screen
-from sweep.views.text import counted, number, one_line
+from sweep.views.text import number, one_line
+from sweep.wording import counted
 
 
 def best_picture(screen: Screen, study: Study, leader: Leader) -> list[Text]:

@@ -15,7 +15,8 @@ from sweep.store.state import State, TrialState
 from sweep.views.advice import advise
 from sweep.views.overview import Leader, Overview, front
 from sweep.views.screen import Screen
-from sweep.views.text import counted, duration, number, one_line, settings
+from sweep.views.text import duration, number, one_line, settings
+from sweep.wording import counted
 
 _TOP = 5
 _WORKER_ROWS, _RUNNING_ROWS = 16, 6
