@@ -1,8 +1,10 @@
 """What sweep itself costs, when training costs nothing.
 
-python tests/benchmarks/overhead.py [trials] [start] [history] [checkpoint]
+python tests/benchmarks/overhead.py [trials] [searches] [start] [history] [checkpoint]
 """
 
+import functools
+import json
 import statistics
 import subprocess
 import sys
@@ -13,10 +15,38 @@ from pathlib import Path
 import peers
 import psutil
 from peers import on_loopback_only, sweep_command, timed
+from workloads import MOMENTUM, WORKERS, log_range
 
 TRIALS = 2000
 SWEEP = [sys.executable, "-m", "sweep"]
 EMPTY = "def train(trial):\n    return trial.params['x'] ** 2\n"
+BASE = {
+    "function": "f.py:train",
+    "minimize": "loss",
+    "sampler": "random",
+    "workers": WORKERS,
+    "params": {"x": {"float": [-1, 1]}},
+}
+CURVE = """
+def train(trial):
+    for epoch in trial.epochs():
+        trial.report(trial.params["x"] ** 2 + 1 / epoch)
+"""
+SPACE = BASE["params"] | {
+    "optimizer": ["sgd", "momentum", "adam"],
+    "momentum": MOMENTUM,
+    "lr": log_range(1e-4, 1),
+    "l2": log_range(1e-7, 1e-2),
+    "units": {"int": [16, 512]},
+    "activation": ["relu", "tanh", "gelu"],
+}
+SEARCHES = {
+    "random, 7 parameters": {"trials": TRIALS, "params": SPACE},
+    "tpe, 7 parameters": {"trials": 100, "params": SPACE, "sampler": "tpe"},
+    "tpe, 7 parameters, long": {"trials": 1000, "params": SPACE, "sampler": "tpe"},
+    "median pruner": {"trials": 500, "epochs": 30, "scheduler": "median"},
+    "30 reports a trial": {"trials": 500, "epochs": 30},
+}
 LONG = """
 def train(trial):
     for epoch in trial.epochs():
@@ -46,8 +76,7 @@ def train(trial):
 
 
 def study(folder, source=EMPTY, **keys):
-    base = {"function": "f.py:train", "minimize": "loss", "sampler": "random", "workers": 2}
-    command = sweep_command(folder, **{**base, "params": {"x": {"float": [-1, 1]}}, **keys})
+    command = sweep_command(folder, **BASE | keys)
     (folder / "f.py").write_text(source)
     return command
 
@@ -77,7 +106,7 @@ def trials(root):
     )
     print(f"{TRIALS} empty trials: sweep {ours:.2f} s")
     for peer in ("optuna", "ray"):
-        command = [sys.executable, __file__, f"--{peer}"]
+        command = [sys.executable, __file__, f"--{peer}", json.dumps({"trials": TRIALS})]
         seconds = timed(on_loopback_only(command) if peer == "ray" else command, root / peer)
         print(f"  {peer}: {seconds:.2f} s, {seconds / ours:.1f}x")
     folder = root / "large"
@@ -85,6 +114,15 @@ def trials(root):
     print(f"{10 * TRIALS} trials: {seconds:.1f} s, {seconds / ours:.1f}x the time; {memory:.0f} MB")
     imports, status = import_time("pandas, pyarrow", folder), [*SWEEP, "status", "s.yaml"]
     print(f"  status: {median_time(status, folder):.2f} s; pandas and pyarrow {imports:.2f} s")
+
+
+def searches(root):
+    for index, (name, keys) in enumerate(SEARCHES.items()):
+        ours, theirs = root / f"sweep-{index}", root / f"optuna-{index}"
+        seconds = timed(study(ours, CURVE if "epochs" in keys else EMPTY, **keys), ours)
+        peer = timed([sys.executable, __file__, "--optuna", json.dumps(keys)], theirs)
+        print(f"{keys['trials']} trials, {name}: {seconds:.2f} s")
+        print(f"  optuna: {peer:.2f} s, {peer / seconds:.1f}x")
 
 
 def start(root):
@@ -131,10 +169,22 @@ def checkpoint(root):
     print(f"  plain write and sync: {plain:.2f} s, so {synced / plain:.2f}x")
 
 
+def optuna_objective(keys, trial):
+    from optuna import TrialPruned
+
+    loss = peers.suggest(trial, keys["params"])["x"] ** 2
+    epochs = keys.get("epochs", 0)
+    for epoch in range(1, epochs + 1):
+        trial.report(loss + 1 / epoch, epoch)
+        if trial.should_prune():
+            raise TrialPruned
+    return loss + (1 / epochs if epochs else 0)
+
+
 def empty_ray():
     from ray import tune
 
-    peers.start_ray(2)
+    peers.start_ray(WORKERS)
     results = tune.Tuner(
         lambda config: {"loss": config["x"] ** 2},
         param_space={"x": tune.uniform(-1, 1)},
@@ -145,12 +195,13 @@ def empty_ray():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--ray"]:
+    if sys.argv[1:2] == ["--ray"]:
         empty_ray()
-    elif sys.argv[1:] == ["--optuna"]:
-        peers.optuna_on_joblib(lambda t: t.suggest_float("x", -1, 1) ** 2, TRIALS, 2, "minimize")
+    elif sys.argv[1:2] == ["--optuna"]:
+        keys = BASE | json.loads(sys.argv[2])
+        peers.optuna_on_joblib(functools.partial(optuna_objective, keys), keys)
     else:
-        for part in (trials, start, history, checkpoint):
+        for part in (trials, searches, start, history, checkpoint):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 with tempfile.TemporaryDirectory() as root:
                     part(Path(root))

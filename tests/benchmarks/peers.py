@@ -46,8 +46,11 @@ def start_ray(workers):
     ray.init(num_cpus=workers, include_dashboard=False, _node_ip_address="127.0.0.1")
 
 
-def optuna_on_joblib(objective, trials, workers, direction):
-    """Optuna's documented way to use several processes: one study in a journal file."""
+def optuna_on_joblib(objective, study):
+    """Optuna's documented way to use several processes: one study in a journal file.
+
+    `study` holds a sweep file's keys.
+    """
     import joblib
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -57,13 +60,41 @@ def optuna_on_joblib(objective, trials, workers, direction):
 
     def work(seed):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        sampler = optuna.samplers.RandomSampler(seed)
-        study = optuna.load_study(study_name="peer", storage=storage(), sampler=sampler)
-        study.optimize(objective, n_trials=trials // workers)
+        samplers = {"random": optuna.samplers.RandomSampler, "tpe": optuna.samplers.TPESampler}
+        pruners = {
+            None: optuna.pruners.NopPruner(),
+            "median": optuna.pruners.MedianPruner(),
+            "asha": optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3),
+        }
+        optuna.load_study(
+            study_name="peer",
+            storage=storage(),
+            sampler=samplers[study["sampler"]](seed=seed),
+            pruner=pruners[study.get("scheduler")],
+        ).optimize(objective, n_trials=study["trials"] // workers)
 
-    study = optuna.create_study(study_name="peer", storage=storage(), direction=direction)
+    workers, direction = study["workers"], "maximize" if "maximize" in study else "minimize"
+    shared = optuna.create_study(study_name="peer", storage=storage(), direction=direction)
     joblib.Parallel(workers)(joblib.delayed(work)(seed) for seed in range(workers))
-    return study.best_value
+    return shared.best_value
+
+
+def suggest(trial, space):
+    """Has an Optuna trial draw from a sweep file's `params`."""
+    params = {}
+    for name, entry in space.items():
+        if isinstance(entry, list):
+            texts = list(map(json.dumps, entry))  # Optuna's choices cannot be lists
+            params[name] = json.loads(trial.suggest_categorical(name, texts))
+        elif not isinstance(entry, dict):
+            params[name] = entry
+        elif "value" in entry:
+            params[name] = entry["value"]
+        elif all(params[parent] == value for parent, value in entry.get("when", {}).items()):
+            kind = "int" if "int" in entry else "float"
+            draw = getattr(trial, f"suggest_{kind}")
+            params[name] = draw(name, *entry[kind], log=entry.get("log", False))
+    return params
 
 
 def _is_up(interface):

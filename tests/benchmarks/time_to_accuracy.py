@@ -17,8 +17,10 @@ from pathlib import Path
 from statistics import median
 
 import peers
-from training_peers import BATCH, WORKERS, data, network
+from training_peers import data, network
+from workloads import WORKERS
 
+BATCH = 100
 TARGET = 0.885
 TRIALS, EPOCHS = 81, 27
 LR, L2 = [1e-4, 1e-1], [1e-7, 1e-2]
@@ -28,11 +30,11 @@ CONTENDERS = {"sweep": "`asha`", "optuna": "Optuna's TPE with Hyperband", "ray":
 
 def fit(lr, l2, seed, folder, report):
     """`report(model, epoch, accuracy)` saves the model, and says whether to stop."""
-    (x, y), validation = data()
+    (x, y), validation = data("fashion_mnist")
     import keras
 
     keras.utils.set_random_seed(seed)
-    model = network("mlp", l2)
+    model = network("mlp", {"l2": l2})
     model.compile(
         keras.optimizers.Adam(lr),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),

@@ -1,10 +1,13 @@
-"""Whole studies on Fashion-MNIST beside Ray Tune and Optuna, each timed from start to exit.
+"""Whole studies beside Ray Tune and Optuna, each timed from start to exit.
 
-    python tests/benchmarks/training.py [logreg] [mlp] [cnn]
+    python tests/benchmarks/training.py [WORKLOAD ...]
 
-sweep runs before, between and after the peers, and its median is the figure.
+sweep runs before, between and after the peers, in turn from the command line and through
+`sweep.run`, and its median is the figure.
 """
 
+import itertools
+import json
 import statistics
 import sys
 import tempfile
@@ -12,58 +15,49 @@ from pathlib import Path
 
 import pandas as pd
 from peers import on_loopback_only, sweep_command, timed
-from training_peers import BATCH, CNN, L2, WORKERS, WORKLOADS
+from workloads import WORKLOADS, write_table
 
 PEERS = {
     "optuna": "Optuna + joblib, Keras fit",
     "ray": "Ray Tune, Keras fit",
     "loop": "Optuna + joblib, hand-written tf.function",
 }
-RIVALS = {"logreg": ["loop", "optuna", "ray"], "mlp": ["optuna"], "cnn": ["optuna"]}
+RIVALS = {"logreg": ["loop", "optuna", "ray"]}
 
 
-def time_sweep(workload, folder):
-    work = WORKLOADS[workload]
-    params = {
-        "batch_size": BATCH,
-        "optimizer": work["optimizer"],
-        "lr": {"float": work["lr"], "log": True},
-        "l2": {"float": L2, "log": True},
-        **(CNN if workload == "cnn" else {}),
-    }
-    command = sweep_command(
-        folder,
-        model=workload,
-        data="fashion_mnist",
-        maximize="val_accuracy",
-        sampler="random",
-        trials=work["trials"],
-        epochs=work["epochs"],
-        workers=WORKERS,
-        params=params,
-    )
+def time_sweep(study, door, folder):
+    command = sweep_command(folder, **study)
+    if door == "sweep.run":
+        command = [sys.executable, "-c", "import sweep; sweep.run('s.yaml').results"]
     seconds = timed(command, folder)
     history = pd.read_parquet(folder / "runs/s/history.parquet")
-    assert len(history) == work["trials"] * work["epochs"]
-    return seconds, history["val_accuracy"].max()
+    return seconds, history["val_accuracy"].max(), len(history)
 
 
-def time_peer(peer, workload, folder):
-    command = [sys.executable, Path(__file__).with_name("training_peers.py"), peer, workload]
+def time_peer(peer, study, folder):
+    program = Path(__file__).with_name("training_peers.py")
+    command = [sys.executable, program, peer, json.dumps(study)]
     seconds = timed(on_loopback_only(command) if peer == "ray" else command, folder)
-    return seconds, float((folder / "best.txt").read_text())
+    return seconds, *json.loads((folder / "outcome.json").read_text())
 
 
-def compare(workload, root):
-    ours, theirs = [time_sweep(workload, root / "sweep")], {}
-    for peer in RIVALS[workload]:
-        theirs[peer] = time_peer(peer, workload, root / peer)
-        ours.append(time_sweep(workload, root / f"sweep-after-{peer}"))
-    median = statistics.median(seconds for seconds, _ in ours)
-    each = ", ".join(f"{seconds:.1f}" for seconds, _ in ours)
-    print(f"{workload}: sweep {median:.1f} s ({each}), best accuracy {ours[0][1]:.4f}")
-    for peer, (seconds, best) in theirs.items():
-        print(f"  {PEERS[peer]}: {seconds:.1f} s, {seconds / median:.1f}x, best {best:.4f}")
+def compare(name, root):
+    study = WORKLOADS[name]
+    if isinstance(study["data"], dict):
+        write_table(table := root / study["data"]["path"])
+        study = study | {"data": study["data"] | {"path": str(table)}}
+    doors = itertools.cycle(["command line", "sweep.run"])
+    ours, theirs = [(door := next(doors), *time_sweep(study, door, root / "sweep"))], {}
+    for peer in RIVALS.get(name, ["optuna"]):
+        theirs[peer] = time_peer(peer, study, root / peer)
+        ours.append((door := next(doors), *time_sweep(study, door, root / f"after-{peer}")))
+    median = statistics.median(run[1] for run in ours)
+    print(f"{name}: sweep {median:.1f} s")
+    for door, seconds, best, epochs in ours:
+        print(f"  {door}: {seconds:.1f} s, best {best:.4f}, {epochs} epochs")
+    for peer, (seconds, best, epochs) in theirs.items():
+        ratio = seconds / median
+        print(f"  {PEERS[peer]}: {seconds:.1f} s, {ratio:.1f}x, best {best:.4f}, {epochs} epochs")
 
 
 if __name__ == "__main__":

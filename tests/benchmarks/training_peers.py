@@ -1,4 +1,4 @@
-"""The peers of training.py, each a whole program: training_peers.py PEER WORKLOAD.
+"""The peers of training.py, each a whole program: training_peers.py PEER STUDY_AS_JSON.
 
 All validate and save a checkpoint every epoch, decode the data once a worker, and use one thread a
 worker. `fit` runs a whole epoch in one call (`steps_per_execution`) and validates in one batch.
@@ -6,87 +6,110 @@ XLA is left off, since it made `fit` slower on the dense networks.
 """
 
 import functools
+import importlib
+import json
+import math
 import os
 import sys
 import tempfile
 from pathlib import Path
 
 import peers
-
-WORKERS = 2
-BATCH = 100
-WORKLOADS = {
-    "logreg": {"trials": 256, "epochs": 5, "optimizer": "sgd", "lr": [1e-3, 1.0]},
-    "mlp": {"trials": 32, "epochs": 5, "optimizer": "adam", "lr": [1e-4, 1e-2]},
-    "cnn": {"trials": 4, "epochs": 2, "optimizer": "adam", "lr": [1e-4, 1e-2]},
-}
-L2 = [1e-6, 1e-2]
-CNN = {"filters": 8, "units": 32}
+from workloads import WORKERS
 
 
 @functools.cache
-def data():
+def data(source):
+    """The training and validation tensors of a built-in data set, or of a CSV file."""
     os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as the engine does
     import tensorflow as tf
 
-    from sweep.models.datasets import fashion_mnist
-
-    parts = fashion_mnist.load()
+    if source.endswith(".csv"):
+        parts = read_table(source)
+    else:
+        parts = importlib.import_module(f"sweep.models.datasets.{source}").load()
     return [
         (tf.constant(x), tf.constant(y, tf.int32)) for x, y in (parts["train"], parts["validation"])
     ]
 
 
-def network(workload, l2):
+def read_table(path):
+    """In the shares that sweep uses: 70% to train on, and 15% to validate."""
+    import pandas as pd
+
+    table = pd.read_csv(path, engine="pyarrow").sample(frac=1, random_state=0)
+    y = (table.pop("label") == "yes").to_numpy()
+    x = pd.get_dummies(table).to_numpy("float32")
+    train, validation = slice(int(0.7 * len(y))), slice(int(0.85 * len(y)), None)
+    x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    return {"train": (x[train], y[train]), "validation": (x[validation], y[validation])}
+
+
+def network(name, params, input_shape=(28, 28, 1), classes=10):
+    """The built-in of that name, with `l2` as Keras users write it."""
     import keras
     from keras import layers
 
-    penalty = {"kernel_regularizer": keras.regularizers.L2(l2)}
+    penalty = {"kernel_regularizer": keras.regularizers.L2(params["l2"])} if "l2" in params else {}
+
+    def dropout():
+        return [layers.Dropout(params["dropout"])] if params.get("dropout") else []
+
     body = []
-    for index in (1, 2) if workload == "cnn" else ():
-        convolution = layers.Conv2D(CNN["filters"] * index, 3, padding="same", **penalty)
-        body += [convolution, layers.MaxPooling2D(), layers.ReLU()]
-    body.append(layers.Flatten())
-    if workload != "logreg":
-        body.append(layers.Dense(128 if workload == "mlp" else CNN["units"], "relu", **penalty))
-    start = "zeros" if workload == "logreg" else "glorot_uniform"
-    output = layers.Dense(10, kernel_initializer=start, **penalty)
-    return keras.Sequential([keras.Input((28, 28, 1)), *body, output])
+    if name == "cnn":
+        for index in (1, 2):
+            convolution = layers.Conv2D(params["filters"] * index, 3, padding="same", **penalty)
+            body += [convolution, layers.MaxPooling2D(), layers.ReLU()]
+        body += [layers.Flatten(), *dropout()]
+        hidden = [params.get("units", 128)]
+    else:
+        body.append(layers.Flatten())
+        hidden = params.get("layers", [params.get("width", 128)] * params.get("depth", 1))
+    for units in [] if name == "logreg" else hidden if isinstance(hidden, list) else [hidden]:
+        body += [layers.Dense(units, "relu", **penalty), *dropout()]
+    start = "zeros" if name == "logreg" else "glorot_uniform"
+    output = layers.Dense(classes, kernel_initializer=start, **penalty)
+    return keras.Sequential([keras.Input(input_shape), *body, output])
 
 
-def keras_fit(workload, lr, l2, after_epoch):
-    (x, y), validation = data()
+def keras_fit(study, params, after_epoch):
+    """The validation accuracy of each epoch. `after_epoch` may say to stop."""
+    source = study["data"]
+    (x, y), validation = data(source if isinstance(source, str) else source["path"])
     import keras
 
-    work = WORKLOADS[workload]
-    model = network(workload, l2)
+    model = network(study["model"], params, x.shape[1:], int(y.numpy().max()) + 1)
+    optimizer = keras.optimizers.Adam(params["lr"])
+    if params.get("optimizer", "adam") != "adam":
+        optimizer = keras.optimizers.SGD(params["lr"], params.get("momentum", 0.0))
     model.compile(
-        keras.optimizers.get({"class_name": work["optimizer"], "config": {"learning_rate": lr}}),
+        optimizer,
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
-        steps_per_execution=len(y) // BATCH,
+        steps_per_execution=math.ceil(len(y) / params["batch_size"]),
     )
-    callback = keras.callbacks.LambdaCallback(
-        on_epoch_end=lambda epoch, logs: after_epoch(model, epoch, logs)
-    )
+
+    def on_epoch_end(epoch, logs):
+        model.stop_training = bool(after_epoch(model, epoch + 1, logs))
+
     history = model.fit(
         x,
         y,
-        batch_size=BATCH,
-        epochs=work["epochs"],
+        batch_size=params["batch_size"],
+        epochs=study["epochs"],
         validation_data=validation,
         validation_batch_size=len(validation[1]),
-        callbacks=[callback],
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)],
         verbose=0,
     )
-    return max(history.history["val_accuracy"])
+    return history.history["val_accuracy"]
 
 
 @functools.cache
-def compiled_logreg():
+def compiled_logreg(batch_size):
     """Softmax regression by hand, traced once a worker and reused by every trial."""
-    (x, y), (val_x, val_y) = data()
+    (x, y), (val_x, val_y) = data("fashion_mnist")
     import tensorflow as tf
 
     x, val_x = tf.reshape(x, [-1, 784]), tf.reshape(val_x, [-1, 784])
@@ -94,7 +117,7 @@ def compiled_logreg():
 
     @tf.function
     def epoch(w, b, lr, l2):
-        order = tf.reshape(tf.random.shuffle(tf.range(len(y))), [-1, BATCH])
+        order = tf.reshape(tf.random.shuffle(tf.range(len(y))), [-1, batch_size])
         for step in tf.range(order.shape[0]):
             rows = order[step]
             with tf.GradientTape() as tape:
@@ -110,35 +133,36 @@ def compiled_logreg():
     return epoch
 
 
-def suggest(trial, workload):
+def optuna_fit(study, trial):
     folder = Path(f"trial-{trial.number}")
     folder.mkdir()
-    lr = trial.suggest_float("lr", *WORKLOADS[workload]["lr"], log=True)
-    return folder, lr, trial.suggest_float("l2", *L2, log=True)
+
+    def after_epoch(model, epoch, logs):
+        model.save_weights(folder / f"{epoch}.weights.h5")
+        if "scheduler" in study:
+            trial.report(logs["val_accuracy"], epoch)
+            return trial.should_prune()
+
+    return max(keras_fit(study, peers.suggest(trial, study["params"]), after_epoch))
 
 
-def optuna_fit(workload, trial):
-    folder, lr, l2 = suggest(trial, workload)
-    return keras_fit(
-        workload, lr, l2, lambda model, n, _: model.save_weights(folder / f"{n}.weights.h5")
-    )
-
-
-def optuna_loop(workload, trial):
-    epoch = compiled_logreg()
+def optuna_loop(study, trial):
+    params = peers.suggest(trial, study["params"])
+    epoch = compiled_logreg(params["batch_size"])
     import numpy as np
     import tensorflow as tf
 
-    folder, lr, l2 = suggest(trial, workload)
+    folder = Path(f"trial-{trial.number}")
+    folder.mkdir()
     w, b, scores = tf.zeros([784, 10]), tf.zeros([10]), []
-    for number in range(WORKLOADS[workload]["epochs"]):
-        w, b, accuracy = epoch(w, b, tf.constant(lr), tf.constant(l2))
+    for number in range(study["epochs"]):
+        w, b, accuracy = epoch(w, b, tf.constant(params["lr"]), tf.constant(params["l2"]))
         np.savez(folder / f"{number}.npz", w=w.numpy(), b=b.numpy())
         scores.append(float(accuracy))
     return max(scores)
 
 
-def ray_trainable(config):
+def ray_trainable(study, config):
     from ray import tune
 
     def report(model, _, logs):
@@ -146,35 +170,37 @@ def ray_trainable(config):
             model.save_weights(f"{folder}/model.weights.h5")
             tune.report(dict(logs), checkpoint=tune.Checkpoint.from_directory(folder))
 
-    keras_fit(config["workload"], config["lr"], config["l2"], report)
+    keras_fit(study, config, report)
 
 
-def run_ray(workload):
+def run_ray(study):
     from ray import tune
 
     peers.start_ray(WORKERS)
-    work = WORKLOADS[workload]
+    space = {
+        name: tune.loguniform(*entry["float"]) if isinstance(entry, dict) else entry
+        for name, entry in study["params"].items()
+    }
     results = tune.Tuner(
-        ray_trainable,
-        param_space={
-            "workload": workload,
-            "lr": tune.loguniform(*work["lr"]),
-            "l2": tune.loguniform(*L2),
-        },
-        tune_config=tune.TuneConfig(num_samples=work["trials"], reuse_actors=True),
+        functools.partial(ray_trainable, study),
+        param_space=space,
+        tune_config=tune.TuneConfig(num_samples=study["trials"], reuse_actors=True),
         run_config=tune.RunConfig(storage_path=str(Path.cwd()), verbose=0),
     ).fit()
     assert not results.errors
-    return max(result.metrics_dataframe["val_accuracy"].max() for result in results)
+    accuracies = [value for result in results for value in result.metrics_dataframe["val_accuracy"]]
+    return max(accuracies), len(accuracies)
 
 
-def main(peer, workload):
+def main(peer, text):
+    """Writes the best accuracy, and the number of epochs trained."""
+    study = json.loads(text)
     if peer == "ray":
-        best = run_ray(workload)
+        outcome = run_ray(study)
     else:
-        objective = functools.partial({"optuna": optuna_fit, "loop": optuna_loop}[peer], workload)
-        best = peers.optuna_on_joblib(objective, WORKLOADS[workload]["trials"], WORKERS, "maximize")
-    Path("best.txt").write_text(str(best))
+        objective = functools.partial({"optuna": optuna_fit, "loop": optuna_loop}[peer], study)
+        outcome = peers.optuna_on_joblib(objective, study), len([*Path().glob("trial-*/*")])
+    Path("outcome.json").write_text(json.dumps(outcome))
 
 
 if __name__ == "__main__":

@@ -11,21 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-HEADLINE = {
-    "model": "logreg",
-    "data": "fashion_mnist",
-    "maximize": "val_accuracy",
-    "sampler": "random",
-    "trials": 256,
-    "epochs": 5,
-    "workers": 2,
-    "params": {
-        "batch_size": 100,
-        "optimizer": "sgd",
-        "lr": {"float": [1e-3, 1], "log": True},
-        "l2": {"float": [1e-7, 1e-2], "log": True},
-    },
-}
+from workloads import WORKLOADS
 
 
 def run_with_timed_views(folder):
@@ -44,7 +30,7 @@ def run_with_timed_views(folder):
 
     for name in ("say", "show", "close", "summarize"):
         setattr(RunView, name, timed(getattr(RunView, name)))
-    sweep.run(HEADLINE, dir=folder)
+    sweep.run(WORKLOADS["logreg"], dir=folder)
     seconds = time.perf_counter() - began
     print(f"{sum(spent):.3f} s of {seconds:.1f} s, {sum(spent) / seconds:.1%}", file=sys.stderr)
 
@@ -70,7 +56,7 @@ def measure_report(folder):
     def loss(params, epoch, _):
         return abs(params["lr"] - 0.1) + params["l2"] + 1 / epoch
 
-    make_study(folder, loss, trials=10_000, epochs=10, params=HEADLINE["params"])
+    make_study(folder, loss, trials=10_000, epochs=10, params=WORKLOADS["logreg"]["params"])
     began = time.perf_counter()
     subprocess.run([sys.executable, "-m", "sweep", "report", folder], check=True)
     seconds, size = time.perf_counter() - began, (folder / "report.html").stat().st_size
