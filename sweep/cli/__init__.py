@@ -1,11 +1,11 @@
-"""The command line. Commands import what they need when called, so that each starts quickly."""
+"""The command line. Only the commands that need a slow library import it, when they are called."""
 
 import gc
 import sys
 
 import typer
 
-from sweep.cli import exporting, importing, models, reading, running
+from sweep.cli import exporting, models, reading, running
 from sweep.errors import SweepError
 from sweep.views.text import printable
 
@@ -16,17 +16,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, reading, exporting, importing):
-    for command in module.COMMANDS:
-        app.command()(command)
+app.command()(running.run)
+app.command()(running.check)
+app.command()(reading.status)
+app.command()(reading.best)
+app.command()(reading.logs)
 app.command("eval")(models.evaluate)
+app.command()(exporting.export)
+app.command()(exporting.report)
+app.command()(exporting.dashboard)
+app.command()(running.import_wandb)
 
 
 def main() -> None:
     try:
         app(prog_name="sweep")
     except SweepError as error:
-        print(printable(str(error)), file=sys.stderr)
+        print(printable(error), file=sys.stderr)
         sys.exit(error.exit_status)
     finally:
         gc.freeze()  # spares the exit a slow search for garbage

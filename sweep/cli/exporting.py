@@ -2,6 +2,7 @@
 
 import os
 import sys
+import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,16 +10,26 @@ from typing import Annotated
 
 import typer
 
-from sweep.cli import models
-from sweep.cli.reading import StudyArgument
+from sweep.cli.arguments import EpochOption, StudyArgument, TrialArgument, find_trial
+from sweep.cli.models import export_model
 from sweep.errors import InputError, SweepError
+from sweep.results.study import Study, load
+from sweep.store.paths import display_path
+from sweep.store.provenance import redact
+from sweep.views.text import say, shell_path
+from sweep.wording import counted
+
+_SCREEN_VARIABLES = {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}
 
 
 def export(
-    study: StudyArgument,
-    trial: models.TrialArgument = None,
-    epoch: models.EpochOption = "best",
-    out: models.OutOption = None,
+    source: StudyArgument,
+    trial: TrialArgument = None,
+    epoch: EpochOption = "best",
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="The file to write. <study>.keras by default."),
+    ] = None,
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write TensorBoard's files, in the study.")
     ] = False,
@@ -32,17 +43,18 @@ def export(
     """Write a .keras model, TensorBoard logs or an Optuna study."""
     if name is not None and optuna is None:
         raise InputError("--name names the copy in an Optuna storage. Add --optuna URL.")
+    study = load(source)
     if tensorboard:
         _export_tensorboard(study)
     if optuna is not None:
-        _export_optuna(study, optuna, name)
+        _export_optuna(study, optuna, name or study.dir.name)
     names_a_model = trial is not None or out is not None or epoch != "best"
     if names_a_model or not (tensorboard or optuna is not None):
-        models.export(study, trial, epoch, out)
+        export_model(find_trial(study, trial), epoch, out or Path(f"{study.dir.name}.keras"))
 
 
 def report(
-    study: StudyArgument,
+    source: StudyArgument,
     out: Annotated[
         Path | None,
         typer.Option("--out", "-o", help="The file to write. report.html in the study by default."),
@@ -50,68 +62,52 @@ def report(
     show: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Write one HTML page that shows the whole study."""
-    from sweep.results.study import load
-    from sweep.store.paths import display_path
     from sweep.views.report import write_report
-    from sweep.views.text import one_line
 
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError("A report's file must end in .html, as in --out report.html.")
-    found = load(study)
-    path = (out or found.paths.report).absolute()
+    study = load(source)
+    path = (out or study.paths.report).absolute()
     with _writing(path):
-        write_report(found, path)
-    print(f"Wrote {one_line(display_path(path))}")
+        write_report(study, path)
+    say(f"Wrote {display_path(path)}")
     if show:
-        _open_browser(path.as_uri())
+        webbrowser.open(path.as_uri())
 
 
 def dashboard(
-    study: StudyArgument,
+    source: StudyArgument,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
 ) -> None:
     """Serve optuna-dashboard on this machine, from a copy of the study."""
-    from sweep.results.study import load
     from sweep.views.dashboard import HOST, create_server
 
-    with create_server(load(study), port) as server, suppress(KeyboardInterrupt):
+    with create_server(load(source), port) as server, suppress(KeyboardInterrupt):
         address = f"http://{HOST}:{server.server_port}/dashboard/studies/0"
-        print(f"Serving {address} until Ctrl-C.", flush=True)
-        if sys.stdout.isatty():
-            _open_browser(address)
+        say(f"Serving {address} until Ctrl-C.")
+        # With no screen, Python would start a text browser here and wait for it.
+        has_screen = sys.platform == "darwin" or _SCREEN_VARIABLES & os.environ.keys()
+        if has_screen and sys.stdout.isatty():
+            webbrowser.open(address)
         server.serve_forever()
 
 
-def _export_tensorboard(source: Path) -> None:
-    import shlex
-
-    from sweep.results.study import load
-    from sweep.store.paths import display_path
+def _export_tensorboard(study: Study) -> None:
     from sweep.views.tensorboard import EventWriter
-    from sweep.views.text import one_line
-    from sweep.wording import counted
 
-    study = load(source)
     if study.live and study.state.spec.tensorboard:
         done = "The run is writing TensorBoard's files already"
     else:
         with _writing(study.paths.tensorboard):
             done = f"Wrote {counted(EventWriter(study.state, study.paths).finish(), 'trial')}"
-    folder = one_line(shlex.quote(display_path(study.paths.tensorboard)))
-    print(f"{done}. To look: tensorboard --logdir {folder}")
+    say(f"{done}. To look: tensorboard --logdir {shell_path(study.paths.tensorboard)}")
 
 
-def _export_optuna(source: Path, url: str, name: str | None) -> None:
-    from sweep.results.study import load
+def _export_optuna(study: Study, url: str, name: str) -> None:
     from sweep.results.to_optuna import to_optuna
-    from sweep.store.provenance import redact
-    from sweep.views.text import one_line
-    from sweep.wording import counted
 
-    study = load(source)
-    name = name or study.dir.name
     to_optuna(study.state, name, url)
-    print(one_line(f"Copied {counted(len(study), 'trial')} to {redact(url)} as {name}"))
+    say(f"Copied {counted(len(study), 'trial')} to {redact(url)} as {name}")
 
 
 @contextmanager
@@ -120,14 +116,3 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise SweepError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _open_browser(address: str) -> None:
-    import webbrowser
-
-    # With no screen, Python would start a text browser in this terminal.
-    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
-        webbrowser.open(address)
-
-
-COMMANDS = [export, report, dashboard]

@@ -1,4 +1,4 @@
-"""The commands that take a sweep file: `run` and `check`."""
+"""The commands that take a sweep file, or make one."""
 
 import shlex
 import signal
@@ -8,14 +8,15 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from sweep.views.text import printable
+from sweep.spec.file import read_sweep_file
+from sweep.views.text import say
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
 _ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
 
 
 def run(
-    file: File,
+    file: FileArgument,
     workers: Annotated[int | None, typer.Option(help="Parallel workers.")] = None,
     trials: Annotated[int | None, typer.Option(help="Sets of parameters, in total.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Epochs for each trial, in total.")] = None,
@@ -34,13 +35,11 @@ def run(
     ] = False,
 ) -> None:
     """Start the study, or carry it on."""
-    from sweep.spec.file import read_sweep_file
-
     sweep = read_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
         from sweep.running.debug import debug_trial
 
-        debug_trial(sweep, print)
+        debug_trial(sweep, say)
         return
     # Until the run takes signals over it has changed nothing, so every flag is still needed.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -51,13 +50,22 @@ def run(
         _exit_interrupted(interruption, _ONE_OFF_FLAGS)
 
 
-def check(file: File) -> None:
+def check(file: FileArgument) -> None:
     """Validate a sweep file and show its space. Trains nothing."""
     from sweep.running.check import check_sweep
-    from sweep.spec.file import read_sweep_file
 
     for line in check_sweep(read_sweep_file(file)):
-        print(printable(line))
+        say(line)
+
+
+def import_wandb(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The W&B sweep, in YAML or JSON.")],
+) -> None:
+    """Print the sweep file for a W&B sweep."""
+    from sweep.spec.wandb.translate import translate_wandb
+
+    # A sweep file is UTF-8, whatever the terminal's encoding.
+    sys.stdout.buffer.write(translate_wandb(file).encode())
 
 
 def _exit_interrupted(number: int, spent_flags: tuple[str, ...]) -> NoReturn:
@@ -67,6 +75,3 @@ def _exit_interrupted(number: int, spent_flags: tuple[str, ...]) -> NoReturn:
     arguments = [argument for argument in sys.argv[1:] if argument not in spent_flags]
     print(f"Interrupted. To continue: {shlex.join([*program, *arguments])}", file=sys.stderr)
     sys.exit(128 + number)
-
-
-COMMANDS = [run, check]

@@ -8,15 +8,16 @@ from sweep.results.trial import TrialResult
 from sweep.spec.domains import canonical
 from sweep.store.paths import display_path
 from sweep.store.weights import FILE as WEIGHTS_FILE
-from sweep.views.overview import Leader, front
-from sweep.views.panels import leader_table, study_argument
+from sweep.views.leaders import front, ranked_leaders
 from sweep.views.screen import Screen
-from sweep.views.text import number, one_line
+from sweep.views.table import leader_table
+from sweep.views.text import number, one_line, shell_path
 from sweep.wording import counted
 
 
-def best_picture(screen: Screen, study: Study, leader: Leader) -> list[Text]:
-    trial, objective = study[leader.trial.number], study.state.spec.objective
+def best_picture(screen: Screen, study: Study) -> list[Text]:
+    trial, objective = study.best, study.state.spec.objective
+    [leader] = ranked_leaders(study.state, 1)
     lines = []
     if sets := front(study.state):
         caption = f"Pareto front: {counted(len(sets), 'trial')} that no other beats on every count"
@@ -52,7 +53,7 @@ def _loading(study: Study, trial: TrialResult) -> list[Text]:
         folder = Text(f"  {one_line(display_path(trial.dir))}")
         return [Text("Folder", "dim"), folder, Text(), Text(one_line(error))]
     if (checkpoint / WEIGHTS_FILE).exists():
-        ways = [f"model = {code}.model()", f"sweep export {study_argument(study)} {trial.number}"]
+        ways = [f"model = {code}.model()", f"sweep export {shell_path(study.dir)} {trial.number}"]
         heading = "To load it in Python, or write it as a .keras file"
     else:
         ways, heading = [f"folder = {code}.checkpoint"], "To load it in Python"

@@ -13,6 +13,13 @@ from sweep.errors import InputError, SweepError
 from sweep.results.study import Study, load
 from sweep.results.to_optuna import to_optuna
 
+try:
+    from optuna_dashboard import wsgi
+except ModuleNotFoundError:
+    raise SweepError(
+        "The dashboard is an optional extra. Install it with: pip install optuna-dashboard"
+    ) from None
+
 HOST = "127.0.0.1"
 _FRESH_SECONDS = 2.0
 
@@ -30,6 +37,7 @@ class _Dashboard:
     def __init__(self, study: Study) -> None:
         self._lock = threading.Lock()
         self._copy(study)
+        self._stale_at = time.monotonic() + _FRESH_SECONDS
 
     def __call__(self, environ: Any, start_response: Any) -> Iterable[bytes]:
         with self._lock:
@@ -42,19 +50,13 @@ class _Dashboard:
         study = load(self._study.dir)
         if (study.state.events, study.live) != (self._study.state.events, self._study.live):
             self._copy(study)
+        # A large study is copied less often, so that pages are served most of the time.
         self._stale_at = time.monotonic() + max(_FRESH_SECONDS, 10 * (time.monotonic() - began))
 
     def _copy(self, study: Study) -> None:
-        try:
-            from optuna_dashboard import wsgi
-        except ModuleNotFoundError:
-            raise SweepError(
-                "The dashboard is an optional extra. Install it with: pip install optuna-dashboard"
-            ) from None
         storage = InMemoryStorage()
         to_optuna(study.state, study.dir.name, storage)
         self._study, self._app = study, wsgi(storage)
-        self._stale_at = time.monotonic() + _FRESH_SECONDS
 
 
 def create_server(study: Study, port: int) -> WSGIServer:

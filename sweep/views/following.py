@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from sweep.results.study import Study, load
+from sweep.results.trial import TrialResult
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
 from sweep.store.paths import StudyPaths, display_path
@@ -16,42 +17,34 @@ _POLL_SECONDS = 0.25
 _CHUNK_BYTES = 1 << 20
 
 
-def states(paths: StudyPaths) -> Iterator[State]:
-    """The study's state, again and again while a run holds it."""
-    reader = JournalReader(paths.journal)
-    while is_live(paths):
-        if reader.catch_up().runs:
-            yield reader.state
-        time.sleep(_POLL_SECONDS)
-
-
-def watch(paths: StudyPaths) -> None:
-    """Returns when the run ends."""
+def watch_run(study: Study) -> Study:
+    """Shows the run until it ends, and gives the study as it left it."""
     from sweep.views.progress import Progress
 
     with closing(Progress()) as progress:
-        progress.say(f"Watching {display_path(paths.root)}. Ctrl-C leaves the run going.")
-        for state in states(paths):
-            progress.show(state, None)
+        progress.say(f"Watching {display_path(study.dir)}. Ctrl-C leaves the run going.")
+        for state in _states(study.paths):
+            progress.show(state)
+    return load(study.dir)
 
 
 def wait_for_trial(study: Study, number: int) -> Study:
     """The study once it has that trial, or once its run has ended without it."""
     if number < len(study):
         return study
-    for state in states(study.paths):
+    for state in _states(study.paths):
         if number < len(state.trials):
             break
     return load(study.dir)
 
 
-def read_log(study: Study, number: int, follow: bool) -> Iterator[str]:
+def read_log(trial: TrialResult, follow: bool) -> Iterator[str]:
     """A trial's log in pieces. To `follow` is to go on until the trial or the run ends."""
-    log = study[number].paths.log
+    log = trial.paths.log
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     offset = 0
 
-    def news() -> Iterator[str]:
+    def unread() -> Iterator[str]:
         nonlocal offset
         if log.exists():
             with log.open("rb") as file:
@@ -60,9 +53,18 @@ def read_log(study: Study, number: int, follow: bool) -> Iterator[str]:
                     offset += len(chunk)
                     yield log_text(decoder.decode(chunk))
 
-    for state in states(study.paths) if follow else ():
+    for state in _states(trial.study_paths) if follow else ():
         # A scheduler may yet resume a paused trial.
-        if state.trials[number].status not in (*UNFINISHED, "paused"):
+        if state.trials[trial.number].status not in (*UNFINISHED, "paused"):
             break
-        yield from news()
-    yield from news()
+        yield from unread()
+    yield from unread()
+
+
+def _states(paths: StudyPaths) -> Iterator[State]:
+    """The study's state, again and again while a run holds it."""
+    reader = JournalReader(paths.journal)
+    while is_live(paths):
+        if reader.catch_up().runs:
+            yield reader.state
+        time.sleep(_POLL_SECONDS)

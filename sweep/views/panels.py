@@ -1,52 +1,47 @@
-"""The parts of a terminal's picture of a study, each a list of lines."""
+"""A study as a terminal shows it, during a run and after, as lists of lines."""
 
-import shlex
 import textwrap
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from sweep.results.study import Study
 from sweep.spec.names import short
 from sweep.store.paths import display_path
-from sweep.store.state import State, TrialState
 from sweep.views.advice import advise
-from sweep.views.overview import Leader, Overview, front
+from sweep.views.leaders import front
+from sweep.views.overview import Overview
 from sweep.views.screen import Screen
-from sweep.views.text import duration, number, one_line, settings
+from sweep.views.table import leader_table
+from sweep.views.text import duration, number, one_line, shell_path
 from sweep.wording import counted
 
-_TOP = 5
 _WORKER_ROWS, _RUNNING_ROWS = 16, 6
-_WIDEST_CELL = 24
+_FRONT_ROWS = 10
+_SPARE_ROWS = 6  # for the blank lines between blocks, a title and the cursor
 _COLOURS = {"complete": "green", "running": "cyan", "diverged": "yellow", "failed": "red"}
 
 
 def live_picture(
-    screen: Screen, state: State, overview: Overview, activity: Mapping[int, list[int]] | None
+    screen: Screen, overview: Overview, activity: Mapping[int, list[int]] | None = None
 ) -> list[Text]:
-    """`activity` is known only to the run itself. Others see the running trials."""
-    head = [_bar(screen, overview), *_standing(screen, overview, time.time() - state.run.time)]
-    top = leader_table(screen, overview.top[:_TOP])
-    failures = _failures(screen, overview)
+    """`activity`, each worker's trials, is known only to the run. Others see the running trials."""
+    head = [_bar(screen, overview), *_standing(screen, overview)]
+    top, failures = leader_table(screen, overview.top), _failures(screen, overview)
     if activity is None:
-        work = [_work(screen, state, "running", [t]) for t in overview.running[:_RUNNING_ROWS]]
-        noun, count = "trial", len(overview.running)
+        noun, most = "trial", _RUNNING_ROWS
+        work = [("running", [trial.number]) for trial in overview.running]
     else:
-        work = [
-            _work(screen, state, f"worker {seat}", [state.trials[n] for n in activity[slot]])
-            for seat, slot in enumerate(sorted(activity)[:_WORKER_ROWS], 1)
-        ] or [Text("Starting the workers...", "dim")]
-        noun, count = "worker", len(activity)
-    room = min(
-        max(screen.height - len(head + top + failures) - 6, 2),
-        _WORKER_ROWS if activity else _RUNNING_ROWS,
-    )
-    if count > room:
-        work[room - 1 :] = [Text(f"and {counted(count - room + 1, f'more {noun}')}", "dim")]
-    return _spaced(head, work, top, failures)
+        noun, most = "worker", _WORKER_ROWS
+        work = [(f"worker {n}", activity[slot]) for n, slot in enumerate(sorted(activity), 1)]
+    room = min(max(screen.height - len(head + top + failures) - _SPARE_ROWS, 2), most)
+    rows = [_work(screen, overview, label, numbers) for label, numbers in work[:room]]
+    if len(work) > room:
+        rows[-1] = Text(f"and {counted(len(work) - room + 1, f'more {noun}')}", "dim")
+    elif activity == {}:
+        rows = [Text("Starting the workers...", "dim")]
+    return _spaced(head, rows, top, failures)
 
 
 def progress_line(overview: Overview) -> Text:
@@ -59,83 +54,49 @@ def progress_line(overview: Overview) -> Text:
     return Text(", ".join(filter(None, parts)))
 
 
-def status_picture(screen: Screen, study: Study, overview: Overview) -> list[Text]:
+def status_picture(screen: Screen, study: Study) -> list[Text]:
+    overview = Overview(study.state)
     title = Text.assemble(
         (one_line(display_path(study.dir)), "bold"), ": ", overview.stage(study.live)
     )
     if study.live:
-        return [title, *live_picture(screen, study.state, overview, None)]
-    return [title, *outcome_picture(screen, study, overview)]
+        return [title, *live_picture(screen, overview)]
+    return [title, *_outcome(screen, study, overview)]
 
 
-def outcome_picture(
+def summary_picture(screen: Screen, study: Study, seconds: float | None) -> list[Text]:
+    """The end of a run, which took `seconds` if it trained anything."""
+    overview = Overview(study.state)
+    places = {"Results": one_line(display_path(study.paths.results))}
+    if overview.top:
+        places["Best"] = f"sweep best {shell_path(study.dir)}"
+    places["Report"] = f"sweep report {shell_path(study.dir)}"
+    if overview.spec.tensorboard:
+        places["Curves"] = f"tensorboard --logdir {shell_path(study.paths.tensorboard)}"
+    pointers = [Text.assemble((f"{name + ':':<9}", "dim"), at) for name, at in places.items()]
+    return [Text(), *_outcome(screen, study, overview, seconds), Text(), *pointers]
+
+
+def _outcome(
     screen: Screen, study: Study, overview: Overview, seconds: float | None = None
 ) -> list[Text]:
-    """A study that no run is working on. `seconds` is how long the run that just ended took."""
     amounts = ", ".join(_amounts(overview)) + (f" in {duration(seconds)}" if seconds else "")
     head = [Text(amounts), _statuses(screen, overview)]
     if best := front(study.state):
         caption = f"Pareto front: {counted(len(best), 'trial')}"
-        top = [Text(caption, "bold"), *leader_table(screen, best[: 2 * _TOP])]
+        top = [Text(caption, "bold"), *leader_table(screen, best[:_FRONT_ROWS])]
     else:
-        top = leader_table(screen, overview.top[:_TOP])
-    failures = _failures(screen, overview)
-    if failures:
-        command = f"sweep logs {study_argument(study)} {overview.failures[0].number}"
+        top = leader_table(screen, overview.top)
+    if failures := _failures(screen, overview):
+        command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
     advice = []
     for item in advise(study.state):
-        first, *rest = _wrap(screen, f"Advice: {item.finding} {item.action}")
-        advice += [Text.assemble(("Advice:", "bold yellow"), first.removeprefix("Advice:"))]
-        advice += [*map(Text, rest), Text(f"    {one_line(item.edit)}", "cyan")]
+        text = one_line(f"Advice: {item.finding} {item.action}")
+        lines = list(map(Text, textwrap.wrap(text, min(screen.width, 100), subsequent_indent="  ")))
+        lines[0].stylize("bold yellow", 0, len("Advice:"))
+        advice += [*lines, Text(f"    {one_line(item.edit)}", "cyan")]
     return _spaced(head, top, failures, advice)
-
-
-def study_argument(study: Study) -> str:
-    return one_line(shlex.quote(display_path(study.dir)))
-
-
-def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
-    """As many parameters as fit the width."""
-    if not leaders:
-        return []
-    spec = leaders[0].spec
-    trials = [leader.trial for leader in leaders]
-    columns = [["trial", *(str(trial.number) for trial in trials)]]
-    for objective in spec.objectives:
-        columns.append([objective.metric, *(number(s.mean(objective.metric)) for s in leaders)])
-    if any(len(leader.members) > 1 for leader in leaders):
-        spreads = (leader.spread for leader in leaders)
-        columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
-        columns.insert(3, ["seeds", *(str(len(leader.scores)) for leader in leaders)])
-    elif any(trial.epoch > 1 for trial in trials):
-        columns.append(["epoch", *(f"{trial.best_epoch}/{trial.epoch}" for trial in trials)])
-    if any(trial.status != "complete" for trial in trials):
-        columns.append(["status", *(trial.status for trial in trials)])
-    for name in spec.space.swept:
-        if any(name in leader.params for leader in leaders):
-            values = (short(s.params[name]) if name in s.params else "-" for s in leaders)
-            columns.append([name, *values])
-
-    rows, used = [""] * (len(leaders) + 1), 0
-    for index, column in enumerate(columns):
-        cells = [_clipped(screen, one_line(cell)) for cell in column]
-        width = max(map(cell_len, cells))
-        left_out = f"+{len(columns) - index} more"
-        if used + width + (len(left_out) + 2 if index < len(columns) - 1 else 0) > screen.width:
-            rows[0] += left_out
-            break
-        rows = [
-            row + cell + " " * (width + 2 - cell_len(cell))
-            for row, cell in zip(rows, cells, strict=True)
-        ]
-        used += width + 2
-    styles = ["dim", "bold" if len(spec.objectives) == 1 else "", *[""] * len(leaders)]
-    return [Text(row.rstrip(), style) for row, style in zip(rows, styles, strict=False)]
-
-
-def _clipped(screen: Screen, cell: str) -> str:
-    return cell if cell_len(cell) <= _WIDEST_CELL else screen.cut(Text(cell), _WIDEST_CELL).plain
 
 
 def _bar(screen: Screen, overview: Overview) -> Text:
@@ -158,7 +119,8 @@ def _time_left(overview: Overview) -> str:
     return "" if left is None else f"about {duration(max(left, 1))} left"
 
 
-def _standing(screen: Screen, overview: Overview, seconds: float) -> list[Text]:
+def _standing(screen: Screen, overview: Overview) -> list[Text]:
+    seconds = time.time() - overview.state.run.time
     line = Text(", ".join(filter(None, [f"{duration(seconds)} so far", _time_left(overview)])))
     if overview.top:
         best = overview.top[0]
@@ -174,19 +136,19 @@ def _statuses(screen: Screen, overview: Overview) -> Text:
     return screen.cut(Text(", ").join(parts)) if parts else Text("No trial has started.")
 
 
-def _work(screen: Screen, state: State, label: str, trials: list[TrialState]) -> Text:
+def _work(screen: Screen, overview: Overview, label: str, numbers: list[int]) -> Text:
     line = Text.assemble((f"{label:<9} ", "dim"))
-    if not trials:
+    if not numbers:
         return line.append("idle", "dim")
-    spec, first = state.spec, trials[0]
-    epoch = f"epoch {min(trial.epoch for trial in trials)}{f'/{spec.epochs}' * bool(spec.epochs)}"
+    spec, trials = overview.spec, [overview.state.trials[n] for n in numbers]
+    budget = f"/{spec.epochs}" if spec.epochs else ""
+    epoch = f"epoch {min(trial.epoch for trial in trials)}{budget}"
     if len(trials) > 1:
-        numbers = " ".join(str(trial.number) for trial in trials)
-        line.append(f"stack of {len(trials):<2} {epoch:<12} ").append(f"trials {numbers}", "dim")
+        what, detail = f"stack of {len(trials):<2}", f"trials {' '.join(map(str, numbers))}"
     else:
-        line.append(f"trial {first.number:<5} {epoch:<12} ")
-        line.append(settings(first.point or first.params, spec.space.swept), "dim")
-    return screen.cut(line)
+        what, params = f"trial {numbers[0]:<5}", trials[0].point or trials[0].params
+        detail = " ".join(f"{n}={short(params[n])}" for n in spec.space.swept if n in params)
+    return screen.cut(line.append(f"{what} {epoch:<12} ").append(one_line(detail), "dim"))
 
 
 def _failures(screen: Screen, overview: Overview) -> list[Text]:
@@ -194,10 +156,6 @@ def _failures(screen: Screen, overview: Overview) -> list[Text]:
         screen.cut(Text.assemble((f"Trial {trial.number} failed: ", "red"), one_line(trial.error)))
         for trial in overview.failures
     ]
-
-
-def _wrap(screen: Screen, text: str) -> list[str]:
-    return textwrap.wrap(one_line(text), min(screen.width, 100), subsequent_indent="  ")
 
 
 def _spaced(*blocks: Iterable[Text]) -> list[Text]:

@@ -8,13 +8,13 @@ from typing import Any
 from sweep.errors import SweepError
 from sweep.results.study import Study
 from sweep.views.advice import advise
-from sweep.views.overview import Leader, Overview, front
+from sweep.views.leaders import Leader, front, ranked_leaders
+from sweep.views.overview import Overview
 
-_TOP = 5
 
-
-def status_json(study: Study, overview: Overview) -> str:
-    top = [_leader(study, leader) for leader in overview.top[:_TOP]]
+def status_json(study: Study) -> str:
+    overview = Overview(study.state)
+    top = [_leader(study, leader) for leader in overview.top]
     record = {
         "study": str(study.dir),
         "live": study.live,
@@ -34,15 +34,25 @@ def status_json(study: Study, overview: Overview) -> str:
     return json.dumps(record, indent=2)
 
 
-def best_json(study: Study, leader: Leader) -> str:
-    record = _leader(study, leader)
+def best_json(study: Study) -> str:
+    trial = study.best
+    record = _leader(study, *ranked_leaders(study.state, 1))
     try:
-        record["checkpoint"] = str(study[record["trial"]].checkpoint)
+        record["checkpoint"] = str(trial.checkpoint)
     except SweepError:
         record["checkpoint"] = None
     if sets := front(study.state):
         record["pareto"] = [_leader(study, member) for member in sets]
     return json.dumps(record, indent=2)
+
+
+def evaluation_json(trial: int, epoch: int, metrics: dict[str, float]) -> str:
+    return json.dumps({"trial": trial, "epoch": epoch, **_finite(metrics)})
+
+
+def _finite(metrics: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN or infinity."""
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
 
 
 def _leader(study: Study, leader: Leader) -> dict[str, Any]:
@@ -55,7 +65,7 @@ def _leader(study: Study, leader: Leader) -> dict[str, Any]:
         "epochs": trial.epochs,
         "seed": trial.seed,
         "params": trial.params,
-        "metrics": {name: v if math.isfinite(v) else None for name, v in trial.metrics.items()},
+        "metrics": _finite(trial.metrics),
         "dir": str(trial.dir),
     }
     if len(leader.members) > 1:

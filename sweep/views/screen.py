@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console, Group
+from rich.console import Console
 from rich.live import Live
 from rich.text import Text
+
+from sweep.views.text import encodable, printable, say
 
 _PLAIN_WIDTH = 80
 
@@ -35,9 +37,12 @@ class Screen:
     def print(self, lines: Iterable[Text]) -> None:
         """Adds lines for good. Long ones are left whole, so that paths can be copied."""
         if self.can_redraw:
-            self._console.print(Text("\n").join(map(self._encodable, lines)), soft_wrap=True)
+            self._console.print(_joined(lines), soft_wrap=True)
         else:
-            print("\n".join(self._encodable(line).plain for line in lines), flush=True)
+            say(_joined(lines).plain)  # rich would exit the program if the pipe closed
+
+    def say(self, text: str) -> None:
+        self.print([Text(printable(text))])
 
     def redraw(self, lines: Sequence[Text]) -> None:
         """Replaces the lines of the last `redraw`. What `print` adds goes above them."""
@@ -50,15 +55,14 @@ class Screen:
                 redirect_stderr=False,
             )
             self._live.start()
-            # A kill or Ctrl-Z would leave the shell without one.
+            # Live hides it, and a kill or Ctrl-Z would leave the shell without one.
             self._console.show_cursor()
-        fitted = [self._encodable(self.cut(line)) for line in lines[: max(self.height - 1, 1)]]
-        self._live.update(Group(Text("\n", no_wrap=True).join(fitted)), refresh=True)
+        fitted = map(self.cut, lines[: max(self.height - 1, 1)])
+        self._live.update(_joined(fitted), refresh=True)
 
     def close(self) -> None:
         if self._live is not None:
             self._live.stop()
-            self._live = None
 
     def cut(self, line: Text, width: int | None = None) -> Text:
         width = width or self.width
@@ -67,7 +71,8 @@ class Screen:
             line.append("...")
         return line
 
-    def _encodable(self, line: Text) -> Text:
-        encoding = self._console.encoding
-        line.plain = line.plain.encode(encoding, "replace").decode(encoding)
-        return line
+
+def _joined(lines: Iterable[Text]) -> Text:
+    text = Text("\n", no_wrap=True).join(lines)
+    text.plain = encodable(text.plain)
+    return text

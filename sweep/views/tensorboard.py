@@ -90,10 +90,10 @@ class EventWriter:
             for old in folder.glob(_FILES):
                 old.unlink()
             file = folder / _FILES.replace("*", f"{time.time():.6f}")
-            _append(file, self._whole(trial, hparams, pictures))
+            _append(file, self._all_events(trial, hparams, pictures))
         self._written[trial.name] = _Written(file.name, rows, _row_text(trial, rows), extras)
 
-    def _whole(
+    def _all_events(
         self, trial: TrialState, hparams: dict[str, Any], pictures: list[Path]
     ) -> Iterator[Any]:
         began = self.state.runs[0].time
@@ -111,11 +111,15 @@ class EventWriter:
         history = trial.history
         # Training time, so that TensorBoard's relative axis compares trials fairly.
         clock = self.state.runs[0].time + sum(history.seconds[:start])
+        columns = [(printable(name), column) for name, column in history.metrics.items()]
         for index in range(start, len(history)):
             clock += history.seconds[index]
-            row = history.row(index).items()
-            values = [Summary.Value(tag=printable(name), simple_value=value) for name, value in row]
-            yield Event(wall_time=clock, step=history.epochs[index], summary=Summary(value=values))
+            event = Event(wall_time=clock, step=history.epochs[index])
+            add = event.summary.value.add
+            for tag, column in columns:
+                if column[index] is not None:
+                    add(tag=tag, simple_value=column[index])
+            yield event
 
     def _hparams(self, trial: TrialState) -> dict[str, Any]:
         """A column has one type, so choices that are not all numbers become text."""

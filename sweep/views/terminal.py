@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from sweep.results.study import Study
 from sweep.spec.file import SweepFile
-from sweep.store.paths import StudyPaths, display_path
+from sweep.store.paths import StudyPaths
 from sweep.store.state import State
-from sweep.views.text import one_line, printable
+from sweep.views.text import say
 
 if TYPE_CHECKING:
     from sweep.views.progress import Progress
@@ -29,11 +29,11 @@ class RunView:
     def say(self, text: str) -> None:
         if self._quiet:
             return
-        with self._outliving_the_reader():
+        with self._surviving_closed_output():
             if self._progress:
                 self._progress.say(text)
             else:
-                print(printable(text), flush=True)
+                say(text)
 
     def show(self, state: State, activity: Mapping[int, list[int]]) -> None:
         self._write_events(state, is_last=False)
@@ -43,13 +43,13 @@ class RunView:
             from sweep.views.progress import Progress
 
             self._progress = Progress()
-        with self._outliving_the_reader():
+        with self._surviving_closed_output():
             self._progress.show(state, activity)
 
     def close(self) -> None:
         """Takes the live display down."""
         if self._progress:
-            with self._outliving_the_reader():
+            with self._surviving_closed_output():
                 self._progress.close()
         if self._events:
             self._write_events(self._events.state, is_last=True)
@@ -59,24 +59,13 @@ class RunView:
             self._write_events(study.state, is_last=True)
         if self._quiet:
             return
-        from rich.text import Text
-
-        from sweep.views.overview import Tracker
-        from sweep.views.panels import outcome_picture, study_argument
+        from sweep.views.panels import summary_picture
         from sweep.views.screen import Screen
 
-        screen, overview = Screen(), Tracker(study.state).overview()
+        screen = Screen()
         seconds = time.monotonic() - self._began if self._progress else None
-        places = {"Results": one_line(display_path(study.paths.results))}
-        if overview.top:
-            places["Best"] = f"sweep best {study_argument(study)}"
-        places["Report"] = f"sweep report {study_argument(study)}"
-        if self._wants_tensorboard:
-            places["Curves"] = f"tensorboard --logdir {study_argument(study)}/tensorboard"
-        lines = [Text(), *outcome_picture(screen, study, overview, seconds), Text()]
-        lines += [Text.assemble((f"{name + ':':<9}", "dim"), at) for name, at in places.items()]
-        with self._outliving_the_reader():
-            screen.print(lines)
+        with self._surviving_closed_output():
+            screen.print(summary_picture(screen, study, seconds))
 
     def _write_events(self, state: State, is_last: bool) -> None:
         if not self._wants_tensorboard:
@@ -97,7 +86,7 @@ class RunView:
             )
 
     @contextmanager
-    def _outliving_the_reader(self) -> Iterator[None]:
+    def _surviving_closed_output(self) -> Iterator[None]:
         """A closed pipe or terminal ends the display, not the training."""
         try:
             yield

@@ -1,10 +1,11 @@
 """Words and numbers for people. Users' text passes through `printable` on its way to a terminal."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+import shlex
+import sys
+from pathlib import Path
 
-from sweep.spec.names import short
+from sweep.store.paths import display_path
 
 # Control characters but tab and newline, the marks that reorder a line, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,8 +17,23 @@ def printable(text: object) -> str:
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def encodable(text: str) -> str:
+    """`text` with `?` for each character that standard output's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "replace").decode(encoding)
+
+
+def say(text: str, end: str = "\n") -> None:
+    print(encodable(printable(text)), end=end, flush=True)
+
+
 def one_line(text: object) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def shell_path(path: Path) -> str:
+    """A path as an argument of a command that the user may copy."""
+    return one_line(shlex.quote(display_path(path)))
 
 
 def log_text(log: str) -> str:
@@ -37,7 +53,3 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
-
-
-def settings(params: Mapping[str, Any], names: Iterable[str]) -> str:
-    return one_line(" ".join(f"{name}={short(params[name])}" for name in names if name in params))

@@ -7,12 +7,13 @@ from contextlib import closing
 
 import pytest
 from browser import settle, start_chromium
-from made_studies import HOSTILE, make_study, png
+from made_studies import HOSTILE, add_trial, begin, make_study, png
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 from support import Project
 
 import sweep
+from sweep.store.journal import Journal
 from sweep.views.report import write_report
 
 SPACE = {
@@ -193,6 +194,20 @@ def test_schedulers(page, tmp_path, scheduler, chart):
         assert page.run("data.rungs.map(rung => rung.reached)") == reached
     else:
         assert page.texts("#schedule td:nth-child(2)") == list(map(str, study.lineage().trial))
+
+
+def test_a_lineage_whose_parent_has_started_again(page, tmp_path):
+    with closing(Journal(tmp_path / "journal.jsonl")) as journal:
+        begin(journal, trials=2, epochs=3, scheduler="pbt", params={"x": {"float": [0, 1]}})
+        add_trial(journal, {"x": 0.1}, lambda *_: 1)
+        birth = {"parent": 0, "parent_epoch": 1}
+        journal.record("trial", trial=1, name="t1", params={"x": 0.2}, seed=0, **birth)
+        for epoch in (2, 3):
+            journal.record("epoch", trial=1, epoch=epoch, seconds=1, metrics={"loss": 0.5})
+        journal.record("reopen", trial=0, restart=True)
+        journal.flush()
+    page.open(sweep.load(tmp_path))
+    assert "lineage" in page.charts()
 
 
 def test_the_command(project):

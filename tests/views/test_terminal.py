@@ -2,13 +2,13 @@
 
 import json
 import math
-import random
 import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import time
 import unicodedata
 from contextlib import closing
 from pathlib import Path
@@ -20,9 +20,8 @@ from made_studies import HOSTILE, add_trial, begin, make_study
 from support import Project, require, wait_until
 
 import sweep
-from sweep.search.ranking import rank
 from sweep.store.journal import Journal
-from sweep.views.overview import Tracker
+from sweep.views.overview import Overview, Pace
 from sweep.views.text import log_text, one_line, printable
 
 # Trial 2 fails, and trial 3 waits in its second epoch until the test lets it go on.
@@ -194,22 +193,28 @@ def test_status_imports_nothing_heavy(wide):
     assert not re.search(r"\| +(tensorflow|tensorboard|optuna|pandas|plotly)\n", imports)
 
 
-@pytest.mark.parametrize("repeats", [1, 2])
-def test_a_tracker_that_follows_agrees_with_a_fresh_one(repeats):
-    journal, rng = Journal(None), random.Random(1)
-    begin(journal, trials=100, epochs=3, repeats=repeats, params={"x": {"float": [0, 1]}})
-    state, follower = journal.state, Tracker(journal.state)
-    for _ in range(100):
-        params = {"x": rng.random()}
-        for seed in range(repeats):
-            add_trial(journal, params, lambda *_: rng.choice([math.nan, *[rng.random()] * 9]), seed)
-            if rng.random() < 0.2:
-                number = rng.randrange(len(state.trials))
-                journal.record("start", trial=number, attempt=2, epoch=1)
-            followed, fresh = follower.overview(), Tracker(state).overview()
-            assert (followed.counts, followed.running) == (fresh.counts, fresh.running)
-            assert followed.epochs == sum(len(trial.history) for trial in state.trials)
-            assert [leader.members for leader in followed.top[:5]] == rank(state, 5)
+def test_time_left_follows_the_pace_since_the_workers_started(monkeypatch):
+    def seconds_left(after, pace):
+        monkeypatch.setattr(time, "time", lambda: journal.state.run.time + after)
+        return Overview(journal.state, pace).seconds_left
+
+    journal, pace = Journal(None), Pace()
+    begin(journal, params={"x": list(range(10))})
+    assert seconds_left(50, pace) is None
+    add_trial(journal, {"x": 0}, lambda *_: 1)
+    assert seconds_left(100, pace) == pytest.approx(900)
+    add_trial(journal, {"x": 1}, lambda *_: 1)
+    assert seconds_left(110, pace) == pytest.approx(80)
+    assert seconds_left(110, None) == pytest.approx(440)
+
+
+def test_output_that_cannot_hold_a_character_gets_a_question_mark(project):
+    narrow = {"PYTHONIOENCODING": "ascii"}
+    project.counter(params={"x": [0], "text": ["宽", "é"]}, dir="宽")
+    assert "text  ?, ?" in project.cli("check", "s.yaml", env=narrow)
+    assert "New study ?" in project.run(env=narrow)
+    sweep.load(project.root / "宽")[0].paths.log.write_text("宽", "utf-8")
+    assert project.cli("logs", "s.yaml", 0, env=narrow) == "?"
 
 
 @given(st.text(st.characters(max_codepoint=0x2100) | st.characters(categories=["Cs"])))

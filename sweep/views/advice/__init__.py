@@ -1,12 +1,11 @@
 """What to try next. Each rule speaks only when the trials so far support it."""
 
-from sweep.search.ranking import rank
 from sweep.store.state import UNFINISHED, State
 from sweep.views.advice.base import Advice
 from sweep.views.advice.budget import more_epochs, more_seeds
 from sweep.views.advice.divergence import find_divergence
 from sweep.views.advice.edges import widen
-from sweep.views.overview import Leader
+from sweep.views.leaders import ranked_leaders
 
 __all__ = ["Advice", "advise"]
 
@@ -14,18 +13,14 @@ __all__ = ["Advice", "advise"]
 def advise(state: State) -> list[Advice]:
     spec = state.spec
     unfinished = {trial for trial in state.trials if trial.status in UNFINISHED}
-    ranked = [
-        Leader(members, state)
-        for members in rank(state, len(state.trials))
-        if unfinished.isdisjoint(members)
-    ]
+    ranked = [leader for leader in ranked_leaders(state) if unfinished.isdisjoint(leader.members)]
     if not ranked:
         return []
     region = find_divergence(state, ranked[0].params)
     advice = [region.advice(spec) if region else None]
     # With several objectives, no trials are simply the best.
     if len(spec.objectives) == 1:
-        # A population's members descend from one another, so they agree by birth.
+        # A population's members descend from one another, so their agreement is no evidence.
         names = [] if spec.scheduler_name == "pbt" else spec.space.swept
         advice += [widen(ranked, name) for name in names if not (region and region.name == name)]
         advice += [more_epochs(ranked), more_seeds(ranked)]

@@ -22,16 +22,17 @@ def is_numeric(domain: Domain) -> bool:
     return isinstance(domain, Range) or all(map(is_number, domain.values()))
 
 
+def written_bounds(spec: Spec, name: str) -> list[float]:
+    """A range's bounds as the file has them, so that 1 does not become 1.0."""
+    written: Any = spec.params[name]
+    return written.get("int") or written["float"]
+
+
 def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
     """The parameter as the file has it, with other bounds or choices."""
-    written: Any = spec.params[name]
-    if isinstance(written, dict):
-        edited: Any = {
-            key: values if key in ("float", "int", "choice") else value
-            for key, value in written.items()
-        }
-    else:
-        edited = values
+    edited: Any = values
+    if isinstance(written := spec.params[name], dict):
+        edited = written | dict.fromkeys(written.keys() & {"float", "int", "choice"}, values)
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, 10**6
     yaml.representer.sort_base_mapping_type_on_output = False
@@ -39,8 +40,6 @@ def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
     return text.getvalue().strip()[1:-1]
 
 
-def rounded(value: float, integer: bool, digits: int = 2) -> float:
-    if integer:
-        return round(value)
+def rounded(value: float, digits: int) -> float:
     value = float(f"{value:.{digits}g}")
     return int(value) if value.is_integer() and abs(value) < 1e6 else value

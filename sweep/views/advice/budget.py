@@ -6,10 +6,10 @@ from statistics import fmean
 from sweep.spec.schema import Objective
 from sweep.store.state import TrialState
 from sweep.views.advice.base import Advice
-from sweep.views.overview import Leader
+from sweep.views.leaders import Leader
 from sweep.views.text import number
 
-_LEADERS = 5
+_JUDGED_LEADERS = 5
 _WORTHWHILE = 0.02  # of a trial's whole gain, made in its last quarter
 
 
@@ -17,7 +17,9 @@ def more_epochs(ranked: list[Leader]) -> Advice | None:
     spec = ranked[0].spec
     if spec.epochs is None:
         return None
-    trials = [leader.trial for leader in ranked[:_LEADERS] if leader.trial.status == "complete"]
+    trials = [
+        leader.trial for leader in ranked[:_JUDGED_LEADERS] if leader.trial.status == "complete"
+    ]
     improving = [
         trial
         for trial in trials

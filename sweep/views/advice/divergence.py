@@ -12,9 +12,9 @@ from sweep.spec.names import short
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Params
 from sweep.store.state import UNFINISHED, State, TrialState
-from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded
+from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded, written_bounds
 
-_FEWEST = 3
+_FEWEST_DIVERGED = 3
 _MOSTLY = 2 / 3
 _BY_CHANCE = 0.002
 
@@ -37,8 +37,7 @@ class Region:
         domain = spec.space.parameters[self.name].domain
         if isinstance(domain, Range):
             bound = self._bound(domain)
-            written: Any = spec.params[self.name]
-            low, high = written["int" if domain.integer else "float"]
+            low, high = written_bounds(spec, self.name)
             values = [low, bound] if self.side > 0 else [bound, high]
         else:
             values = [value for value in domain.values() if not self.holds(value)]
@@ -57,16 +56,16 @@ class Region:
         if domain.step is None:
             middle = (self.last_safe + self.value) / 2
             for digits in range(1, 17):
-                bound = rounded(middle, False, digits)
+                bound = rounded(middle, digits)
                 if self.side * (bound - self.last_safe) >= 0 and not self.holds(bound):
                     return bound
-        return float(self.last_safe) if not domain.integer else int(self.last_safe)
+        return int(self.last_safe) if domain.integer else float(self.last_safe)
 
 
 def find_divergence(state: State, best: Params) -> Region | None:
     """The region that explains the most, if chance does not. It never holds the best trial."""
     ended = [t for t in state.trials if t.current and t.status not in (*UNFINISHED, "failed")]
-    if sum(trial.status == "diverged" for trial in ended) < _FEWEST:
+    if sum(trial.status == "diverged" for trial in ended) < _FEWEST_DIVERGED:
         return None
     space, found = state.spec.space, []
     for name in space.swept:
@@ -76,7 +75,7 @@ def find_divergence(state: State, best: Params) -> Region | None:
             for region in _regions(space.parameters[name], active)
             if not (name in best and region.holds(best[name]))
         ]
-        if regions and _is_telling(region := max(regions, key=_net_gain), active):
+        if regions and _is_beyond_chance(region := max(regions, key=_net_gain), active):
             found.append(region)
     return max(found, key=_net_gain, default=None)
 
@@ -104,25 +103,19 @@ def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]
 
 
 def _is_mostly(diverged: int, trials: int) -> bool:
-    return diverged >= max(_FEWEST, _MOSTLY * trials)
+    return diverged >= max(_FEWEST_DIVERGED, _MOSTLY * trials)
 
 
 def _net_gain(region: Region) -> tuple[int, int]:
+    """Diverged trials that leaving it out saves, less sound ones. The smaller wins a tie."""
     return 2 * region.diverged - region.trials, -region.trials
 
 
-def _is_telling(region: Region, trials: list[TrialState]) -> bool:
+def _is_beyond_chance(region: Region, trials: list[TrialState]) -> bool:
     total, bad = len(trials), sum(trial.status == "diverged" for trial in trials)
     if bad == region.diverged:
         return region.trials < total
     # How likely this very count is if divergence has nothing to do with the parameter.
-    log_chance = (
-        _log_ways(bad, region.diverged)
-        + _log_ways(total - bad, region.trials - region.diverged)
-        - _log_ways(total, region.trials)
-    )
-    return region.diverged / region.trials > bad / total and log_chance < math.log(_BY_CHANCE)
-
-
-def _log_ways(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+    ways = math.comb(bad, region.diverged) * math.comb(total - bad, region.trials - region.diverged)
+    chance = ways / math.comb(total, region.trials)
+    return region.diverged / region.trials > bad / total and chance < _BY_CHANCE

@@ -2,17 +2,17 @@
 
 import math
 import re
-from typing import Any
 
 from sweep.spec.domains import Range, canonical
 from sweep.spec.names import short
-from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded
-from sweep.views.overview import Leader
+from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded, written_bounds
+from sweep.views.leaders import Leader
 
 _FEW_VALUES = 12  # up to here, the edge is the last value itself and not a zone
 _FEWEST_SETS = 10
-_MOST = 0.8
-_AT_EDGE, _NEAR_EDGE = 0.1, 0.25  # shares of the range
+_MOST_LEADERS, _MOST_PAIRED = 20, 2000
+_NEARLY_ALL = 0.8
+_ON_EDGE, _AT_EDGE, _NEAR_EDGE = 0.02, 0.1, 0.25  # shares of the range
 _FRACTIONS = re.compile("dropout|momentum|smoothing|fraction|prob|beta")  # from 0 to under 1
 _AMOUNTS = re.compile("decay|l1|l2|warmup|noise|clip|lr|rate")  # from 0
 
@@ -30,8 +30,7 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     if not side:
         return None
     if isinstance(domain, Range):
-        written: Any = spec.params[name]
-        low, high = written["int" if domain.integer else "float"]
+        low, high = written_bounds(spec, name)
         edge, further = high if side > 0 else low, _further_bound(name, domain, side)
         values = [low, further] if side > 0 else [further, high]
     else:
@@ -52,13 +51,14 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
 
 def _leaders(sets: list[Leader], fewest: int) -> list[Leader]:
     """The best tenth, and all that tie with them: their order says nothing."""
-    count = min(max(len(sets) // 10, fewest), 20, len(sets))
+    count = min(max(len(sets) // 10, fewest), _MOST_LEADERS, len(sets))
     while count < len(sets) and sets[count].score == sets[count - 1].score:
         count += 1
     return sets[:count]
 
 
 def _side_of_range(sets: list[Leader], name: str, domain: Range) -> int:
+    """1 if the leaders sit at the upper edge, -1 at the lower, and else 0."""
     if len(sets) < _FEWEST_SETS:
         return 0
     scale = math.log if domain.log else float
@@ -67,11 +67,11 @@ def _side_of_range(sets: list[Leader], name: str, domain: Range) -> int:
     side = 1 if places[0] > 0.5 else -1
     gaps = [1 - place for place in places] if side > 0 else places
     leading = gaps[: len(_leaders(sets, 3))]
-    if gaps[0] > _AT_EDGE or sum(gap <= _NEAR_EDGE for gap in leading) < _MOST * len(leading):
+    if gaps[0] > _AT_EDGE or sum(gap <= _NEAR_EDGE for gap in leading) < _NEARLY_ALL * len(leading):
         return 0
     # Worse trials between the leaders and the edge show that the peak is inside.
     nearest = min(leading)
-    if nearest > 0.02 and sum(gap < nearest for gap in gaps) >= 3:
+    if nearest > _ON_EDGE and sum(gap < nearest for gap in gaps) >= 3:
         return 0
     return side if len(leading) < len(sets) else 0
 
@@ -84,13 +84,13 @@ def _side_of_values(sets: list[Leader], name: str, values: list[float]) -> int:
     sign = sets[0].spec.objective.sign
     # A grid has sets that differ in nothing else, which is the fairest comparison.
     twins: dict[str, dict[float, float]] = {}
-    for leader in sets[:2000]:
+    for leader in sets[:_MOST_PAIRED]:
         if leader.params[name] in (inner, edge):
             others = canonical({k: v for k, v in leader.params.items() if k != name})
             twins.setdefault(others, {})[leader.params[name]] = sign * leader.score
     wins = [pair[edge] > pair[inner] for pair in twins.values() if len(pair) == 2]
     if 2 * len(wins) > len(twins):
-        return side if sum(wins) >= _MOST * len(wins) else 0
+        return side if sum(wins) >= _NEARLY_ALL * len(wins) else 0
     if len(sets) < _FEWEST_SETS:
         return 0
     at_edge = [leader.params[name] == edge for leader in _leaders(sets, 5)]
@@ -105,7 +105,7 @@ def _further_bound(name: str, domain: Range, side: int) -> float:
         wanted = edge + side * (domain.high - domain.low)
     wanted = _within_reason(name, edge, wanted, domain.integer)
     if domain.step is None or domain.log:
-        return rounded(wanted, domain.integer, 3)
+        return round(wanted) if domain.integer else rounded(wanted, 3)
     # Whole steps, so that the values tried so far stay on the new range.
     return domain.at(int(round((wanted - domain.low) / domain.step, 6)))
 
@@ -115,7 +115,8 @@ def _next_value(name: str, ordered: list[float]) -> float:
     integer = all(isinstance(value, int) for value in ordered)
     is_geometric = min(a, b, c) > 0 and not math.isclose(c - b, b - a)
     wanted = c * c / b if is_geometric else 2 * c - b
-    return rounded(_within_reason(name, c, wanted, integer), integer, 3)
+    wanted = _within_reason(name, c, wanted, integer)
+    return round(wanted) if integer else rounded(wanted, 3)
 
 
 def _within_reason(name: str, edge: float, wanted: float, integer: bool) -> float:
@@ -126,5 +127,6 @@ def _within_reason(name: str, edge: float, wanted: float, integer: bool) -> floa
     if integer and edge >= 0:
         return max(wanted, min(edge, 1))
     if edge > 0:
-        return wanted if wanted > 0 else 0 if is_fraction else edge / 10
+        floor = 0 if is_fraction else edge / 10
+        return wanted if wanted > 0 else floor
     return 0 if edge == 0 and (is_fraction or _AMOUNTS.search(name.lower())) else wanted

@@ -3,7 +3,6 @@
 The template writes the words and escapes them. The script draws charts and the table from JSON.
 """
 
-import json
 import time
 from importlib.resources import files
 from pathlib import Path
@@ -12,55 +11,70 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sweep.results.study import Study
-from sweep.results.summaries import lineage_table
 from sweep.spec.domains import canonical
 from sweep.spec.names import short
 from sweep.store.files import replacing
 from sweep.views import text
 from sweep.views.advice import advise
-from sweep.views.overview import Tracker, front
+from sweep.views.leaders import front
+from sweep.views.overview import Overview
 from sweep.views.report import evidence
 from sweep.views.report.series import chart_data
+from sweep.wording import counted
 
 
 def write_report(study: Study, path: Path) -> None:
     state, here = study.state, files(__name__)
-    overview, pareto = Tracker(state).overview(), front(state)
+    overview, pareto = Overview(state), front(state)
     schedule = []
     if overview.top and any(trial.parent is not None for trial in state.trials):
+        from sweep.results.summaries import lineage_table  # it imports pandas
+
         schedule = lineage_table(state, overview.top[0].trial).to_pylist()
-    data = chart_data(state, overview.top, pareto, [stretch["trial"] for stretch in schedule])
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters |= {
-        "number": text.number,
-        "counted": text.counted,
-        "duration": text.duration,
-        "printable": text.printable,
-        "short": short,
-        "canonical": canonical,
-    }
+    data = chart_data(state, pareto, [stretch["trial"] for stretch in schedule])
     scripts = [
         files("plotly") / "package_data" / "plotly.min.js",
         *(here / name for name in ("trials.js", "charts.js", "page.js")),
     ]
-    page = environment.from_string((here / "page.html").read_text("utf-8")).render(
-        study=study,
-        spec=state.spec,
-        overview=overview,
-        seconds=sum(trial.seconds for trial in state.trials),
-        written=time.strftime("%Y-%m-%d %H:%M %Z"),
-        advice=advise(state),
-        pareto=pareto,
-        schedule=schedule,
-        data=data,
-        failures=evidence.failures(study),
-        pictures=evidence.pictures(study),
-        runs=evidence.runs(study),
-        style=Markup((here / "page.css").read_text("utf-8")),
-        scripts=[Markup(script.read_text("utf-8")) for script in scripts],
-        # With no "<" in it, no value can end the script element.
-        data_json=Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")),
+    page = (
+        _environment()
+        .from_string((here / "page.html").read_text("utf-8"))
+        .render(
+            study=study,
+            spec=state.spec,
+            overview=overview,
+            seconds=sum(trial.seconds for trial in state.trials),
+            written=time.strftime("%Y-%m-%d %H:%M %Z"),
+            advice=advise(state),
+            pareto=pareto,
+            schedule=schedule,
+            data=data,
+            failures=evidence.failures(study),
+            pictures=evidence.pictures(study),
+            runs=evidence.runs(study),
+            style=(here / "page.css").read_text("utf-8"),
+            scripts=[script.read_text("utf-8") for script in scripts],
+        )
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as aside:
-        aside.write_text(page, "utf-8", "backslashreplace")
+        aside.write_text(page, "utf-8")
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else text.printable(value),
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "number": text.number,
+        "thousands": "{:,}".format,
+        "counted": counted,
+        "duration": text.duration,
+        "short": short,
+        "canonical": canonical,
+    }
+    return environment

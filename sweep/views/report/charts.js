@@ -13,7 +13,7 @@ const scoredTrials = () => view.trials.filter((trial) => places.has(trial));
 const pick = (values, trials) => trials.map((trial) => values[trial]);
 const sorted = (values) => values.filter((value) => value !== null).sort((a, b) => a - b);
 // The same for a trial on every redraw, so that points do not jump about.
-const scatter = (trial) => ((trial * 0.6180339887) % 1) - 0.5;
+const jitter = (trial) => ((trial * 0.6180339887) % 1) - 0.5;
 
 // The best fifth of `most`, and the rest evenly.
 function thinned(trials, most) {
@@ -71,14 +71,14 @@ function cloud(trials, x, y, color = ACCENT) {
   return [
     points(trials.filter((t) => statuses[t] !== "complete"), x, y, { size, color: GREY, opacity: 0.7 }),
     points(trials.filter((t) => statuses[t] === "complete"), x, y, { size, color, opacity: 0.5 }),
-    points(only(data.best), x, y, { size: 13, symbol: "star", color: "#f5b400", line: { width: 1, color: "#7a5a00" } }),
+    points(only(data.order[0]), x, y, { size: 13, symbol: "star", color: "#f5b400", line: { width: 1, color: "#7a5a00" } }),
     points(only(view.chosen), x, y, { size: 11, color: CHOSEN }),
   ];
 }
 
 function progress() {
   const overTime = byId("progress-axis").value === "time";
-  const longest = sorted([...data.finished]).at(-1);
+  const longest = sorted(data.finished).at(-1);
   const [unit, seconds] = longest > 7200 ? ["hours", 3600] : longest > 180 ? ["minutes", 60] : ["seconds", 1];
   const all = scoredTrials().filter((trial) => !overTime || data.finished[trial] !== null);
   const x = (trial) => (!overTime ? trial : data.finished[trial] === null ? null : data.finished[trial] / seconds);
@@ -182,9 +182,11 @@ function pareto() {
 
 function rungs() {
   const x = data.rungs.map((rung) => String(rung.epoch));
-  const bar = (name, color, count) => ({ type: "bar", name, x, y: data.rungs.map(count), marker: { color } });
+  const further = data.rungs.map((rung, index) => (data.rungs[index + 1] ?? rung).reached);
+  const stopped = data.rungs.map((rung, index) => rung.reached - further[index]);
+  const bar = (name, color, y) => ({ type: "bar", name, x, y, marker: { color } });
   return {
-    traces: [bar("went on or finished", ACCENT, (r) => r.reached - r.stopped), bar("got no further", GREY, (r) => r.stopped)],
+    traces: [bar("went on or finished", ACCENT, further), bar("got no further", GREY, stopped)],
     barmode: "stack",
     xaxis: axis("epoch", { type: "category" }),
     yaxis: countAxis("trials", data.rungs[0].reached),
@@ -211,7 +213,7 @@ function slice(column) {
   const lost = active.filter((trial) => ["diverged", "failed"].includes(statuses[trial]));
   const x = (trial) => {
     const value = column.values[trial];
-    return column.is_text && value !== null ? column.choices.indexOf(value) + 0.4 * scatter(trial) : value;
+    return column.is_text && value !== null ? column.choices.indexOf(value) + 0.4 * jitter(trial) : value;
   };
   const tried = sorted([...new Set(active.map(x))]);
   let ticks = column.log ? logTicks(tried) : { type: "linear" };

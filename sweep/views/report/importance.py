@@ -16,8 +16,7 @@ _LEADING_SHARE = 0.3
 
 def importance(state: State) -> dict[str, float]:
     """Shares of one, for the first objective. Empty if the trials cannot tell."""
-    spec = state.spec
-    metric, sign = spec.objective.metric, spec.objective.sign
+    spec, metric = state.spec, state.spec.objective.metric
     ended = [s for s in current_sets(state) if all(t.status not in UNFINISHED for t in s)]
     scored = [
         (s[0].point or {}, mean) for s in ended if (mean := mean_value(s, metric)) is not None
@@ -26,7 +25,7 @@ def importance(state: State) -> dict[str, float]:
     if len(scored) < _FEWEST_SETS or len(spec.space.swept) < 2 or len(scores) < 2:
         return {}
     # A parameter that makes trials diverge matters.
-    worst = min(scores) if sign > 0 else max(scores)
+    worst = min(scores) if spec.objective.sign > 0 else max(scores)
     scored += [(s[0].point or {}, worst) for s in ended if any(t.status == "diverged" for t in s)]
     # Shuffled, so that ties do not favour the start of a grid.
     sample = random.Random(0).sample(scored, min(len(scored), _MOST_SETS))

@@ -8,13 +8,12 @@ from typing import Any
 
 from sweep.results.tables import column_names
 from sweep.search.asha import rung_counts
-from sweep.search.ranking import rank
 from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 from sweep.views.advice.base import is_numeric
-from sweep.views.overview import Leader
+from sweep.views.leaders import Leader, ranked_leaders
 from sweep.views.report.importance import importance
 from sweep.views.text import one_line
 
@@ -24,12 +23,10 @@ _CHARTED_METRICS = 12
 _LONGEST_ERROR = 300
 
 
-def chart_data(
-    state: State, top: list[Leader], pareto: list[Leader], ancestors: list[int]
-) -> dict[str, Any]:
+def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict[str, Any]:
     spec, trials = state.spec, state.trials
     parameters, metrics = column_names(state)
-    ranked = [Leader(members, state) for members in rank(state, len(trials))]
+    ranked = ranked_leaders(state)
     order = [
         trial.number
         for leader in ranked
@@ -46,7 +43,7 @@ def chart_data(
         *(_metric(trials, n, metrics[n], "metric") for n in metrics if n not in objectives),
         _column("best_epoch", "fact", [trial.best_epoch for trial in trials]),
         _column("epochs", "fact", [trial.epoch for trial in trials]),
-        _column("seconds", "fact", [_plain(trial.seconds) for trial in trials]),
+        _column("seconds", "fact", [_json_number(trial.seconds) for trial in trials]),
     ]
     optional: dict[str, list[Any]] = {
         "seed": [trial.seed if spec.repeats > 1 else None for trial in trials],
@@ -61,13 +58,12 @@ def chart_data(
         "columns": columns,
         "sign": spec.objective.sign,
         "order": order,
-        "best": top[0].trial.number if top else None,
         "folders": [trial.name for trial in trials],
         "finished": _run_seconds(state),
         "curves": _curves(state, order, charted, ancestors),
         "importance": [[one_line(name), share] for name, share in importance(state).items()],
         "pareto": _pareto(ranked, pareto) if pareto else None,
-        "rungs": _rungs(state),
+        "rungs": [{"epoch": rung.epoch, "reached": rung.reached} for rung in rung_counts(state)],
         "ancestors": ancestors,
         "branches": [[t.number, t.parent, t.parent_epoch] for t in trials if t.parent is not None],
     }
@@ -77,13 +73,13 @@ def _column(name: str, role: str, values: list[Any], **more: Any) -> dict[str, A
     return {"name": one_line(name), "role": role, "values": values, **more}
 
 
-def _plain(value: float | None) -> float | None:
-    """Short, and something that JSON can hold."""
+def _json_number(value: float | None) -> float | None:
+    """Few digits, to keep the page small. JSON has no NaN or infinity."""
     return float(f"{value:.7g}") if value is not None and math.isfinite(value) else None
 
 
 def _metric(trials: list[TrialState], name: str, column: str, role: str) -> dict[str, Any]:
-    return _column(column, role, [_plain(trial.value(name)) for trial in trials])
+    return _column(column, role, [_json_number(trial.value(name)) for trial in trials])
 
 
 def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
@@ -91,11 +87,7 @@ def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
     points = [trial.point or trial.params for trial in state.trials]
     given = [point[name] for point in points if name in point]
     if is_numeric(domain) and all(is_number(value) and math.isfinite(value) for value in given):
-        if isinstance(domain, Range):
-            is_log = domain.log
-        else:
-            listed = sorted(domain.values())
-            is_log = listed[0] > 0 and listed[-1] >= 8 * listed[0] and _is_uneven(listed)
+        is_log = domain.log if isinstance(domain, Range) else _looks_log(sorted(domain.values()))
         values = [point.get(name) for point in points]
         return _column(column, "parameter", values, log=is_log and all(v > 0 for v in given))
     listed = [] if isinstance(domain, Range) else list(domain.values())
@@ -107,8 +99,10 @@ def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
     return _column(column, "parameter", texts, is_text=True, choices=list(labels.values()))
 
 
-def _is_uneven(values: list[float]) -> bool:
-    return len(values) > 2 and values[-1] - values[-2] > 1.5 * (values[1] - values[0])
+def _looks_log(values: list[float]) -> bool:
+    """Whether listed values span a wide ratio with growing gaps, as 16, 64, 256 do."""
+    is_wide = len(values) > 2 and 0 < 8 * values[0] <= values[-1]
+    return is_wide and values[-1] - values[-2] > 1.5 * (values[1] - values[0])
 
 
 def _run_seconds(state: State) -> list[float | None]:
@@ -138,7 +132,7 @@ def _curves(
     rest = [number for number in reporting if number not in chosen]
     chosen.update(random.Random(0).sample(rest, min(len(rest), max(_CURVES - len(chosen), 0))))
     curves = {}
-    for number in sorted(chosen):
+    for number in sorted(chosen.intersection(reporting)):
         trial = state.trials[number]
         history, last = trial.history, len(trial.history) - 1
         stride = math.ceil(len(history) / _CURVE_POINTS)
@@ -147,7 +141,7 @@ def _curves(
         curves[number] = {
             "epochs": [history.epochs[row] for row in rows],
             "values": [
-                [_plain(column[row]) for row in rows] if column else [] for column in columns
+                [_json_number(column[row]) for row in rows] if column else [] for column in columns
             ],
         }
     return {"metrics": list(map(one_line, metrics)), "trials": curves}
@@ -156,14 +150,5 @@ def _curves(
 def _pareto(ranked: list[Leader], front: list[Leader]) -> dict[str, Any]:
     """Repeats are one point, at their means."""
     objectives = front[0].spec.objectives
-    means = {s.trial.number: [_plain(s.mean(o.metric)) for o in objectives] for s in ranked}
+    means = {s.trial.number: [_json_number(s.mean(o.metric)) for o in objectives] for s in ranked}
     return {"front": [leader.trial.number for leader in front], "means": means}
-
-
-def _rungs(state: State) -> list[dict[str, int]]:
-    rungs = rung_counts(state)
-    reached = [rung.reached for rung in rungs]
-    return [
-        {"epoch": rung.epoch, "reached": rung.reached, "stopped": rung.reached - further}
-        for rung, further in zip(rungs, [*reached[1:], *reached[-1:]], strict=True)
-    ]
