@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+Key = tuple[str | int, ...]  # a place in the sweep file, such as ("params", "lr")
+
 
 class SweepError(Exception):
     """The study could not finish, or what was asked of it is not there."""
@@ -11,15 +13,11 @@ class SweepError(Exception):
 
 
 class InputError(SweepError):
-    """Bad input or a refused change.
-
-    `key` is the place in the sweep file, such as ("params", "lr"). Whoever holds the file turns it
-    into a file name and line.
-    """
+    """Bad input or a refused change. Whoever holds the sweep file turns `key` into its line."""
 
     exit_status = 2
 
-    def __init__(self, message: str, key: tuple[str | int, ...] | None = None) -> None:
+    def __init__(self, message: str, key: Key | None = None) -> None:
         super().__init__(message)
         self.key = key
 

@@ -11,7 +11,7 @@ from sweep.store.state import State, TrialState
 
 def summary_table(state: State) -> pa.Table:
     """One row for each current set, in the order of `best`. Those without a score come last."""
-    every = list(state.sets().values())
+    every = list(state.sets.values())
     ranked = rank(state, len(every), every)
     scored = {members[0].number for members in ranked}
     sets = ranked + [members for members in every if members[0].number not in scored]

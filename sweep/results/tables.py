@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from sweep.search.ranking import pareto_front
 from sweep.spec.domains import Choice, canonical
 from sweep.store.files import replacing
-from sweep.store.paths import StudyPaths
+from sweep.store.paths import StudyPaths, trial_folder
 from sweep.store.state import State, TrialState
 
 _RESERVED = (
@@ -61,7 +61,7 @@ def results_table(state: State) -> pa.Table:
         "epochs": pa.array([trial.epoch for trial in trials], pa.int64()),
         "seconds": pa.array([trial.seconds for trial in trials], pa.float64()),
         "seed": pa.array([trial.seed for trial in trials], pa.int64()),
-        "dir": pa.array([f"trials/{trial.name}" for trial in trials], pa.string()),
+        "dir": pa.array([trial_folder(trial.name) for trial in trials], pa.string()),
         "error": pa.array([trial.error for trial in trials], pa.string()),
     }
     parameters, metrics = column_names(state)

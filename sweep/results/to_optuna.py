@@ -16,6 +16,7 @@ from sweep.errors import InputError, SweepError
 from sweep.search.samplers import distribution
 from sweep.spec.domains import Choice, Domain, canonical
 from sweep.spec.schema import Objective, Spec
+from sweep.store.paths import trial_folder
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 
@@ -76,7 +77,7 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
 def create_study(
     objectives: list[Objective], name: str | None = None, storage: BaseStorage | None = None
 ) -> optuna.Study:
-    directions: list[Any] = ["maximize" if o.sign > 0 else "minimize" for o in objectives]
+    directions = [objective.direction for objective in objectives]
     study = optuna.create_study(storage=storage, study_name=name, directions=directions)
     study.set_metric_names([objective.metric for objective in objectives])
     return study
@@ -107,7 +108,7 @@ def _frozen(state: State, trial: TrialState, translator: Translator) -> FrozenTr
         status = OptunaState.PRUNED  # so that it cannot be Optuna's best, as it is not ours
     curve = trial.history.finite(spec.objective.metric) if len(values) == 1 else ()
     params = trial.point or trial.params
-    facts = {"status": trial.status, "dir": f"trials/{trial.name}", "seed": trial.seed}
+    facts = {"status": trial.status, "dir": trial_folder(trial.name), "seed": trial.seed}
     facts |= {"params": params, "error": trial.error, "parent": trial.parent}
     frozen = translator.create_trial(
         params,

@@ -7,11 +7,12 @@ import shutil
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, chdir
+from functools import partial
 from pathlib import Path
 
 from sweep.errors import RefusedError, SweepError
 from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
-from sweep.store.files import DiskFullError, is_disk_full, replacing
+from sweep.store.files import DiskFullError, is_disk_full
 from sweep.store.paths import TrialPaths
 from sweep.store.provenance import redact
 from sweep.store.resume import ResumePoint, find_resume_point
@@ -41,9 +42,10 @@ def train_assignment(
             unopened = {member.number: member for member, _ in starts}
             channel, clock = Channel(link), Clock(len(starts))
             for member, start in starts:
-                attempt = Attempt(setup.paths.trial(member.name), member.attempt)
+                paths = setup.paths.trial(member.name)
+                attempt = Attempt(paths, member.attempt)
                 attempts.callback(attempt.release)
-                _begin(setup.paths.trial(member.name), member, start, attempt, link)
+                _begin(paths, member, start, attempt, link)
                 trials.append(Trial(setup, assignment, member, start, attempt, channel, clock))
                 del unopened[member.number]
             with output_to(TrialPaths(trials[0].dir).log):
@@ -107,11 +109,10 @@ def _begin(
         checkpoint.remove()
     if attempt.took_over and paths.log.exists():
         # The attempt before may still have the log open, so leave it a file with no name.
-        with replacing(paths.log, attempt.staging) as copy:
-            shutil.copyfile(paths.log, copy)
+        attempt.publish(partial(shutil.copyfile, paths.log), paths.log)
     if not member.journal_attempt:
-        with replacing(paths.params, attempt.staging) as file:
-            file.write_text(json.dumps(member.params, indent=2) + "\n")
+        text = json.dumps(member.params, indent=2) + "\n"
+        attempt.publish(lambda aside: aside.write_text(text), paths.params)
         paths.log.touch()
     damaged = [checkpoint.path.name for checkpoint in start.unusable]
     link.send(Started(member.number, start.position[0], start.missed, damaged))

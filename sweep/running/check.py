@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from sweep.errors import InputError, SweepError
-from sweep.running.resources import plan_resources
+from sweep.running.resources import plan_alone, plan_resources
 from sweep.running.run import create_setup, rehearse
 from sweep.running.slots import LocalPool
 from sweep.spec.file import SweepFile, located
 from sweep.spec.params import describe_conditions
 from sweep.store.files import log_tail
-from sweep.store.paths import display_path
+from sweep.store.paths import StudyPaths, display_path
 from sweep.trainers.base import trainer_module
 from sweep.trainers.describe import Description
 from sweep.trainers.messages import Ready, Refused
@@ -49,14 +49,14 @@ def check_sweep(file: SweepFile) -> list[str]:
             + (f"  (when {describe_conditions(parameter)})" if parameter.when else "")
             for name, parameter in spec.space.parameters.items()
         ),
-        f"Folders, in {display_path(file.study / 'trials')}:",
+        f"Folders, in {display_path(StudyPaths(file.study).trials)}:",
         *(f"  {trial.name}" for trial in examples),
         "The sweep file is valid.",
     ]
 
 
 def _try_trainer(file: SweepFile, description: Description) -> None:
-    resources = plan_resources(file.spec.model_copy(update={"cluster": None, "workers": 1}))
+    resources = plan_alone(file.spec)
     with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
         setup = create_setup(replace(file, study=Path(folder)), description, resources.threads)
         with closing(LocalPool(setup, resources, 1)) as pool:

@@ -247,10 +247,8 @@ class Coordinator:
         self._pool.replace(slot)
 
     def _check_target(self, trial: TrialState) -> None:
-        if self._spec.stop.target is not None:
-            members = self._planner.sets[self._state.set_key(trial)]
-            if meets_target(self._state, members):
-                self.halt(stop_rule=f"stop.target: trial {trial.number} reached it")
+        if meets_target(self._state, self._state.set_of(trial)):
+            self.halt(stop_rule=f"stop.target: trial {trial.number} reached it")
 
     def _record_epoch(self, trial: TrialState, report: Report, saved: bool) -> None:
         self._journal.record("epoch", trial=trial.number, **report._asdict(), saved=saved)

@@ -8,8 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sweep.running.edits import unreported_objective
-from sweep.running.resources import plan_resources
+from sweep.running.resources import plan_alone
 from sweep.running.run import create_setup, rehearse
 from sweep.spec.file import SweepFile, located
 from sweep.spec.names import short
@@ -48,8 +47,7 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         file = replace(file, study=Path(folder))
         description = trainer_module(spec).describe(file)
         first = rehearse(file, description, trials=1).trials[0]
-        # Here and alone, whatever the file says.
-        resources = plan_resources(spec.model_copy(update={"cluster": None, "workers": 1}))
+        resources = plan_alone(spec)
         setup = create_setup(file, description, resources.threads)
         os.environ.update(resources.worker_variables(0))
         trainer = trainer_module(spec).create(setup)
@@ -67,8 +65,6 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         )
         with suppress(Stopped):
             trainer.train([trial])
-        reported = list(echo.reported)
-        for objective in spec.objectives:
-            if objective.metric not in reported:
-                raise unreported_objective(spec, objective.metric, reported or ["nothing"])
+        if error := spec.unreported_objective(echo.reported):
+            raise error
         say(f"The trial ended as {trial.ended().status}.")

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sweep.errors import InputError, suggest
-from sweep.search.ranking import meets_target
+from sweep.errors import InputError
+from sweep.search.ranking import is_target_met
 from sweep.spec.domains import canonical
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
@@ -15,6 +15,7 @@ from sweep.store.journal import Journal
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 from sweep.trainers.describe import Description
+from sweep.wording import counted
 
 _IDENTITY_KEYS = ("model", "function", "command", "data", "init_from", "seed")
 _FRESH = "--fresh moves the old study aside and starts a new one."
@@ -88,14 +89,13 @@ def begin_run(
     notes = list(_describe_edits(state, before.spec, spec))
     if mixes:
         notes.append(f"{', '.join(changed)} changed: new work is revision {state.run.revision}.")
-    sets = state.sets()
-    if any(meets_target(state, members) for members in sets.values()):
+    if is_target_met(state):
         return notes
-    requested = [trial for members in state.requested(sets) for trial in members]
+    requested = [trial for members in state.requested() for trial in members]
     is_edited = bool(changed) or before.spec.model_dump() != state.spec.model_dump()
     failed = [trial for trial in requested if trial.status == "failed"]
     if failed and (retry_failed or (is_edited and is_blank)):
-        notes.append(f"Trying {_count(failed, 'failed trial')} again.")
+        notes.append(f"Trying {counted(len(failed), 'failed trial')} again.")
         for trial in failed:
             # From its last checkpoint, one that gave no score would have nothing left to report.
             journal.record("reopen", trial=trial.number, restart=trial.unscored)
@@ -116,20 +116,9 @@ def _stored(spec: Spec) -> dict[str, Any]:
 
 def _check_recorded(state: State, spec: Spec) -> None:
     recorded = state.metric_names()
-    if not any(trial.status == "complete" or trial.unscored for trial in state.trials):
-        return
-    for objective in spec.objectives:
-        if recorded and objective.metric not in recorded:
-            raise unreported_objective(spec, objective.metric, recorded)
-
-
-def unreported_objective(spec: Spec, metric: str, reported: list[str]) -> InputError:
-    cure = suggest(metric, reported)
-    return InputError(
-        f"the trainer never reported {metric}. It reported {', '.join(reported)}. "
-        f"{cure if cure.endswith('?') else 'Name one of those, or report it.'}",
-        ("maximize" if metric in spec.maximize else "minimize",),
-    )
+    has_ended = any(trial.status == "complete" or trial.unscored for trial in state.trials)
+    if has_ended and recorded and (error := spec.unreported_objective(recorded)):
+        raise error
 
 
 def _extend(journal: Journal, requested: list[TrialState]) -> list[str]:
@@ -148,7 +137,7 @@ def _extend(journal: Journal, requested: list[TrialState]) -> list[str]:
         (dropped, "will start again, since checkpoints.top removed the checkpoints"),
         (unsaved, "will start again, since the trainer saved no checkpoint"),
     )
-    return [f"{_count(trials, 'trial')} {fate}." for trials, fate in groups if trials]
+    return [f"{counted(len(trials), 'trial')} {fate}." for trials, fate in groups if trials]
 
 
 def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
@@ -157,7 +146,9 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
         outside = [trial for trial in state.trials if not trial.current]
         meaning = "Every earlier trial still counts."
         if outside:
-            meaning = f"Outside the space, kept but no longer counted: {_count(outside, 'trial')}."
+            meaning = (
+                f"Outside the space, kept but no longer counted: {counted(len(outside), 'trial')}."
+            )
         notes.append(f"Changed params: {', '.join(edited)}. {meaning}")
     for key in ("trials", "repeats", "epochs"):
         was, now = getattr(old, key), getattr(new, key)
@@ -176,7 +167,3 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> list[str]:
 
 def _differs(old: Spec, new: Spec, name: str) -> bool:
     return old.space.parameters.get(name) != new.space.parameters.get(name)
-
-
-def _count(trials: list[TrialState], noun: str) -> str:
-    return f"{len(trials)} {noun}{'' if len(trials) == 1 else 's'}"

@@ -3,7 +3,6 @@
 import re
 
 from sweep.errors import SweepError
-from sweep.running.edits import unreported_objective
 from sweep.store.files import log_tail
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
@@ -19,11 +18,10 @@ class FailureWatch:
 
     def after(self, trial: TrialState) -> SweepError | None:
         """The reason to end the run, if this trial's outcome gives one."""
-        if trial.unscored and trial.history.metrics:
-            reported = self._state.metric_names()
-            for objective in self._state.spec.objectives:
-                if objective.metric not in reported:
-                    return unreported_objective(self._state.spec, objective.metric, reported)
+        state = self._state
+        is_misnamed = trial.unscored and trial.history.metrics
+        if is_misnamed and (error := state.spec.unreported_objective(state.metric_names())):
+            return error
         if trial.status == "failed" and self._is_hopeless:
             self._failed.append(trial)
             self._is_hopeless = _kind(trial) == _kind(self._failed[0])

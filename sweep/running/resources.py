@@ -52,6 +52,11 @@ def plan_resources(spec: Spec, client: Any = None) -> Resources:
     return share_out(machine, spec, workers, Counter())
 
 
+def plan_alone(spec: Spec) -> Resources:
+    """One worker on this machine, whatever the file says."""
+    return plan_resources(spec.model_copy(update={"cluster": None, "workers": 1}))
+
+
 def gpus_for(spec: Spec) -> tuple[str, ...]:
     return () if spec.gpus == 0 else find_gpus()
 

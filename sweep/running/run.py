@@ -14,7 +14,7 @@ from sweep.running.pools import open_pool
 from sweep.running.resources import plan_resources
 from sweep.running.signals import noting_signals
 from sweep.search.planner import Planner
-from sweep.search.ranking import meets_target, rank
+from sweep.search.ranking import is_target_met, rank
 from sweep.spec.file import SweepFile, located
 from sweep.store.files import DiskFullError, is_disk_full
 from sweep.store.journal import Journal
@@ -86,7 +86,7 @@ def run_study(
                 f"Warning: {len(lost)} finished trials lost a checkpoint and will redo it."
             )
         planner = Planner(state, journal.record, description, resources.workers)
-        reached = any(meets_target(state, members) for members in planner.sets.values())
+        reached = is_target_met(state)
         left = 0 if reached else planner.trials_left
 
         watcher.say(f"{'New study' if is_new else 'Resuming study'} {display_path(paths.root)}")
@@ -113,7 +113,7 @@ def run_study(
             _finish(journal, janitor, paths, hurried=False)
         if planner.is_exhausted and not signals:
             watcher.say(
-                f"The space is exhausted: it has only {len(planner.sets)} distinct points, "
+                f"The space is exhausted: it has only {len(state.roots())} distinct points, "
                 f"though trials is {file.spec.trials}."
             )
         return Outcome(state, signals[0] if signals else None, stop_rule)

@@ -7,7 +7,6 @@ reached its rung goes on to the next, whenever that comes true. Repeats move as 
 import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -76,10 +75,8 @@ class _Rung:
 
 
 class Asha(Scheduler):
-    def __init__(
-        self, state: State, sets: Mapping[str, list[TrialState]], mutable: frozenset[str] | None
-    ) -> None:
-        super().__init__(state, sets, mutable)
+    def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
+        super().__init__(state, mutable)
         options, self._epochs = Options.of(self.spec), rung_epochs(self.spec)
         if options.min_resource > 1 and len(self._epochs) == 1:
             raise InputError(
@@ -88,7 +85,7 @@ class Asha(Scheduler):
             )
         self._rungs = [_Rung(epoch, options.reduction_factor) for epoch in self._epochs[:-1]]
         self._unranked: list[TrialState] = []  # paused where no rung can judge them
-        for members in sets.values():
+        for members in state.sets.values():
             self.observe(members[0])
 
     def until(self, trial: TrialState) -> int:

@@ -1,28 +1,24 @@
 """The schedulers by name, and the combinations that cannot work."""
 
-from collections.abc import Mapping
-
 from sweep.errors import InputError, suggest
 from sweep.search.asha import Asha
 from sweep.search.pbt import Pbt
 from sweep.search.pruners import PRUNERS, Pruning
 from sweep.search.scheduler import Scheduler
 from sweep.spec.schema import Spec
-from sweep.store.state import State, TrialState
+from sweep.store.state import State
 
 SCHEDULERS: dict[str, type[Scheduler]] = {"asha": Asha, "pbt": Pbt} | dict.fromkeys(
     PRUNERS, Pruning
 )
 
 
-def create_scheduler(
-    state: State, sets: Mapping[str, list[TrialState]], mutable: frozenset[str] | None
-) -> Scheduler:
+def create_scheduler(state: State, mutable: frozenset[str] | None) -> Scheduler:
     name = state.spec.scheduler_name
     if name is not None and name not in SCHEDULERS:
         raise InputError(f"unknown scheduler. {suggest(name, SCHEDULERS)}", ("scheduler",))
     _check_objectives(state.spec)
-    return (Scheduler if name is None else SCHEDULERS[name])(state, sets, mutable)
+    return (Scheduler if name is None else SCHEDULERS[name])(state, mutable)
 
 
 def _check_objectives(spec: Spec) -> None:

@@ -23,10 +23,8 @@ class Mirror(optuna.storages.InMemoryStorage):
         self.records: list[FrozenTrial] = []
         self._written: dict[str, Any] = {}
         self._name = f"seed-{spec.seed}"  # Hyperband draws its brackets from the name
-        directions = {1: StudyDirection.MAXIMIZE, -1: StudyDirection.MINIMIZE}
-        self.study_id = self.create_new_study(
-            [directions[objective.sign] for objective in spec.objectives], self._name
-        )
+        directions = [StudyDirection[objective.direction.upper()] for objective in spec.objectives]
+        self.study_id = self.create_new_study(directions, self._name)
 
     def study(self, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
         """A new Study each time, since one caches the trials that it has seen."""

@@ -5,11 +5,10 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError, Key, suggest
 from sweep.spec.domains import canonical, is_number
 
 Built = TypeVar("Built")
-Key = tuple[str | int, ...]
 
 # What a sweep file can give, by the annotation that asks for it.
 _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {

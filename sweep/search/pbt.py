@@ -6,7 +6,6 @@ the best. So the outcome depends on neither the number of workers nor who finish
 
 import math
 import random
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sweep.errors import InputError
@@ -42,10 +41,8 @@ class Options:
 class Pbt(Scheduler):
     starts_together = True
 
-    def __init__(
-        self, state: State, sets: Mapping[str, list[TrialState]], mutable: frozenset[str] | None
-    ) -> None:
-        super().__init__(state, sets, mutable)
+    def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
+        super().__init__(state, mutable)
         spec = self.spec
         options = build(Options, (spec.scheduler or {})["pbt"], _KEY)
         if spec.repeats > 1:

@@ -24,8 +24,8 @@ class Proposal(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, state: State, sets: Mapping[str, list[TrialState]]) -> None:
-        self._state, self._spec, self._sets = state, state.spec, sets
+    def __init__(self, state: State) -> None:
+        self._state, self._spec = state, state.spec
         self._name = self._spec.sampler_name
         self._starts = self._untried_starts()
         self._grid = self._spec.space.grid()
@@ -61,7 +61,7 @@ class Proposer:
         if self._loaded is None:
             from sweep.search.strategies import SAMPLERS
 
-            sets = filter(self._informs, self._sets.values())
+            sets = filter(self._informs, self._state.sets.values())
             self._loaded = SAMPLERS[self._name](self._spec, sets)
         return self._loaded
 
@@ -79,11 +79,11 @@ class Proposer:
         return next((Proposal(point, {}) for point in untried), None)
 
     def _is_new(self, point: Params) -> bool:
-        return configuration(point, self._state.run.defaults) not in self._sets
+        return configuration(point, self._state.run.defaults) not in self._state.sets
 
     def _untried_starts(self) -> Iterator[Params]:
         """Each point of `start_with` that no existing set accounts for."""
-        points = [members[0].point or {} for members in self._sets.values()]
+        points = [members[0].point or {} for members in self._state.sets.values()]
         untried = []
         for start in self._spec.starts:
             index = next((i for i, point in enumerate(points) if _has(point, start)), None)

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sweep.errors import InputError, suggest
-from sweep.search.options import Key, build
+from sweep.errors import InputError, Key, suggest
+from sweep.search.options import build
 from sweep.search.scheduler import Scheduler
 from sweep.spec.domains import canonical
 from sweep.store.state import TrialState

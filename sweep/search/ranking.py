@@ -19,7 +19,7 @@ def mean_value(members: list[TrialState], metric: str) -> float | None:
 def current_sets(state: State) -> Iterable[list[TrialState]]:
     if all(run.spec.repeats == 1 for run in state.runs):
         return ([trial] for trial in state.trials if trial.current)
-    return state.sets().values()
+    return state.sets.values()
 
 
 def meets_target(state: State, members: list[TrialState]) -> bool:
@@ -33,6 +33,10 @@ def meets_target(state: State, members: list[TrialState]) -> bool:
         return False
     mean = mean_value(members, spec.objective.metric)
     return mean is not None and spec.objective.sign * (mean - spec.stop.target) >= 0
+
+
+def is_target_met(state: State) -> bool:
+    return any(meets_target(state, members) for members in current_sets(state))
 
 
 def rank(

@@ -8,7 +8,7 @@ What a sampler must remember between draws goes into the new trial's `notes`, as
 import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
@@ -52,9 +52,20 @@ def decode(domain: Domain, value: Any) -> Any:
     return domain.by_text[value] if isinstance(domain, Choice) else domain.nearest(value)
 
 
+class Dice:
+    """Optuna's random draws. Seeding one sampler again costs a tenth of making another."""
+
+    def __init__(self) -> None:
+        self._sampler: Any = optuna.samplers.RandomSampler()
+
+    def seeded(self, seed: int) -> Callable[[str, BaseDistribution], Any]:
+        self._sampler._rng.rng.seed(seed)
+        # A random draw looks at neither the study nor the trial.
+        return partial(self._sampler.sample_independent, None, None)
+
+
 def random_value(domain: Domain, seed: int) -> Any:
-    sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
-    return decode(domain, sample(None, None, "", distribution(domain)))
+    return decode(domain, Dice().seeded(seed)("", distribution(domain)))
 
 
 class Sampler:
@@ -75,7 +86,7 @@ class Sampler:
         if self.package and not find_spec(self.package):
             cure = f"Install it with `pip install {self.package}`."
             raise InputError(f"{name} needs the package {self.package}. {cure}", ("sampler",))
-        self._mirror = Mirror(spec)
+        self._mirror, self._dice = Mirror(spec), Dice()
         self._records: dict[int, FrozenTrial] = {}
         self._restore(sets)
 
@@ -85,9 +96,7 @@ class Sampler:
         """A point with the `pinned` values. A `blind` draw is random, whatever the sampler."""
         seed = zlib.crc32(repr((self._spec.seed, *place)).encode())
         if blind:
-            # A random draw looks at neither the study nor the trial.
-            sample: Any = optuna.samplers.RandomSampler(seed).sample_independent
-            return self._point(pinned, lambda name, d: sample(None, None, name, d)), {}
+            return self._point(pinned, self._dice.seeded(seed)), {}
         draft = self._mirror.add()
         with self._mirror.consulting(draft):
             study = self._mirror.study(self._create(seed))

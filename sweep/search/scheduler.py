@@ -3,7 +3,6 @@
 A scheduler keeps nothing that it cannot work out again from the state, so a kill costs it nothing.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from sweep.spec.space import Params
@@ -34,11 +33,9 @@ class Scheduler:
     judges_every_epoch = False
     starts_together = False  # whether every trial is proposed before any has a result
 
-    def __init__(
-        self, state: State, sets: Mapping[str, list[TrialState]], mutable: frozenset[str] | None
-    ) -> None:
-        """`sets` is the planner's, which keeps it up to date."""
-        self.state, self.spec, self.sets = state, state.spec, sets
+    def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
+        """`mutable` names the parameters that may change under a checkpoint; None allows any."""
+        self.state, self.spec = state, state.spec
         self.notices: list[str] = []
         self._told: set[str] = set()
         self._left_paused = [t for t in state.trials if t.status == "paused" and t.current]
@@ -67,8 +64,7 @@ class Scheduler:
         """The trial and its repeats, without seeds that an edit has left out."""
         if self.spec.repeats == 1:
             return [trial]
-        end = self.spec.seed + self.spec.repeats
-        return [t for t in self.sets[self.state.set_key(trial)] if t.seed < end or t is trial]
+        return [t for t in self.state.set_of(trial) if t.seed in self.spec.seeds or t is trial]
 
     def verdict_of_repeats(self, trial: TrialState) -> bool | None:
         """Repeats share the fate of the first to get this far, so that their mean is fair."""

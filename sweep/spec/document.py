@@ -9,13 +9,11 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from sweep.errors import InputError
+from sweep.errors import InputError, Key
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
-
-Key = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sweep.errors import InputError, suggest
-from sweep.spec.document import Document, Key, read_document
+from sweep.errors import InputError, Key, suggest
+from sweep.spec.document import Document, read_document
 from sweep.spec.schema import Checkpoints, Section, Spec, Stop
 
 _SECTIONS: dict[Key, type[Section]] = {(): Spec, ("stop",): Stop, ("checkpoints",): Checkpoints}

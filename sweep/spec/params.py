@@ -2,12 +2,10 @@
 
 import math
 from contextlib import suppress
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from sweep.errors import InputError, suggest
-from sweep.spec.document import Key
+from sweep.errors import InputError, Key, nearest, suggest
 from sweep.spec.domains import Choice, Domain, Range, canonical, is_number
 from sweep.spec.space import Parameter, Params, Space
 
@@ -146,8 +144,8 @@ def _named_values(wanted: Any, domain: Domain, key: Key) -> list[Any]:
             found.append(domain.member(value))
         except LookupError:
             # A choice that was edited away is harmless, but a misspelt one is not.
-            if isinstance(value, str) and (close := get_close_matches(value, texts)):
-                raise InputError(f"it is never {value}. Did you mean {close[0]}?", key) from None
+            if isinstance(value, str) and (close := nearest(value, texts)):
+                raise InputError(f"it is never {value}. Did you mean {close}?", key) from None
     if not found:
         raise InputError(f"it is never {wanted}. Its values are {domain}.", key)
     return found

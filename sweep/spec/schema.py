@@ -1,13 +1,14 @@
 """What a sweep file may say. A Spec is plain data, so the journal can store it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
-from sweep.errors import InputError
+from sweep.errors import InputError, nearest
 from sweep.spec.domains import is_number
 from sweep.spec.params import parse_space, parse_start
 from sweep.spec.space import Params, Space
@@ -71,8 +72,12 @@ class Objective:
     metric: str
     sign: int  # 1 to maximize and -1 to minimize, so that sign * value is always better larger
 
+    @property
+    def direction(self) -> Literal["maximize", "minimize"]:
+        return "maximize" if self.sign > 0 else "minimize"
+
     def __str__(self) -> str:
-        return f"{'maximize' if self.sign > 0 else 'minimize'} {self.metric}"
+        return f"{self.direction} {self.metric}"
 
 
 class Section(BaseModel):
@@ -161,9 +166,26 @@ class Spec(Section):
         return next(iter(self.scheduler)) if self.scheduler else None
 
     @cached_property
+    def seeds(self) -> range:
+        """Those of each set of parameters."""
+        return range(self.seed, self.seed + self.repeats)
+
+    @cached_property
     def sets(self) -> int:
         """How many sets of parameters the study will hold."""
         return int(min(self.trials or self.space.size, self.space.size))
+
+    def unreported_objective(self, reported: Collection[str]) -> InputError | None:
+        """The error for the first objective that is not among the trainer's metrics."""
+        for objective in (o for o in self.objectives if o.metric not in reported):
+            close = nearest(objective.metric, reported)
+            return InputError(
+                f"the trainer never reports {objective.metric}. "
+                f"It reports {', '.join(reported) or 'nothing'}. "
+                + (f"Did you mean {close}?" if close else "Name one of those, or report it."),
+                (objective.direction,),
+            )
+        return None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,8 +1,9 @@
 """Checkpoints: immutable folders named by epoch and attempt.
 
-The write protocol: an attempt claims a staging folder of its own, and removes those of earlier
-attempts, so that one still alive somewhere can publish nothing more. A checkpoint is filled
-inside the staging folder, given a manifest with a checksum, and renamed into `checkpoints/`.
+The write protocol: an attempt claims the trial with an empty file, and removes earlier attempts'
+claims and whatever they had aside, so that one still alive somewhere can publish nothing more. A
+checkpoint is filled aside, given a manifest with a checksum, and renamed into `checkpoints/`.
+Nothing on that path frees a block of the disk, which can take longer than a small trial.
 
 The manifest holds the reports since the checkpoint before. Old checkpoints go only once the journal
 has their epochs, so the manifests can always supply whatever the journal missed.
@@ -25,7 +26,7 @@ from sweep.store.paths import TrialPaths
 
 MANIFEST = ".manifest.json"
 _NAME = re.compile(r"epoch-(\d+)(?:-step-(\d+))?_attempt-(\d+)")
-_STAGING = ".attempt-"
+_CLAIMED = re.compile(r"\.attempt-(\d+)(?:\.aside)?")
 _CHUNK_BYTES = 256 * 1024
 
 Save = Callable[[Path], Any]
@@ -64,72 +65,99 @@ class Checkpoint:
 def list_checkpoints(paths: TrialPaths) -> list[Checkpoint]:
     """Oldest first."""
     folder = paths.checkpoints
-    try:
-        names = os.listdir(folder)  # noqa: PTH208 (several times faster than iterdir)
-    except FileNotFoundError:
-        return []
     return sorted(
         Checkpoint(int(match[1]), int(match[2] or 0), int(match[3]), folder / match[0])
-        for match in map(_NAME.fullmatch, names)
-        if match
+        for match in _matching(_NAME, folder)
     )
 
 
+def is_bookkeeping(name: str) -> bool:
+    """Whether a name in a trial's folder, or among its checkpoints, is one that we gave."""
+    return bool(_NAME.fullmatch(name) or _CLAIMED.fullmatch(name))
+
+
 class Attempt:
-    """One attempt's right to write a trial's checkpoints."""
+    """One attempt's right to write in a trial's folder."""
 
     def __init__(self, paths: TrialPaths, number: int) -> None:
         self._paths, self._number = paths, number
-        self.staging = paths.root / f"{_STAGING}{number}"
+        self._claim = paths.root / f".attempt-{number}"
+        self._aside = paths.root / f".attempt-{number}.aside"
+        earlier = self._stake(saved_up_to=number - 1)
+        # True when an attempt before never ended, and so might still be writing.
+        self.took_over = bool(earlier)
+        for path in sorted(earlier):  # each claim before what it has aside
+            _remove(path)
+
+    def publish(self, write: Save, final: Path) -> None:
+        """Has `write` make a file or folder aside, which then becomes `final` in one step."""
         try:
-            self.staging.mkdir(parents=True)
-        except FileExistsError:
-            raise Superseded from None
-        claims = self._claims()
-        if max(claims) > number or any(c.attempt >= number for c in list_checkpoints(paths)):
-            self.release()
-            raise Superseded
-        # True when the attempt before never ended, and so might still be writing.
-        self.took_over = len(claims) > 1
-        for earlier in claims.keys() - {number}:
-            shutil.rmtree(claims[earlier], ignore_errors=True)
+            self._check_current()
+            write(self._aside)
+            self._check_current()
+            self._aside.rename(final)
+        except BaseException as error:
+            is_full = is_disk_full(error, self._paths.root)
+            _remove(self._aside)
+            self._check_current()
+            if is_full:
+                raise DiskFullError(self._paths.root) from error
+            raise
 
     def save(
         self, fill: Save, epoch: int, step: int, since: int, reports: list[Report], last: bool
     ) -> Path:
         name = f"epoch-{epoch:04d}{f'-step-{step}' if step else ''}_attempt-{self._number}"
-        aside, final = self.staging / name, self._paths.checkpoints / name
+        final = self._paths.checkpoints / name
         manifest = {"since": since, "reports": reports, "last": last}
-        try:
-            if not self.staging.exists():
-                self._check_current()
-                self.staging.mkdir(parents=True)  # the trainer cleared its own folder
+
+        def write(aside: Path) -> None:
             aside.mkdir()
             fill(aside)
             manifest["checksum"] = _checksum(aside, manifest)
             (aside / MANIFEST).write_bytes(json.dumps(manifest).encode())
             final.parent.mkdir(exist_ok=True)
-            aside.rename(final)
-        except Exception as error:
-            self._check_current()
-            full = is_disk_full(error, self._paths.root)
-            shutil.rmtree(aside, ignore_errors=True)
-            if full:
-                raise DiskFullError(self._paths.root) from error
-            raise
+
+        self.publish(write, final)
         return final
 
     def release(self) -> None:
-        shutil.rmtree(self.staging, ignore_errors=True)
+        self._claim.unlink(missing_ok=True)
 
-    def _claims(self) -> dict[int, Path]:
-        found = self._paths.root.glob(f"{_STAGING}*")
-        return {int(path.name.removeprefix(_STAGING)): path for path in found}
+    def _stake(self, saved_up_to: int) -> list[Path]:
+        """Makes the claim, and returns what earlier attempts have left."""
+        root = self._paths.root
+        root.mkdir(parents=True, exist_ok=True)
+        try:
+            self._claim.touch(exist_ok=False)
+        except FileExistsError:
+            raise Superseded from None
+        claims = {match[0]: int(match[1]) for match in _matching(_CLAIMED, root)}
+        saved = max((c.attempt for c in list_checkpoints(self._paths)), default=0)
+        if saved > saved_up_to or max(claims.values(), default=0) > self._number:
+            self.release()
+            raise Superseded
+        return [root / name for name, number in claims.items() if number < self._number]
 
     def _check_current(self) -> None:
-        attempts = [*self._claims(), *(c.attempt for c in list_checkpoints(self._paths))]
-        if max(attempts, default=0) > self._number:
-            raise Superseded
+        if not self._claim.exists():
+            # A later attempt removed it, or the trainer cleared its own folder.
+            self._stake(saved_up_to=self._number)
+
+
+def _matching(pattern: re.Pattern[str], folder: Path) -> list[re.Match[str]]:
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (several times faster than iterdir)
+    except FileNotFoundError:
+        return []
+    return list(filter(None, map(pattern.fullmatch, names)))
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _checksum(folder: Path, manifest: dict[str, Any]) -> str:

@@ -37,9 +37,9 @@ def is_disk_full(error: BaseException, folder: Path, wrote_there: bool = True) -
 
 
 @contextmanager
-def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write, which then takes the place of `path` in one step."""
-    aside = (scratch or path.parent) / f".{os.getpid()}.{path.name}"
+    aside = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield aside
         aside.replace(path)

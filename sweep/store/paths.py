@@ -54,6 +54,10 @@ class StudyPaths:
         return self.root / "preparation.json"
 
     @property
+    def init_from(self) -> Path:
+        return self.root / "init_from"
+
+    @property
     def report(self) -> Path:
         return self.root / "report.html"
 
@@ -66,7 +70,7 @@ class StudyPaths:
         return self.root / "trials"
 
     def trial(self, name: str) -> TrialPaths:
-        return TrialPaths(self.root.joinpath("trials", name))
+        return TrialPaths(self.root / trial_folder(name))
 
     def provenance(self, run: int) -> Path:
         return self.root / "provenance" / f"run-{run}"
@@ -74,6 +78,11 @@ class StudyPaths:
     def source_copy(self, run: int) -> Path:
         """The trainer's source as that run saw it, laid out as it was around the sweep file."""
         return self.provenance(run) / "source"
+
+
+def trial_folder(name: str) -> str:
+    """Relative to the study."""
+    return f"trials/{name}"
 
 
 def display_path(path: Path) -> str:

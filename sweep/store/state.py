@@ -87,6 +87,9 @@ class State:
         self._objectives: list[str] = []
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
         self.unsynced: dict[int, int] = {}
+        self._sets: dict[str, list[TrialState]] = {}
+        self._set_of: dict[int, list[TrialState]] = {}
+        self._grouped = 0  # how many trials those two cover
 
     @property
     def run(self) -> Run:
@@ -102,22 +105,27 @@ class State:
     def metric_names(self) -> list[str]:
         return list({name: None for trial in self.trials for name in trial.history.metrics})
 
+    @property
     def sets(self) -> dict[str, list[TrialState]]:
-        """Current trials by configuration, oldest first. A set's members differ only in seed."""
-        groups: dict[str, list[TrialState]] = {}
-        for trial in self.trials:
-            if trial.current:
-                groups.setdefault(self.set_key(trial), []).append(trial)
-        return groups
+        """Current trials by `set_key`, oldest first. A set's members differ only in seed."""
+        self._group()
+        return self._sets
 
-    def requested(self, sets: dict[str, list[TrialState]]) -> list[list[TrialState]]:
-        """Those of `sets`, and of their members, that today's `trials` and `repeats` cover."""
-        spec = self.spec
-        roots = [members for members in sets.values() if members[0].parent is None]
-        children = [members for members in sets.values() if members[0].parent is not None]
+    def set_of(self, trial: TrialState) -> list[TrialState]:
+        """A current trial and its repeats."""
+        self._group()
+        return self._set_of[trial.number]
+
+    def roots(self) -> list[list[TrialState]]:
+        """The sets that a sampler proposed, as against a scheduler's children."""
+        return [members for members in self.sets.values() if members[0].parent is None]
+
+    def requested(self) -> list[list[TrialState]]:
+        """The sets, and those of their members, that today's `trials` and `repeats` cover."""
+        children = [members for members in self.sets.values() if members[0].parent is not None]
         return [
-            [trial for trial in members if trial.seed < spec.seed + spec.repeats]
-            for members in (*roots[: spec.sets], *children)
+            [trial for trial in members if trial.seed in self.spec.seeds]
+            for members in (*self.roots()[: self.spec.sets], *children)
         ]
 
     def set_key(self, trial: TrialState) -> str:
@@ -149,6 +157,7 @@ class State:
         ):
             for trial in self.trials:
                 trial.point = self._place(trial)
+            self._sets, self._set_of, self._grouped = {}, {}, 0
         if (before.objectives, before.score) != (spec.objectives, spec.score):
             for trial in self.trials:
                 self._score_again(trial)
@@ -235,6 +244,16 @@ class State:
 
     def _on_synced(self, event: Event) -> None:
         self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}
+
+    def _group(self) -> None:
+        """Only on demand, since most readers have no need of it."""
+        for trial in self.trials[self._grouped :]:
+            if trial.current:
+                members = self._set_of[trial.number] = self._sets.setdefault(
+                    self.set_key(trial), []
+                )
+                members.append(trial)
+        self._grouped = len(self.trials)
 
     def _place(self, trial: TrialState) -> Params | None:
         today = self.run.defaults

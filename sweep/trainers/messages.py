@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from sweep.errors import Key
 from sweep.spec.space import Params
 from sweep.store.history import Report
 
@@ -60,7 +61,7 @@ class Refused(NamedTuple):
 
     message: str
     is_input: bool
-    key: tuple[str | int, ...] | None = None
+    key: Key | None = None
 
 
 class Declined(NamedTuple):

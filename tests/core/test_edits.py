@@ -79,7 +79,7 @@ def test_a_new_sampler_or_objective_needs_no_training(project):
     assert study.best.score == study.history["total"].min() and study.best.best_epoch == 1
     with pytest.raises(sweep.SweepError, match=r"epoch 1 was not kept.*4, 5"):
         study.best.find_checkpoint()
-    assert "It reported loss, total" in project.sweep(minimize="accuracy").run(expect=2)
+    assert "It reports loss, total" in project.sweep(minimize="accuracy").run(expect=2)
     assert sweep.load(project.study).best.score == study.best.score
 
 

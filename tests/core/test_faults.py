@@ -167,7 +167,7 @@ def test_a_newer_or_damaged_journal_is_refused_and_untouched(project, line, text
 
 def test_an_objective_that_is_never_reported_lists_what_was(project):
     output = project.counter(minimize="los", workers=1).run(expect=2)
-    assert "s.yaml:2: minimize: the trainer never reported los. It reported loss, total." in output
+    assert "s.yaml:2: minimize: the trainer never reports los. It reports loss, total." in output
     project.sweep(minimize="loss").run()
     assert set(project.results["status"]) == {"complete"}
     assert len(project.trained()) == 12

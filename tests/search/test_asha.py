@@ -149,7 +149,7 @@ def test_a_rung_before_the_first_score_holds_nobody_back():
 @pytest.mark.parametrize("saves", [True, False])
 def test_repeats_move_as_one(saves):
     study = asha(noisy, saves=saves, repeats=2).run().run(repeats=3)
-    assert all(len({t.epoch for t in members}) == 1 for members in study.state.sets().values())
+    assert all(len({t.epoch for t in members}) == 1 for members in study.state.sets.values())
     assert [trial.epoch for trial in rank(study.state, 1)[0]] == [9, 9, 9]
 
 

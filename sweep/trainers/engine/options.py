@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError, nearest, suggest
 from sweep.spec.domains import Range, is_number
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Space
@@ -104,8 +104,8 @@ def _check_values(parameter: Parameter) -> None:
     default, rule, _ = _OPTIONS[parameter.name]
     for value in extremes(parameter):
         if not (rule.accepts(value) or (value is None and default is None)):
-            hint = suggest(str(value).lower(), rule.names)
-            cure = f" {hint}" if hint.endswith("?") else ""
+            close = nearest(str(value).lower(), rule.names)
+            cure = f" Did you mean {close}?" if close else ""
             raise InputError(
                 f"expected {rule.expected}, got {value!r}.{cure}", ("params", parameter.name)
             )

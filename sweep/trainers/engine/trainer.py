@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sweep.errors import InputError, RefusedError, suggest
+from sweep.errors import InputError, RefusedError
 from sweep.spec.space import Parameter, Params, Space
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
@@ -183,14 +183,8 @@ class ModelTrainer:
             raise InputError("the network has no kernel for this to act on.", ("params", "l2"))
         reported = [*network.metric_names, *(f"val_{name}" for name in network.metric_names)]
         reported += [*RECORDED, *(["grad_norm"] if "clip_norm" in spec.params else [])]
-        for objective in spec.objectives:
-            if objective.metric not in reported:
-                hint = suggest(objective.metric, reported)
-                raise InputError(
-                    f"the model never reports {objective.metric}. It reports "
-                    f"{', '.join(reported)}.{f' {hint}' if hint.endswith('?') else ''}",
-                    ("maximize" if objective.sign > 0 else "minimize",),
-                )
+        if error := spec.unreported_objective(reported):
+            raise error
         if _is_endless(self._validation):
             raise InputError("validation never ends. Remove its .repeat().", ("data",))
         if _is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:

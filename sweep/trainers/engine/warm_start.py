@@ -28,7 +28,7 @@ class WarmStart:
             if key in self._options and type(self._options[key]) is not kind:
                 raise InputError(f"expected {expected}.", (*KEY, key))
         self._path = (base / Path(self._options["path"]).expanduser()).resolve()
-        self._copy, self._is_pinned = study.root / "init_from", False
+        self._copy, self._is_pinned = study.init_from, False
 
     @property
     def origin(self) -> str:
