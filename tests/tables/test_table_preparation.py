@@ -55,6 +55,16 @@ def test_missing_and_unknown_cells_get_inputs_of_their_own(tmp_path):
     np.testing.assert_allclose(preparation.apply(rows), expected, rtol=1e-6)
 
 
+def test_the_summary_says_what_each_column_became(tmp_path):
+    assert saved(tmp_path, load(tmp_path, people())).summary() == [
+        "Table, to classify 'label':",
+        "  numbers: 'age', 'income'",
+        "  dates: 'joined'",
+        "  categories: 'city' (3), 'member' (2)",
+        "  classes: 'no', 'yes'",
+    ]
+
+
 def test_a_number_can_stand_for_missing():
     table = pd.DataFrame({"x": [5.0, -999.0] * 20, "label": [0, 1] * 20})
     x, y = tables.from_frame(table, target="label", missing=-999)["train"]
@@ -72,10 +82,20 @@ def test_new_rows_in_any_form_are_prepared_as_the_training_rows_were(tmp_path):
     for rows in (new, new.to_dict("list"), new.to_dict("records"), str(tmp_path / "new.csv")):
         np.testing.assert_array_equal(preparation.apply(rows), x)
     np.testing.assert_array_equal(preparation.apply(new.iloc[0].to_dict()), x[:1])
-    with pytest.raises(InputError, match="no column 'age'"):
-        preparation.apply(new.drop(columns="age"))
+    with pytest.raises(InputError, match="no column 'age', 'city', which the model"):
+        preparation.apply(new.drop(columns=["age", "city"]))
     with pytest.raises(InputError, match="row 1: 'old' in column 'age'"):
         preparation.apply(new.assign(age="old"))
+
+
+def test_new_rows_in_another_encoding_do_not_pass_for_new_categories(tmp_path):
+    text = people().to_csv(index=False)
+    preparation = saved(tmp_path, load(tmp_path, text.encode("cp1252"), encoding="cp1252"))
+    (new := tmp_path / "new.csv").write_bytes(text.encode())
+    with pytest.raises(InputError, match=r"'ZÃ¼rich' in column 'city'.*utf-8"):
+        preparation.apply(new)
+    x = preparation.apply(new, encoding="utf-8")
+    np.testing.assert_array_equal(x, preparation.apply(tmp_path / "t.csv"))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import csv
 import unicodedata
 
 import numpy as np
@@ -46,6 +47,10 @@ SAME_TABLE = {
     "thousands spaces": incomes(lambda v: f"{v:_}".replace(".", ",").replace("_", "\xa0"), sep=";"),
     "exponents": incomes("{:+.8E}".format),
     "minus sign": incomes(lambda v: str(v).replace("-", "\N{MINUS SIGN}")),
+    "quotes everywhere": people().to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "line break in a cell": CLEAN.replace(", TX", ",\nTX"),
+    "line break in the header": people().assign(**{"a\nb": None}).to_csv(index=False),
+    "only empty rows between": CLEAN.replace("yes\n", "yes\n\n, ,,,,\n"),
     "row without a target": CLEAN + "30,1.5,Oslo,2020-01-01,True,\n",
 }
 
@@ -53,6 +58,16 @@ SAME_TABLE = {
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_a_spreadsheets_file_reads_as_the_clean_one(tmp_path, form):
     assert_same_parts(load(tmp_path, SAME_TABLE[form]), load(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize("end", ["", "\n,\n"], ids=["regular", "with a short row"])
+def test_numbers_are_read_to_the_last_bit(tmp_path, end):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(40, 30)) * 10.0 ** random.integers(-20, 20, 30)
+    table = pd.DataFrame(values).add_prefix("x").assign(label=[0, 1] * 20)
+    table.to_parquet(tmp_path / "t.parquet")
+    from_text = load(tmp_path, table.to_csv(index=False) + end)
+    assert from_text["info"] == load(tmp_path, None, "t.parquet")["info"]
 
 
 def test_every_format_gives_the_same_data(tmp_path):
@@ -153,6 +168,8 @@ def test_parquets_own_types_are_kept(tmp_path):
         (CLEAN + "1,2,5,Oslo,2020-01-01,True,no\n", {}, "line 62 has 7 cells"),
         (CLEAN + "31,2.5,Os", {}, "line 62 has 3 cells"),
         (CLEAN + '31,2.5,"Oslo\n', {}, "line 62.*quote"),
+        (CLEAN + '31,2.5,"Os"lo,2020-01-01,True,no\n', {}, "line 62.*quote"),
+        ("Title\n" + CLEAN + "\n\nold,2.5,Oslo,2020-01-01,True,no\n", {}, "line 65: 'old'"),
         (CLEAN.replace("\n", "\nyears,EUR,,,,-\n", 1), {}, "line 2: 'years'.*\n.*line 2: 'EUR'"),
         ("item,label\n" + "a,1.5\nb,2.5\n" * 9 + "Total,36\n", {}, "line 20.*totals"),
         (spoilt("income", "1e300"), {}, "too large"),

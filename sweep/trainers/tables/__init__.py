@@ -1,7 +1,7 @@
 """Users' own tables as training data: read, split, and prepare from the training rows alone.
 
-files.py reads a file into a `Table`, kinds.py says what each column holds, and preparation.py turns
-rows into a network's input, now and after export.
+files.py reads a file into a `Table`, a `Column` reads its cells, kinds.py says what each holds, and
+preparation.py turns rows into a network's input, now and after export.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sweep.trainers.tables import files, kinds
 from sweep.trainers.tables.options import Options, TableError
@@ -25,7 +26,9 @@ def load(options: Mapping[str, Any], base: Path, seed: int) -> dict[str, Any]:
     if checked.path is None:
         raise TableError("a table needs `path`, the CSV, Parquet or .npz file to read.")
     path = base / Path(checked.path).expanduser()
-    return _prepare(files.read(path, checked, [checked.target], checked.ignore), checked, seed)
+    data = _prepare(files.read(path, checked, [checked.target], checked.ignore), checked, seed)
+    pa.default_memory_pool().release_unused()  # or the file's cells stay with this process for good
+    return data
 
 
 def from_frame(frame: pd.DataFrame, seed: int = 0, **options: Any) -> dict[str, Any]:
@@ -35,14 +38,11 @@ def from_frame(frame: pd.DataFrame, seed: int = 0, **options: Any) -> dict[str, 
 
 
 def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
-    target = table.find(options.target, "target")
-    table = table.take(kinds.labelled_rows(table, target))
-    task = kinds.task(table, target, options)
-    features = kinds.features(table, target, options)
-    if task == "classify":
-        strata = kinds.classes(table, target, options)
-    else:
-        strata = np.zeros(len(table), int)
+    table = table.take(kinds.labelled_rows(table.find(options.target, "target")))
+    target = table.find(options.target)
+    task = kinds.task(target, options)
+    features = kinds.features(table, target.name, options)
+    strata = kinds.classes(target, options) if task == "classify" else np.zeros(len(table), int)
     parts = _split(strata, options, seed)
     if not len(parts["validation"]):
         raise TableError(
@@ -50,7 +50,7 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
             "validation. Add rows, or raise `validation`.",
             "validation",
         )
-    preparation = Preparation.fit(table, parts["train"], features, target, task, options)
+    preparation = Preparation.fit(table, parts["train"], features, target.name, task, options)
     width = preparation.numeric + sum(preparation.categories)
     if len(table) * width > MAX_VALUES:
         raise TableError(

@@ -4,10 +4,11 @@ import re
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
+from sweep.trainers.tables.column import Column, Labels
 from sweep.trainers.tables.options import Options, TableError, Task
-from sweep.trainers.tables.table import Table, loose, quoted
+from sweep.trainers.tables.table import Table
+from sweep.trainers.tables.words import loose, quoted
 
 Kind = Literal["number", "date", "category"]
 
@@ -22,37 +23,36 @@ LIKE_INDEX = re.compile(r"(?i:^(?:id|index|row|no|nr|#|column 1|unnamed: 0)\.?$|
 LIKE_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def labelled_rows(table: Table, target: str) -> np.ndarray:
+def labelled_rows(target: Column) -> np.ndarray:
     """Which rows have a target. The others cannot train or score anything."""
-    labels = table.labels(target)
-    labelled = (labels != "").to_numpy()
-    present = table.frame.index.isin(table.present(target).index)
-    if table.marks(target):
-        labelled = labelled & present
-    elif table.reading.missing is None and (labelled & ~present).any():
-        row = labels.index[labelled & ~present][0]
-        raise table.fault(
-            target,
-            row,
+    table, (names, codes) = target.table, target.labels
+    labelled = np.array([name != "" for name in names], bool)[codes]
+    if target.marks:
+        labelled &= target.present
+    elif table.reading.missing is None and (doubtful := labelled & ~target.present).any():
+        raise target.fault(
+            doubtful,
             "could be a label or a missing one. List it under `missing` to leave such rows out, "
             "or set `missing: []` to keep it.",
         )
     if not labelled.any():
-        raise TableError(f"{table.source} has no rows with a value in {target!r}.", "target")
+        raise TableError(f"{table.source} has no rows with a value in {target.name!r}.", "target")
     if table.separator and labelled[-1]:
-        for name, cell in table.frame.iloc[-1].items():
-            if LIKE_TOTAL.fullmatch(cell.strip()) and (table.frame[name] == cell).sum() == 1:
-                raise table.fault(name, labels.index[-1], "marks a row of totals. Delete the row.")
+        for column in table.columns.values():
+            if LIKE_TOTAL.fullmatch(last := str(column.cells.iloc[-1]).strip()):
+                alike = (column.cells.str.strip() == last).to_numpy()
+                if alike.sum() == 1:
+                    raise column.fault(alike, "marks a row of totals. Delete the row.")
     return labelled
 
 
-def task(table: Table, target: str, options: Options) -> Task:
+def task(target: Column, options: Options) -> Task:
     """Labels are classified and amounts regressed. Whole numbers can be either."""
-    if options.task or loose(target) in map(loose, options.categorical):
+    if options.task or loose(target.name) in map(loose, options.categorical):
         return options.task or "classify"
-    if table.stored(target) != "number" and _kind_of_cells(table, target) != "number":
+    if target.stored != "number" and _kind_of_cells(target) != "number":
         return "classify"
-    values = np.unique(table.numbers(target))
+    values = np.unique(target.numbers)
     whole = (values == values.round()).all()
     numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()
     if whole and (len(values) <= 2 or (numbered and len(values) <= FEW)):
@@ -60,26 +60,25 @@ def task(table: Table, target: str, options: Options) -> Task:
     if not whole or (len(values) > FEW and not numbered):
         return "regress"
     raise TableError(
-        f"column {target!r} of {table.source} holds {len(values)} whole numbers from "
-        f"{values[0]:g} to {values[-1]:g}, which could be classes or amounts. Set `task` to "
-        "classify or regress.",
+        f"{target} holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, which "
+        "could be classes or amounts. Set `task` to classify or regress.",
         "target",
     )
 
 
-def classes(table: Table, target: str, options: Options) -> np.ndarray:
+def classes(target: Column, options: Options) -> np.ndarray:
     """A number for each row's class."""
-    labels = _checked_labels(table, target)
-    codes, distinct = pd.factorize(labels if options.spellings == "keep" else labels.map(loose))
+    names, codes = _checked_labels(target)
+    distinct, merged = np.unique(list(map(options.spelling, names)), return_inverse=True)
     if len(distinct) == 1:
-        raise table.fault(target, labels.index[0], "is the only class: there is nothing to learn.")
-    if _nearly_unique(len(distinct), len(table)):
+        raise target.fault(codes == 0, "is the only class: there is nothing to learn.")
+    if _nearly_unique(len(distinct), len(codes)):
         raise TableError(
-            f"column {target!r} of {table.source} has {len(distinct)} classes in {len(table)} "
-            "rows, too few of each to learn from. Check `target`, or set `task` to regress.",
+            f"{target} has {len(distinct)} classes in {len(codes)} rows, too few of each to learn "
+            "from. Check `target`, or set `task` to regress.",
             "target",
         )
-    return codes
+    return merged[codes]
 
 
 def features(table: Table, target: str, options: Options) -> dict[str, Kind]:
@@ -87,72 +86,74 @@ def features(table: Table, target: str, options: Options) -> dict[str, Kind]:
     listed: dict[str, str] = {}
     for key in ("ignore", "numeric", "categorical"):
         for entry in getattr(options, key):
-            spread = [name for name in table.frame if name.startswith(f"{entry}[")]
-            for name in spread if entry in table.shapes else [table.find(entry, key)]:
+            spread = [name for name in table.columns if name.startswith(f"{entry}[")]
+            for name in spread if entry in table.shapes else [table.find(entry, key).name]:
                 if listed.setdefault(name, key) != key:
                     raise TableError(f"{name!r} is also under `{listed[name]}`. Keep one.", key)
+    listed[target] = "ignore"
     kinds, faults = {}, []
-    for name in table.frame.columns.drop(target):
+    for name, column in table.columns.items():
         try:
-            if listed.get(name) != "ignore" and (kind := _kind(table, name, listed.get(name))):
+            if kind := _kind(column, listed.get(name)):
                 kinds[name] = kind
         except TableError as fault:
             faults.append(str(fault))
+    if len(faults) > FAULTS_SHOWN:
+        faults[FAULTS_SHOWN:] = [f"{len(faults) - FAULTS_SHOWN} more columns have faults."]
     if faults:
-        more = [f"{len(faults) - FAULTS_SHOWN} more columns have faults."]
-        raise TableError("\n".join(faults[:FAULTS_SHOWN] + more * (len(faults) > FAULTS_SHOWN)))
+        raise TableError("\n".join(faults))
     if not kinds:
         raise TableError(f"{table.source} has no column to learn from besides {target!r}.")
     return kinds
 
 
-def _kind(table: Table, name: str, listed: str | None) -> Kind | None:
-    """None for a column that says nothing about its rows."""
+def _kind(column: Column, listed: str | None) -> Kind | None:
+    """None for a column that is not used. Reads it too, so that its faults show now."""
+    if listed == "ignore":
+        return None
     if listed == "categorical":
-        _checked_labels(table, name)
+        _checked_labels(column)
         return "category"
     if listed == "numeric":
-        table.numbers(name)
+        _ = column.numbers
         return "number"
-    if table.stored(name) == "number":
-        return _unless_row_numbers(table, name)
-    if table.present(name).empty:
+    if column.stored == "number":
+        return _unless_row_numbers(column)
+    if column.text.null_count == len(column.text):
         return None
-    kind = _kind_of_cells(table, name)
+    kind = _kind_of_cells(column)
     if kind == "date":
-        table.dates(name)
+        _ = column.dates
     elif kind == "category":
-        count = _checked_labels(table, name).nunique()
-        if count > MAX_CATEGORIES or _nearly_unique(count, len(table)):
+        count, rows = len(_checked_labels(column).names), len(column.cells)
+        if count > MAX_CATEGORIES or _nearly_unique(count, rows):
             raise TableError(
-                f"column {name!r} of {table.source} has {count} different values in {len(table)} "
-                "rows, like names or identifiers. List it under `ignore`, or under `categorical` "
-                f"to use up to {MAX_CATEGORIES} of the commonest."
+                f"{column} has {count} different values in {rows} rows, like names or "
+                f"identifiers. List it under `ignore`, or under `categorical` to use up to "
+                f"{MAX_CATEGORIES} of the commonest."
             )
     else:
-        table.numbers(name)
-        text = table.present(name)
+        padded = column.padded
         doubt = "could be a number or a code. List the column under `numeric` or `categorical`."
-        if not table.separator:
-            raise table.fault(name, text.index[0], f"is stored as text, and {doubt}")
-        if (padded := text.str.fullmatch("0[0-9]+")).any():
-            raise table.fault(name, padded.idxmax(), f"has a leading zero, and {doubt}")
-        return _unless_row_numbers(table, name)
+        if not column.table.separator:
+            raise column.fault(column.present, f"is stored as text, and {doubt}")
+        if padded.any():
+            raise column.fault(padded, f"has a leading zero, and {doubt}")
+        return _unless_row_numbers(column)
     return kind
 
 
-def _kind_of_cells(table: Table, name: str) -> Kind:
+def _kind_of_cells(column: Column) -> Kind:
     """What a column is meant to hold, even if some of its cells are spoilt."""
-    stored, text = table.stored(name), table.present(name)
-    if stored == "other":
+    if column.stored == "other":
         problem = "is not a number, a date or text. List the column under `ignore`."
-        raise table.fault(name, text.index[0], problem)
-    if stored != "text":
-        return "date" if stored == "date" else "category"
-    if table.marks(name):
+        raise column.fault(column.present, problem)
+    if column.stored != "text":
+        return "date" if column.stored == "date" else "category"
+    if column.marks:
         return "number"
     # Distinct values, so that numbers are still noticed among many cells that say "unknown".
-    distinct = list(text.unique()[:MAX_CATEGORIES])
+    distinct = column.text.unique().drop_null()[:MAX_CATEGORIES].to_pylist()
     patterns: dict[Kind, re.Pattern[str]] = {"date": LIKE_DATE, "number": LIKE_NUMBER}
     for kind, pattern in patterns.items():
         if 3 * sum(bool(pattern.fullmatch(cell[:100])) for cell in distinct) >= len(distinct):
@@ -160,31 +161,31 @@ def _kind_of_cells(table: Table, name: str) -> Kind:
     return "category"
 
 
-def _unless_row_numbers(table: Table, name: str) -> Kind | None:
+def _unless_row_numbers(column: Column) -> Kind | None:
     """In a file sorted by its target, the row number gives the answer away."""
-    values = table.numbers(name)
-    if np.isnan(values).all():
+    if np.isnan(column.numbers).all():
         return None
-    steps = np.diff(values)  # more than 1 where rows were left out
-    if not (LIKE_INDEX.search(name) and (steps >= 1).all() and 1 in steps):
+    # A step is more than 1 where rows were left out.
+    if not LIKE_INDEX.search(column.name) or np.diff(column.numbers).min(initial=np.inf) != 1:
         return "number"
-    if name == "column 1":  # unnamed, as pandas and R write their index
+    if column.name == "column 1":  # unnamed, as pandas and R write their index
         return None
     raise TableError(
-        f"column {name!r} of {table.source} counts the rows, so a network could learn the file's "
-        "order from it. List it under `ignore`, or under `numeric` if it is a measurement."
+        f"{column} counts the rows, so a network could learn the file's order from it. List it "
+        "under `ignore`, or under `numeric` if it is a measurement."
     )
 
 
-def _checked_labels(table: Table, name: str) -> pd.Series:
-    labels = table.labels(name)
-    if table.reading.spellings is None:
+def _checked_labels(column: Column) -> Labels:
+    if column.table.reading.spellings is None:
         seen: dict[str, str] = {}
-        for row, label in labels.drop_duplicates().items():
+        for code, label in enumerate(column.labels.names):
             if (first := seen.setdefault(loose(label), label)) != label:
-                problem = f"may be {quoted(first)} spelt another way."
-                raise table.fault(name, row, f"{problem} Set `spellings` to merge or keep.")
-    return labels
+                raise column.fault(
+                    column.labels.codes == code,
+                    f"may be {quoted(first)} spelt another way. Set `spellings` to merge or keep.",
+                )
+    return column.labels
 
 
 def _nearly_unique(distinct: int, rows: int) -> bool:

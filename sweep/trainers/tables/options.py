@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sweep.errors import InputError, suggest
+from sweep.trainers.tables.words import loose
 
 Task = Literal["classify", "regress"]
 Words = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
@@ -33,6 +34,10 @@ class Reading(BaseModel):
     date_format: str | None = Field(None, pattern="^(?:[^%]*%[YymbBdjHIpMSfz])+[^%]*$")
     missing: Words | None = None
     spellings: Literal["merge", "keep"] | None = None
+
+    def spelling(self, label: str) -> str:
+        """The same for labels that count as one."""
+        return label if self.spellings == "keep" else loose(label)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:

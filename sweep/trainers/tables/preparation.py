@@ -14,7 +14,10 @@ from sweep.errors import InputError
 from sweep.trainers.tables import files
 from sweep.trainers.tables.kinds import MAX_CATEGORIES, Kind
 from sweep.trainers.tables.options import Options, Reading, Task
-from sweep.trainers.tables.table import Table, loose
+from sweep.trainers.tables.table import Table
+from sweep.trainers.tables.words import loose, quoted, tidy
+
+NAMES_SHOWN = 30
 
 
 class Scaled(BaseModel):
@@ -26,15 +29,18 @@ class Scaled(BaseModel):
     scale: float = 1.0
     flag_missing: bool = False  # adds an input that is 1 where the cell was missing
 
+    def _read(self, table: Table) -> np.ndarray:
+        column = table.find(self.name)
+        return column.dates if self.kind == "date" else column.numbers
+
     def values(self, table: Table) -> np.ndarray:
-        name = table.find(self.name)
-        values = table.dates(name) if self.kind == "date" else table.numbers(name)
-        return (values - self.mean) / self.scale
+        return (self._read(table) - self.mean) / self.scale
 
     def fit(self, table: Table, rows: np.ndarray) -> Self:
-        values = self.values(table)[rows]
-        known = values[~np.isnan(values)]
-        self.flag_missing = len(known) < len(values)
+        values = self._read(table)[rows]
+        missing = np.isnan(values)
+        self.flag_missing = bool(missing.any())
+        known = values[~missing] if self.flag_missing else values
         if len(known):
             # Not `std() or 1`: rounding leaves a constant column a tiny deviation.
             self.mean, self.scale = float(known.mean()), float(known.std() if np.ptp(known) else 1)
@@ -48,20 +54,30 @@ class Labelled(BaseModel):
     categories: list[str] = []
 
     def codes(self, table: Table) -> np.ndarray:
-        key = str if table.reading.spellings == "keep" else loose
-        known = {key(category): code for code, category in enumerate(self.categories)}
-        cells, labels = pd.factorize(table.labels(table.find(self.name)))
-        return np.array([known.get(key(label), len(known)) for label in labels], np.int32)[cells]
+        spelling, (names, codes) = table.reading.spelling, table.find(self.name).labels
+        known = {spelling(category): code for code, category in enumerate(self.categories)}
+        return np.array([known.get(spelling(name), len(known)) for name in names], np.int32)[codes]
 
     def fit(self, table: Table, rows: np.ndarray, limit: int | None = None) -> Self:
-        key = str if table.reading.spellings == "keep" else loose
+        names, codes = table.find(self.name).labels
         commonest: dict[str, str] = {}
-        for label in table.labels(self.name).iloc[rows].value_counts().index:
-            commonest.setdefault(key(label), label)
+        for code in pd.Series(codes[rows]).value_counts().index:
+            commonest.setdefault(table.reading.spelling(names[code]), names[code])
         self.categories = sorted(list(commonest.values())[:limit], key=loose)
         if self._are_integers():
             self.categories.sort(key=int)
         return self
+
+    def check_encoding(self, table: Table) -> None:
+        """New rows in UTF-8, read in the first file's encoding, would pass for new categories."""
+        encoding, column = table.reading.encoding, table.get(self.name)
+        garbled = {tidy(name.encode().decode(encoding, "replace")) for name in self.categories}
+        if (
+            column
+            and (found := np.isin(column.labels.names, [*garbled - {*self.categories}])).any()
+        ):
+            problem = f'is UTF-8 that was read as {encoding}. Pass encoding="utf-8".'
+            raise column.fault(found[column.labels.codes], problem)
 
     def labels(self) -> np.ndarray:
         """The categories with the type that they had in the table."""
@@ -106,14 +122,24 @@ class Preparation(BaseModel):
         """
         options = Reading.parse(self.reading.model_dump(exclude_none=True) | reading)
         names = [column.name for column in self.numbers + self.labels]
-        if isinstance(rows, str | os.PathLike):
-            return self.inputs(files.read(Path(rows), options, names))
         if isinstance(rows, np.ndarray) and not rows.dtype.names:
             arrays = {name.partition("[")[0] for name in names}
             if len(arrays) > 1:
                 raise InputError("Columns are found by name: pass a DataFrame or a mapping.")
             rows = {arrays.pop(): rows}
-        return self.inputs(files.in_memory(rows, options))
+        if isinstance(rows, str | os.PathLike):
+            table = files.read(Path(rows), options, names)
+            for label in self.labels:
+                label.check_encoding(table)
+        else:
+            table = files.in_memory(rows, options)
+        if absent := [quoted(name) for name in names if not table.get(name)]:
+            raise InputError(
+                f"{table.source} has no column {_some(absent)}, which the "
+                "model was trained on. Add it, with empty cells if need be, or list it under "
+                "`ignore` and train again. If it is there, pass the file's own `encoding`."
+            )
+        return self.inputs(table)
 
     def decode(self, predictions: Any, logits: bool | None = None) -> np.ndarray:
         """A label, or an amount in the target's units, for each row of the network's output.
@@ -131,6 +157,20 @@ class Preparation(BaseModel):
         if isinstance(self.target, Scaled):
             return outputs[:, 0] * self.target.scale + self.target.mean
         return self.target.labels()[outputs.argmax(axis=1)]
+
+    def summary(self) -> list[str]:
+        """What each column became, so that a user can notice one that should not be an input."""
+        target = self.target
+        lists = {
+            "numbers": [quoted(column.name) for column in self.numbers if column.kind == "number"],
+            "dates": [quoted(column.name) for column in self.numbers if column.kind == "date"],
+            "categories": [f"{quoted(c.name)} ({len(c.categories)})" for c in self.labels],
+            "classes": list(map(quoted, target.categories)) if isinstance(target, Labelled) else [],
+        }
+        task = "classify" if lists["classes"] else "regress"
+        return [f"Table, to {task} {quoted(target.name)}:"] + [
+            f"  {kind}: {_some(names)}" for kind, names in lists.items() if names
+        ]
 
     @classmethod
     def fit(
@@ -161,7 +201,8 @@ class Preparation(BaseModel):
         for name, shape in table.shapes.items():
             alone = all(column.startswith(f"{name}[") for column in features)
             if alone and len(shape) > 1 and preparation.numeric == np.prod(shape):
-                preparation._keep_shape(table.frame[list(features)].to_numpy()[rows], shape)
+                pixels = pd.DataFrame({pixel: table.find(pixel).cells for pixel in features})
+                preparation._keep_shape(pixels.to_numpy()[rows], shape)
         return preparation
 
     def _keep_shape(self, values: np.ndarray, shape: tuple[int, ...]) -> None:
@@ -186,9 +227,10 @@ class Preparation(BaseModel):
         start = 0
         for number in self.numbers:
             values = number.values(table)
-            x[:, start] = np.nan_to_num(values)
+            missing = np.isnan(values)
+            x[:, start] = np.where(missing, 0, values)
             if number.flag_missing:
-                x[:, start + 1] = np.isnan(values)
+                x[:, start + 1] = missing
             start += 1 + number.flag_missing
         for label, width in zip(self.labels, self.categories, strict=True):
             x[np.arange(len(table)), start + label.codes(table)] = 1
@@ -199,3 +241,8 @@ class Preparation(BaseModel):
         if isinstance(self.target, Labelled):
             return self.target.codes(table)
         return self.target.values(table).astype(np.float32)[:, None]
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
