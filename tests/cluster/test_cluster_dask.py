@@ -162,7 +162,8 @@ def test_workers_that_differ_are_named_and_left_out(alone, tmp_path):
     alone.write("other.py", "")
     hide = 'mount -t tmpfs none "$0/runs" && mount --bind "$0/other.py" "$0/train.py" && exec "$@"'
     apart = ("unshare", "-m", "sh", "-c", hide, tmp_path)
-    old, bare = ({"PYTHONPATH": str(tmp_path / name)} for name in ("old", "bare"))
+    inherited = os.environ.get("PYTHONPATH", "")
+    old, bare = ({"PYTHONPATH": f"{tmp_path / name}:{inherited}"} for name in ("old", "bare"))
     joined(
         host.worker(scheduler, "apart", "--no-nanny", under=apart, env=old),
         host.worker(scheduler, "bare", "--no-nanny", env=bare),

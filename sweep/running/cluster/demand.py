@@ -5,13 +5,13 @@ from typing import Any
 
 from sweep.trainers.messages import Assignment, Ended, Idle, Ready
 
-_OUTCOMES = ("complete", "pruned", "diverged", "failed")
+_FINAL = ("complete", "pruned", "diverged", "failed")
 
 
 class Demand:
     def __init__(self, trials: int) -> None:
         self._trials = trials
-        self._over: set[int] = set()
+        self._finished: set[int] = set()
         self.busy: dict[int, set[int]] = {}  # each slot's trials
         self.idle_since: dict[int, float] = {}
         self.assignments = 0
@@ -19,19 +19,19 @@ class Demand:
     @property
     def waiting(self) -> int:
         """Trials that may yet need a slot. A paused one might never."""
-        return self._trials - len(self._over.union(*self.busy.values()))
+        return self._trials - len(self._finished.union(*self.busy.values()))
 
     def note(self, slot: int, message: Any) -> None:
         if isinstance(message, Assignment):
             self.idle_since.pop(slot, None)
             self.busy[slot] = {member.number for member in message.members}
-            self._over -= self.busy[slot]
+            self._finished -= self.busy[slot]
             self.assignments += 1
         elif isinstance(message, Ready | Idle):
             self.busy.pop(slot, None)
             self.idle_since[slot] = time.monotonic()
-        elif isinstance(message, Ended) and message.status in _OUTCOMES:
-            self._over.add(message.number)
+        elif isinstance(message, Ended) and message.status in _FINAL:
+            self._finished.add(message.number)
 
     def forget(self, slot: int) -> None:
         self.busy.pop(slot, None)

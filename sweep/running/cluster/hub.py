@@ -5,6 +5,7 @@ It all runs on the Dask client's event loop, so leases are renewed while the coo
 
 import asyncio
 import itertools
+import math
 import pickle
 import sys
 import time
@@ -12,12 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client
 
 from sweep.errors import InputError, SweepError
+from sweep.running.cluster.connection import dask_workers
 from sweep.running.cluster.demand import Demand
-from sweep.running.cluster.likeness import Expectations
-from sweep.running.cluster.messages import Batch, Beat, Invitation, Offer, Orders, Replace, label
+from sweep.running.cluster.expectations import Expectations
+from sweep.running.cluster.messages import Batch, Beat, Invitation, Offer, Orders, Replace
 from sweep.running.cluster.remote import Remote
 from sweep.running.cluster.seating import Limits, deal
 from sweep.running.forkserver import Surroundings
@@ -63,15 +65,16 @@ class Hub:
         client.subscribe_topic(self._topic, self._on_event)
         try:
             while True:
-                present = await self._present_workers(client)
+                present = await dask_workers(client, self._patience)
                 for remote in list(self._remotes.values()):
-                    await self._review(remote, present, client)
+                    await self._review(remote, present)
                 self._invite(client, present)
                 self._seat()
-                self._check_hope(set() if is_replenished else present)
+                if not self._remotes:
+                    self._report_no_relay(set() if is_replenished else present)
                 await asyncio.sleep(_TICK_SECONDS)
         finally:
-            await self._part(client)
+            await self._dismiss_all(client)
 
     def send(self, slot: int, message: Any) -> None:
         if slot in self._slots:
@@ -82,16 +85,16 @@ class Hub:
                 self._drop(slot)
 
     def lag(self, slot: int) -> float:
-        """Safe from any thread. A slot that is gone has its last word on the way."""
+        """Safe from any thread. A slot that is gone has a Died on the way."""
         found = self._slots.get(slot)
-        return found[0].silence if found else float("inf")
+        return found[0].silence if found else math.inf
 
     def say(self, text: str) -> None:
         self._deliver([(None, text)])
 
     def accepted(self) -> set[str]:
         """The addresses of the Dask workers that passed every check and are still in use."""
-        return {r.address for r in self._remotes.values() if r.offer and not r.farewell}
+        return {r.address for r in self._remotes.values() if r.is_in_use}
 
     def release(self, spare: set[int]) -> set[str]:
         """Lets go of the Dask workers that have only these slots, and gives their addresses."""
@@ -99,14 +102,14 @@ class Hub:
         for remote in self._remotes.values():
             slots = self._slots.keys() & remote.numbers.values()
             is_loading = remote.seats and not slots
-            if remote.offer and not remote.farewell and not is_loading and slots <= spare:
+            if remote.is_in_use and not is_loading and slots <= spare:
                 remote.dismiss(_RELEASED)
                 released.add(remote.address)
         self._released |= released
         return released
 
     async def _on_event(self, event: tuple[float, tuple[str, bytes]]) -> None:
-        name, pickled = event[1]
+        _, (name, pickled) = event
         if (remote := self._remotes.get(name)) is None:
             return
         remote.heard_at = time.monotonic()
@@ -116,7 +119,7 @@ class Hub:
                 remote.renew(message)
             elif isinstance(message, Offer):
                 self._consider(remote, message)
-            elif (slot := self._number(remote, theirs)) in self._slots:
+            elif (slot := self._slot_number(remote, theirs)) in self._slots:
                 self.demand.note(slot, message)
                 if isinstance(message, Died):
                     self._drop(slot)
@@ -126,8 +129,9 @@ class Hub:
         if batch:
             self._deliver(batch)
 
-    def _number(self, remote: Remote, theirs: int) -> int | None:
-        if theirs not in remote.numbers and not remote.farewell:
+    def _slot_number(self, remote: Remote, theirs: int) -> int | None:
+        """Each relay counts its slots from 0, so the run gives them numbers of its own."""
+        if theirs not in remote.numbers and not remote.dismissal:
             remote.numbers[theirs], self._has_had_slots = next(self._slot_numbers), True
             self._slots[remote.numbers[theirs]] = (remote, theirs)
         return remote.numbers.get(theirs)
@@ -136,28 +140,8 @@ class Hub:
         del self._slots[slot]
         self.demand.forget(slot)
 
-    async def _present_workers(self, client: Client) -> set[str]:
-        address = client.scheduler.address if client.scheduler else ""
-        asking = asyncio.ensure_future(client.nthreads()) if client.status == "running" else None
-        try:
-            # In short waits, so that time spent suspended counts as only one of them.
-            for _ in range(round(self._patience / _TICK_SECONDS)):
-                if asking is None or client.status != "running":
-                    break
-                if (await asyncio.wait([asking], timeout=_TICK_SECONDS))[0]:
-                    if asking.cancelled() or asking.exception():
-                        break
-                    return set(asking.result())
-        finally:
-            if asking:
-                asking.cancel()
-        raise SweepError(
-            f"Lost the Dask scheduler {address}".rstrip()
-            + ". Every checkpoint is kept: when the cluster is back, run the same command again."
-        )
-
     def _invite(self, client: Client, present: set[str]) -> None:
-        # One that leaves may come back mended, at the same address.
+        # An unfit Dask worker that leaves may come back mended, at the same address.
         self.unfit = {address: why for address, why in self.unfit.items() if address in present}
         self._released &= present
         known = {remote.address for remote in self._remotes.values()} | self._released
@@ -181,20 +165,20 @@ class Hub:
         self.say(f"Warning: left out of the run: {error}")
         remote.dismiss("was left out")
 
-    async def _review(self, remote: Remote, present: set[str], client: Client) -> None:
-        if not remote.farewell:
-            if remote.task.done() and (complaint := await _complaint(remote, client)):
-                self._turn_away(remote, SweepError(f"the Dask worker {complaint}."))
+    async def _review(self, remote: Remote, present: set[str]) -> None:
+        if not remote.dismissal:
+            if remote.task.done() and (unfitness := await remote.unfitness()):
+                self._turn_away(remote, SweepError(f"the Dask worker {unfitness}."))
             elif remote.task.done() or remote.address not in present:
                 remote.dismiss("left the cluster")
             elif remote.offer and remote.silence > self._patience:
                 remote.dismiss(f"did not answer for {self._patience:g} s")
-        if remote.farewell:
+        if remote.dismissal:
             # A trial moves only when it cannot be training there any more.
             has_stopped = remote.has_stopped()
             for slot in remote.numbers.values():
                 if slot in self._slots and (has_stopped or slot not in self.demand.busy):
-                    self._deliver([(slot, Died(remote.farewell, is_crash=False))])
+                    self._deliver([(slot, Died(remote.dismissal, is_crash=False))])
                     self._drop(slot)
             if has_stopped:
                 self._forget(remote)
@@ -204,8 +188,8 @@ class Hub:
         remote.forget()
         if remote.seats:
             self.size -= remote.seats.size
-            sequel = "" if remote.farewell == _RELEASED else " Its trials will resume."
-            self.say(f"The Dask worker {remote.label} {remote.farewell}.{sequel}")
+            sequel = "" if remote.dismissal == _RELEASED else " Its trials will resume."
+            self.say(f"The Dask worker {remote.label} {remote.dismissal}.{sequel}")
 
     def _seat(self) -> None:
         remotes, now = self._remotes.values(), time.monotonic()
@@ -213,7 +197,7 @@ class Hub:
             not remote.offer and now - remote.invited_at < _GATHERING_SECONDS for remote in remotes
         ):
             return
-        waiting = {r: r.offer for r in remotes if r.offer and not (r.seats or r.farewell)}
+        waiting = {r: r.offer for r in remotes if r.offer and not (r.seats or r.dismissal)}
         if not waiting:
             return
         taken = [(r.offer, r.seats) for r in remotes if r.offer and r.seats]
@@ -224,16 +208,15 @@ class Hub:
                 self.size += seats.size
                 remote.send(None, Orders(self._setup, *seats, Path.cwd(), _project_path()))
 
-    def _check_hope(self, present: set[str]) -> None:
-        if self._remotes:
-            return
+    def _report_no_relay(self, present: set[str]) -> None:
+        """Says once that the run is waiting, unless only unfit ones have ever come."""
         if present and present <= self.unfit.keys() and not self._has_had_slots:
-            raise hopeless(self.unfit[min(present)])
+            raise nowhere_to_train(self.unfit[min(present)])
         if not self._is_waiting:
             self._is_waiting = True
             self.say("Waiting for workers to join.")
 
-    async def _part(self, client: Client) -> None:
+    async def _dismiss_all(self, client: Client) -> None:
         remotes = list(self._remotes.values())
         for remote in remotes:
             remote.dismiss("is no longer needed")
@@ -246,31 +229,13 @@ class Hub:
             client.unsubscribe_topic(self._topic)
 
 
-def hopeless(unfitness: SweepError) -> SweepError:
+def nowhere_to_train(unfitness: SweepError) -> SweepError:
     if isinstance(unfitness, InputError):
         return unfitness
     return SweepError(
         f"No Dask worker can train this study: {unfitness} Each needs the study's folder "
         "and the project at the same paths as here, and the same versions."
     )
-
-
-async def _complaint(remote: Remote, client: Client) -> str | None:
-    """Why a relay that has ended could not take part, if that is what happened."""
-    if remote.task.cancelled():
-        return None
-    try:
-        differences = await asyncio.wait_for(remote.task, _GATHERING_SECONDS)
-    except (KilledWorker, TimeoutError, asyncio.CancelledError):
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        return None
-    except Exception as error:
-        differences = [f"cannot run sweep ({type(error).__name__}: {error})"]
-    if not differences:
-        return None
-    known = (await client.scheduler.identity())["workers"].get(remote.address, {})
-    return f"{label(known.get('name'), remote.address)} {'; '.join(differences)}"
 
 
 def _project_path() -> list[str]:

@@ -15,12 +15,12 @@ from sweep.running.machine import Machine
 from sweep.running.resources import check_gpus, gpu_seats, room_on
 from sweep.spec.schema import Spec
 
-_KEY = ("cluster", "slurm")
+KEY = ("cluster", "slurm")
 _COUNTS = ("cores", "processes", "n_workers", "job_cpu")
 _LISTS = ("job_extra_directives", "job_directives_skip", "job_script_prologue", "worker_extra_args")
 _NOT_OPTIONS = {"self", "scheduler", "name", "config_name", "base_class_kwargs"}
 # What people write, from Slurm's words and dask-jobqueue's old ones.
-_MEANT = {
+_OTHER_NAMES = {
     "partition": "queue",
     "time": "walltime",
     "mem": "memory",
@@ -36,8 +36,8 @@ _OPTIONS = {
     *inspect.signature(Job.__init__).parameters,
     *inspect.signature(SLURMJob.__init__).parameters,
     *("n_workers", "scheduler_options", "shared_temp_directory"),
-} - {*_NOT_OPTIONS, *_MEANT}
-_SCHEDULER_OPTIONS = ("host", "port", "interface", "contact_address")
+} - {*_NOT_OPTIONS, *_OTHER_NAMES}
+_SCHEDULER_OPTIONS = {"host", "port", "interface", "contact_address"}
 # Each may be stated, but only as it is anyway.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "security": (True,),
@@ -60,7 +60,7 @@ class Jobs(NamedTuple):
 
 def plan_jobs(spec: Spec) -> Jobs:
     """A job is one Dask worker, which runs `processes` of our workers and shares out its GPUs."""
-    given = _section((spec.cluster or {})["slurm"], _KEY, _OPTIONS)
+    given = _section((spec.cluster or {})["slurm"], KEY, _OPTIONS)
     # Sites and users keep their defaults in Dask's configuration files.
     configured = {name: dask.config.get(f"jobqueue.slurm.{name}", None) for name in _OPTIONS}
     options = {
@@ -70,7 +70,7 @@ def plan_jobs(spec: Spec) -> Jobs:
     } | given
     _check_values(options)
     scheduler_options = _section(
-        options.pop("scheduler_options", {}), (*_KEY, "scheduler_options"), {*_SCHEDULER_OPTIONS}
+        options.pop("scheduler_options", {}), (*KEY, "scheduler_options"), _SCHEDULER_OPTIONS
     )
     if "interface" in options and "host" not in scheduler_options:
         scheduler_options.setdefault("interface", options["interface"])
@@ -80,11 +80,11 @@ def plan_jobs(spec: Spec) -> Jobs:
     workers = spec.workers or stated or each
     folders = options.pop("log_directory", None), options.pop("shared_temp_directory", None)
     options = {"nanny": False, **options, "processes": 1}
-    try:
+    try:  # a script that is never submitted, to find what only dask-jobqueue can
         with warnings.catch_warnings(action="ignore"):
-            SLURMJob("tls://scheduler:1", "trial-run", **options).job_script()
+            SLURMJob("tls://scheduler:1", "check", **options).job_script()
     except (TypeError, ValueError) as error:
-        raise InputError(f"dask-jobqueue refuses these options: {error}", _KEY) from None
+        raise InputError(f"dask-jobqueue refuses these options: {error}", KEY) from None
     return Jobs(workers, each, options, scheduler_options, *folders)
 
 
@@ -101,7 +101,7 @@ def _section(given: Any, key: tuple[str, ...], known: set[str]) -> dict[str, Any
                 (*key, written),
             )
         if name not in known and name not in _FIXED:
-            cure = suggest(_MEANT.get(name, name), known)
+            cure = suggest(_OTHER_NAMES.get(name, name), known)
             raise InputError(f"unknown option. {cure}", (*key, written))
         if value is not None and name not in _FIXED:
             options[name] = value
@@ -110,7 +110,7 @@ def _section(given: Any, key: tuple[str, ...], known: set[str]) -> dict[str, Any
 
 def _check_values(options: dict[str, Any]) -> None:
     if not {"cores", "memory"} <= options.keys():
-        raise InputError("say what one job gets, such as `{cores: 8, memory: 32GB}`.", _KEY)
+        raise InputError("say what one job gets, such as `{cores: 8, memory: 32GB}`.", KEY)
     for name, value in options.items():
         if name in _COUNTS:
             is_valid, example = type(value) is int and value > 0, "a whole number from 1"
@@ -124,7 +124,7 @@ def _check_values(options: dict[str, Any]) -> None:
         else:
             continue
         if not is_valid:
-            raise InputError(f"expected {example}, got {value!r:.80}.", (*_KEY, name))
+            raise InputError(f"expected {example}, got {value!r:.80}.", (*KEY, name))
 
 
 def _bytes(value: Any) -> int:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from distributed import Client, Queue
 
-from sweep.running.cluster.likeness import Expectations
+from sweep.running.cluster.expectations import Expectations
 from sweep.running.machine import Machine
 from sweep.running.resources import Resources
 from sweep.trainers.base import Setup

@@ -6,19 +6,20 @@ import queue
 import shutil
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, Security
+from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from sweep.errors import SweepError
+from sweep.running.cluster.connection import connected
+from sweep.running.cluster.expectations import Expectations
 from sweep.running.cluster.hub import Hub
-from sweep.running.cluster.likeness import Expectations
 from sweep.running.cluster.messages import Batch, Replace
 from sweep.running.cluster.seating import Limits
 from sweep.running.slots import Died
@@ -26,7 +27,6 @@ from sweep.store.checkpoints import list_checkpoints
 from sweep.trainers.base import Setup
 from sweep.trainers.messages import Assignment, Idle
 
-_CONNECTING_SECONDS = 10
 _CLOSING_SECONDS = 30
 _LOSSES = 5  # of one trial's machine with no new checkpoint, before the trial is suspected
 
@@ -47,7 +47,7 @@ class ClusterPool:
         self._assignments: dict[int, Assignment] = {}
         self._losses: Counter[tuple[Any, ...]] = Counter()
         self._folder = folder
-        self._folder.mkdir()
+        folder.mkdir()
 
         self._limits, self._jobs = Limits(trials, setup.spec.workers), None
         if client is None and "slurm" in (setup.spec.cluster or {}):
@@ -66,6 +66,7 @@ class ClusterPool:
             threading.Thread(target=self._run_own_loop, daemon=True).start()
         else:
             self._loop = client.loop.asyncio_loop  # type: ignore[union-attr]
+            # Kept, since the loop holds its tasks only weakly.
             self._running = asyncio.run_coroutine_threadsafe(self._run(client), self._loop)
 
     @property
@@ -80,7 +81,7 @@ class ClusterPool:
         except queue.Empty:
             if self._error:
                 raise self._error from None
-            if self._loop.is_closed() or not self._loop.is_running():
+            if not self._loop.is_running():
                 raise SweepError("The Dask client was closed. Run again to carry on.") from None
             return []
         for _ in range(self._inbox.qsize()):
@@ -90,8 +91,10 @@ class ClusterPool:
             if slot is None:
                 self._say(message)
                 continue
-            if isinstance(message, Idle | Died) and (work := self._assignments.pop(slot, None)):
-                message = self._judge(message, work) if isinstance(message, Died) else message
+            if isinstance(message, Died) and (assignment := self._assignments.pop(slot, None)):
+                message = self._count_loss(message, assignment)
+            elif isinstance(message, Idle):
+                self._assignments.pop(slot, None)
             messages.append((slot, message))
         return messages
 
@@ -117,10 +120,10 @@ class ClusterPool:
         with suppress(OSError):
             shutil.rmtree(self._folder.rename(f"{self._folder}-ended"))
 
-    def _judge(self, died: Died, work: Assignment) -> Died:
+    def _count_loss(self, died: Died, assignment: Assignment) -> Died:
         """A trial that brings its machine down, or outlasts every job, must not go on for ever."""
         places = []
-        for member in work.members:
+        for member in assignment.members:
             saved = list_checkpoints(self._setup.paths.trial(member.name))
             places.append((member.number, *[(c.epoch, c.step) for c in saved[-1:]]))
         self._losses.update(places)
@@ -154,47 +157,19 @@ class ClusterPool:
         self._closed.set()
 
     async def _serve(self, client: Client | None) -> None:
-        async with AsyncExitStack() as stack:
-            chores = []
-            if self._jobs:
-                from sweep.running.cluster.slurm import Fleet
-
-                fleet = Fleet(self._setup, self._jobs, self._folder, self._hub)
-                await stack.enter_async_context(fleet.scheduler(self._patience))
-                client = await stack.enter_async_context(_connect(fleet.address, fleet.security))
-                chores.append(fleet.tend(self._limits.trials, 2 * self._patience))
-            elif client is None:
-                address = str((self._setup.spec.cluster or {})["dask"])
-                client = await stack.enter_async_context(_connect(address))
-            async with asyncio.TaskGroup() as group:
-                for chore in (self._hub.watch(client, bool(self._jobs)), *chores):
-                    group.create_task(chore)
-
-
-@asynccontextmanager
-async def _connect(address: str, security: Security | None = None) -> AsyncIterator[Client]:
-    client = None
-    try:
-        try:
-            client = Client(
-                address,
-                security=security,
-                asynchronous=True,
-                set_as_default=False,
-                timeout=_CONNECTING_SECONDS,
-                name="sweep",
-            )
-            async with asyncio.timeout(_CONNECTING_SECONDS + 1):
-                await client
-        except Exception as error:
-            cause = str(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
-            raise SweepError(
-                f"Cannot reach a Dask scheduler at {address}: {cause.rstrip('.')}. Check the "
-                "address, that `dask scheduler` is running there, and Dask's TLS settings."
-            ) from None
-        yield client
-    finally:
         if client is not None:
-            with suppress(Exception):
-                await asyncio.wait_for(client.close(), 1)
-            client.status = "closed"  # or it tries again when collected, with no loop to run on
+            await self._hub.watch(client, is_replenished=False)
+        elif self._jobs is None:
+            async with connected(str((self._setup.spec.cluster or {})["dask"])) as client:
+                await self._hub.watch(client, is_replenished=False)
+        else:
+            from sweep.running.cluster.slurm import Fleet
+
+            fleet = Fleet(self._setup, self._jobs, self._folder, self._hub)
+            async with (
+                fleet.scheduler(self._patience) as address,
+                connected(address, fleet.security) as client,
+                asyncio.TaskGroup() as group,
+            ):
+                group.create_task(self._hub.watch(client, is_replenished=True))
+                group.create_task(fleet.tend(self._limits.trials, 2 * self._patience))

@@ -35,30 +35,30 @@ _BEAT_SECONDS = 1.0
 
 
 def serve(invitation: Invitation) -> list[str]:
-    """Returns why this worker cannot take part, or nothing once it has."""
+    """Returns why this Dask worker cannot take part, or nothing once it has."""
     if differences := invitation.expected.differences():
         return differences
-    worker = get_worker()
+    dask_worker = get_worker()
     secede()  # the task lasts for the whole run, and must not hold up the cluster's others
     # A nanny marks its worker as a daemon, which forbids children. Ours have their lifelines.
     multiprocessing.current_process().daemon = False
-    offer = _offer(worker, invitation.wants_gpus)
+    offer = _offer(dask_worker, invitation.wants_gpus)
     try:
         lease = Lease(invitation.expected.folder / invitation.name, invitation.patience)
     except FileExistsError:
         return []
-    with closing(lease), closing(_Line(worker, invitation)) as line, ExitStack() as stack:
-        line.send([(None, offer)])
+    with closing(lease), closing(_HubLink(dask_worker, invitation)) as hub, ExitStack() as stack:
+        hub.send([(None, offer)])
         pool: LocalPool | None = None
-        while line.is_wanted() and lease.is_held:
-            for slot, message in line.receive(0 if pool else _POLL_SECONDS):
+        while hub.is_wanted() and lease.is_held:
+            for slot, message in hub.receive(0 if pool else _POLL_SECONDS):
                 if isinstance(message, Dismiss):
                     return []
                 if isinstance(message, Beat):
                     lease.renew(message.clock)
                 elif isinstance(message, Orders):
-                    pool = stack.enter_context(closing(_open_pool(message, worker, lease)))
-                    pool.wake_on(line.bell)
+                    pool = stack.enter_context(closing(_open_pool(message, dask_worker, lease)))
+                    pool.wake_on(hub.doorbell)
                 elif pool and slot is not None and isinstance(message, Replace):
                     pool.replace(slot)
                 elif pool and slot is not None:
@@ -66,16 +66,17 @@ def serve(invitation: Invitation) -> list[str]:
             said = pool.poll(_POLL_SECONDS) if pool else []
             # Slots that died with the lease did not crash.
             if lease.is_held:
-                line.send(list(said))
+                hub.send(list(said))
     return []
 
 
-class _Line:
+class _HubLink:
     """The relay's connection to the hub. Nothing here waits for the network."""
 
-    def __init__(self, worker: Worker, invitation: Invitation) -> None:
-        self._worker, self._invitation = worker, invitation
-        self.bell, self._ringer = multiprocessing.Pipe(duplex=False)
+    def __init__(self, dask_worker: Worker, invitation: Invitation) -> None:
+        self._dask_worker, self._invitation = dask_worker, invitation
+        # A byte for each batch received, so that the pool's wait for its slots ends too.
+        self.doorbell, self._ringer = multiprocessing.Pipe(duplex=False)
         self._received: deque[bytes] = deque()
         self._beat_at = -math.inf
         client: Any = get_client()
@@ -84,12 +85,12 @@ class _Line:
 
     def is_wanted(self) -> bool:
         """False once the Dask worker is leaving, or the coordinator's client has gone."""
-        task = self._worker.state.tasks.get(self._invitation.name)
+        task = self._dask_worker.state.tasks.get(self._invitation.name)
         return (
             task is not None
             and task.state != "cancelled"
-            and self._worker.status.name in ("running", "paused")
-            and self._worker.loop.asyncio_loop.is_running()  # type: ignore[attr-defined]
+            and self._dask_worker.status.name in ("running", "paused")
+            and self._dask_worker.loop.asyncio_loop.is_running()  # type: ignore[attr-defined]
             and not self._listening.done()
         )
 
@@ -100,12 +101,12 @@ class _Line:
             batch.append((None, Beat(now)))
         if batch:
             event = [self._invitation.name, pickle.dumps(batch)]
-            self._worker.log_event(self._invitation.topic, event)
+            self._dask_worker.log_event(self._invitation.topic, event)
 
     def receive(self, timeout: float) -> Batch:
         batch: Batch = []
-        while self.bell.poll(0 if batch else timeout):
-            self.bell.recv_bytes()
+        while self.doorbell.poll(0 if batch else timeout):
+            self.doorbell.recv_bytes()
             batch += pickle.loads(self._received.popleft())
         return batch
 
@@ -123,20 +124,20 @@ class _Line:
                     await queue.put(None)  # or the scheduler would wait on our last `get` for ever
 
 
-def _offer(worker: Worker, wants_gpus: bool) -> Offer:
+def _offer(dask_worker: Worker, wants_gpus: bool) -> Offer:
     host, job = socket.gethostname(), os.environ.get("SLURM_JOB_ID", "")
-    memory = min(worker.memory_manager.memory_limit or math.inf, usable_memory())
-    machine = Machine(worker.state.nthreads, memory, find_gpus() if wants_gpus else ())
+    memory = min(dask_worker.memory_manager.memory_limit or math.inf, usable_memory())
+    machine = Machine(dask_worker.state.nthreads, memory, find_gpus() if wants_gpus else ())
     # Slurm numbers each job's GPUs from 0, so two jobs on one host never mean the same one.
-    return Offer(label(worker.name, worker.address), f"{host} {job}", machine)
+    return Offer(label(dask_worker.name, dask_worker.address), f"{host} {job}", machine)
 
 
-def _open_pool(orders: Orders, worker: Worker, lease: Lease) -> LocalPool:
+def _open_pool(orders: Orders, dask_worker: Worker, lease: Lease) -> LocalPool:
     here = Surroundings.current()
     # A nanny's settings are for Dask's own tasks: one thread, and memory given back at once.
-    nannys = dask.config.get("distributed.nanny.pre-spawn-environ") if worker.nanny else {}
+    added = dask.config.get("distributed.nanny.pre-spawn-environ") if dask_worker.nanny else {}
     environment = {
-        name: value for name, value in here.environment.items() if value != str(nannys.get(name))
+        name: value for name, value in here.environment.items() if value != str(added.get(name))
     }
     folder = orders.folder if os.access(orders.folder, os.X_OK) else orders.setup.paths.root
     path = list(dict.fromkeys([*here.path, *orders.path]))

@@ -12,7 +12,7 @@ from sweep.spec.schema import Spec
 
 class Seats(NamedTuple):
     resources: Resources
-    size: int  # how many of them there is work for
+    size: int  # how many of its workers have a trial to train, and so are started
 
 
 class Limits(NamedTuple):
@@ -61,6 +61,7 @@ def _has_gpus(spec: Spec, offer: Offer, load: Counter[str]) -> bool:
 
 
 def _together(singles: list[Resources]) -> Resources:
+    """Workers that were each planned as a machine's only one, sharing its threads."""
     threads = max(singles[0].threads // len(singles), 1)
     gpus = tuple(seat for single in singles for seat in single.gpus)
     return Resources(len(singles), threads, gpus, singles[0].hides_gpus)

@@ -17,14 +17,14 @@ import dask
 from distributed import Scheduler, Security
 
 from sweep.errors import InputError, SweepError
-from sweep.running.cluster.hub import Hub, hopeless
+from sweep.running.cluster.hub import Hub, nowhere_to_train
 from sweep.running.cluster.jobqueue import SLURMJob
-from sweep.running.cluster.jobs import Jobs
+from sweep.running.cluster.jobs import KEY, Jobs
 from sweep.store.files import log_tail
 from sweep.store.paths import display_path
 from sweep.trainers.base import Setup
+from sweep.wording import counted
 
-_KEY = ("cluster", "slurm")
 _TICK_SECONDS = 0.2
 _ASKING_SECONDS = (2.0, 30.0)  # Slurm's controller is shared, so ask it ever less often
 _RETRY_SECONDS = 60.0
@@ -36,25 +36,25 @@ _NO_WEB_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 
 class Fleet:
     def __init__(self, setup: Setup, jobs: Jobs, folder: Path, hub: Hub) -> None:
-        self._plan, self._hub, self._say = jobs, hub, hub.say
+        self._plan, self._hub = jobs, hub
         self._logs = _resolve(setup.base, jobs.log_directory) or setup.paths.root / "slurm"
         self._key_folder = _resolve(setup.base, jobs.key_directory) or folder
         self._jobs: dict[str, SLURMJob] = {}
         self._joined: set[str] = set()
-        self._accepted: set[str] = set()
+        self._accepted: set[str] = set()  # jobs that have passed the hub's checks
         self._wanted = self._most = 0  # jobs
         self._assignments = 0  # made by the time that jobs were last released
         self._numbers = itertools.count()
-        self._stillborn = 0  # jobs in a row that ended without joining, or were unfit
+        self._failed_starts = 0  # jobs in a row that ended without joining, or were unfit
         self._submit_at = self._ask_at = self._asking_seconds = 0.0
         self._has_submitted = False
         self.security = Security.temporary()
-        self.address = ""
 
     @asynccontextmanager
-    async def scheduler(self, patience: float) -> AsyncIterator[None]:
+    async def scheduler(self, patience: float) -> AsyncIterator[str]:
+        """Runs the scheduler, and gives its address."""
         if not shutil.which("sbatch"):
-            raise InputError("sbatch is not on the PATH. Run this where you submit jobs.", _KEY)
+            raise InputError("sbatch is not on the PATH. Run this where you submit jobs.", KEY)
         try:
             with dask.config.set({"distributed.scheduler.http.routes": []}):
                 self._scheduler = Scheduler(
@@ -69,10 +69,9 @@ class Fleet:
             await self._scheduler
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             cause = error.__cause__ or error
-            raise InputError(f"the Dask scheduler cannot start: {cause}", _KEY) from None
-        self.address = self._scheduler.address
+            raise InputError(f"the Dask scheduler cannot start: {cause}", KEY) from None
         try:
-            yield
+            yield self._scheduler.address
         finally:
             with suppress(Exception):
                 await asyncio.wait_for(self._scheduler.close(), 1)
@@ -82,8 +81,8 @@ class Fleet:
         workers = min(self._plan.workers, trials)
         self._wanted = self._most = math.ceil(workers / self._plan.each)
         self._logs.mkdir(parents=True, exist_ok=True)
-        jobs = "1 Slurm job" if self._most == 1 else f"{self._most} Slurm jobs"
-        self._say(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
+        jobs = counted(self._most, "Slurm job")
+        self._hub.say(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
         canceller = subprocess.Popen(
             ["/bin/sh", "-c", _CANCELLER], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
         )
@@ -126,7 +125,7 @@ class Fleet:
         options["worker_extra_args"] = [*options.get("worker_extra_args", []), *arguments]
         options["job_script_prologue"] = [*options.get("job_script_prologue", []), _NO_WEB_PAGES]
         name = f"job-{next(self._numbers)}"
-        job = SLURMJob(self._scheduler.contact_address or self.address, name, **options)
+        job = SLURMJob(self._scheduler.contact_address or self._scheduler.address, name, **options)
         log = f"{str(self._logs).replace('%', '%%')}/%j.log"
         job.submit_command = shlex.join(["sbatch", "--output", log, "--open-mode=append"])
         try:
@@ -134,8 +133,8 @@ class Fleet:
         except (RuntimeError, ValueError) as error:
             complaint = str(error).rpartition("stderr:")[2].strip()
             if not self._has_submitted:
-                raise InputError(f"Slurm refuses the job: {complaint}", _KEY) from None
-            self._say(f"Warning: Slurm refuses another job for now: {complaint}")
+                raise InputError(f"Slurm refuses the job: {complaint}", KEY) from None
+            self._hub.say(f"Warning: Slurm refuses another job for now: {complaint}")
             self._submit_at = time.monotonic() + _RETRY_SECONDS
             return
         assert canceller.stdin
@@ -168,32 +167,32 @@ class Fleet:
         present = set(addresses)
         if new := {name for name in present if addresses[name] in accepted} - self._accepted:
             self._accepted |= new
-            self._stillborn = 0
+            self._failed_starts = 0
         for name in (self._joined - present) & self._jobs.keys():
             await self._jobs.pop(name).close()  # it may be frozen, or about to be requeued
         self._joined = present
         for name, address in addresses.items():
             if unfitness := self._hub.unfit.get(address):
                 await self._jobs.pop(name).close()
-                if self._count_stillborn():
-                    raise hopeless(unfitness)
+                if self._count_failed_start():
+                    raise nowhere_to_train(unfitness)
         if self._jobs.keys() <= present or time.monotonic() < self._ask_at:
             return
         self._asking_seconds = min(self._asking_seconds * 1.2, _ASKING_SECONDS[1])
         self._ask_at = time.monotonic() + self._asking_seconds
         for name in await self._ended() - present:
             log = self._logs / f"{self._jobs.pop(name).job_id}.log"
-            if self._count_stillborn():
+            if self._count_failed_start():
                 raise SweepError(
-                    f"{self._stillborn} Slurm jobs in a row ended before they reached the "
-                    f"scheduler at {self.address}. If nodes cannot reach that address, set "
-                    f"`interface`. The end of {log}:\n\n{log_tail(log) or '(nothing)'}"
+                    f"{self._failed_starts} Slurm jobs in a row ended before they reached the "
+                    f"scheduler at {self._scheduler.address}. If nodes cannot reach that address, "
+                    f"set `interface`. The end of {log}:\n\n{log_tail(log) or '(nothing)'}"
                 )
 
-    def _count_stillborn(self) -> bool:
+    def _count_failed_start(self) -> bool:
         """True when it is time to give up. While other jobs train, it only slows submission."""
-        self._stillborn += 1
-        if self._stillborn <= self._wanted + 1:
+        self._failed_starts += 1
+        if self._failed_starts <= self._wanted + 1:
             return False
         self._submit_at = time.monotonic() + _RETRY_SECONDS
         return not self._addresses()

@@ -4,13 +4,12 @@ import re
 from typing import Any
 
 from sweep.errors import InputError
-from sweep.spec.params import parse_space
 from sweep.spec.wandb.draft import LINE_WIDTH, Draft
 from sweep.spec.wandb.source import one_of
 
 _DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]
 _ASSUMED_PROGRAM = "train.py"
-# The arguments that each macro gives once, or once for each parameter.
+# The arguments that each macro gives.
 _ONCE = {
     "env": ["env"],
     "interpreter": ["python"],
@@ -18,14 +17,14 @@ _ONCE = {
     "args_json": ["{json}"],
     "args_json_file": ["{dir}/params.json"],
 }
-_EACH = {
+_PER_PARAMETER = {
     "args_no_hyphens": ["{name}={value}"],
     "args_no_equals": ["--{name}", "{value}"],
     "args_append_hydra": ["+{name}={value}"],
     "args_override_hydra": ["++{name}={value}"],
 }
 _LONG_OPTION = "--{name}={value}"
-_MACROS = (*_ONCE, *_EACH, "program", "args_no_boolean_flags")
+_MACROS = (*_ONCE, *_PER_PARAMETER, "program", "args_no_boolean_flags")
 _MACRO = re.compile(r"\$\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\{envvar:\w*\}")
 
@@ -63,7 +62,7 @@ def add_command(source: dict[str, Any], draft: Draft) -> None:
 def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) -> list[str]:
     # A parameter takes over the placeholder of the same name.
     if macro == "args" and "args" in names:
-        return [_pass(name, _LONG_OPTION) for name in names]
+        return [_argument(name, _LONG_OPTION) for name in names]
     if macro in _ONCE:
         for name in names:
             if f"{{{name}}}" in _ONCE[macro][0]:
@@ -72,8 +71,8 @@ def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) 
                     ("parameters", name),
                 )
         return _ONCE[macro]
-    if macro in _EACH:
-        return [_pass(name, form) for name in names for form in _EACH[macro]]
+    if macro in _PER_PARAMETER:
+        return [_argument(name, form) for name in names for form in _PER_PARAMETER[macro]]
     if macro == "args_no_boolean_flags":
         return [argument for name in names for argument in _flag(name, draft)]
     if "program" not in source:
@@ -87,11 +86,10 @@ def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) 
 
 def _flag(name: str, draft: Draft) -> list[str]:
     """The arguments that give --name for true, nothing for false, and else --name=value."""
-    domain = parse_space({name: draft.params[name]}).parameters[name].domain
-    listed = isinstance(draft.params[name], list | bool)
-    values = list(domain.values()) if listed else []
+    given = draft.params[name]
+    values = given if isinstance(given, list) else [given]
     if not any(isinstance(value, bool) for value in values):
-        return [_pass(name, _LONG_OPTION)]
+        return [_argument(name, _LONG_OPTION)]
     if len(values) == 1:
         return [_literal(f"--{name}")] if values[0] else []
     # An argument that names an inactive parameter is dropped, which makes it a switch.
@@ -120,7 +118,7 @@ def _without_env(arguments: list[str], draft: Draft) -> list[str]:
     return arguments
 
 
-def _pass(name: str, form: str) -> str:
+def _argument(name: str, form: str) -> str:
     return form.format(name=_literal(name), value=f"{{{name}}}")
 
 

@@ -1,12 +1,12 @@
 """W&B's numeric distributions as ranges, or as lists where no range can say the same."""
 
 import math
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from sweep.errors import InputError
 from sweep.spec.document import Key
+from sweep.spec.wandb.draft import Say
 from sweep.spec.wandb.source import number
 
 _BOUNDS, _MOMENTS, _SHAPE = ("min", "max"), ("mu", "sigma"), ("a", "b")
@@ -28,8 +28,6 @@ NUMERIC: dict[str, tuple[str, ...]] = {
 }
 _MOST_LISTED = 32
 _LARGEST_EXPONENT = 700  # e to a power much larger than this is no float
-
-Say = Callable[[str], None]
 
 
 def translate_numeric(name: str, entry: dict[str, Any], grid: bool, key: Key, say: Say) -> Any:
@@ -94,7 +92,7 @@ def _normal_span(name: str, entry: dict[str, Any], key: Key, say: Say) -> tuple[
     )
     low, high = mu - 2 * sigma, mu + 2 * sigma
     if name == "normal":
-        return _tidy(low), _tidy(high)
+        return _denoised(low), _denoised(high)
     if max(-low, high) > _LARGEST_EXPONENT:
         raise InputError("mu and sigma describe the value's logarithm, and are too large.", key)
     return _exp(low), _exp(high)
@@ -111,7 +109,7 @@ def _beta_span(entry: dict[str, Any], key: Key, say: Say) -> tuple[float, float]
         )
     mean = a / (a + b)
     spread = 2 * math.sqrt(mean * (1 - mean) / (a + b + 1))
-    return _tidy(max(mean - spread, 0)), _tidy(min(mean + spread, 1))
+    return _denoised(max(mean - spread, 0)), _denoised(min(mean + spread, 1))
 
 
 def _rounded(low: float, high: float, q: Decimal, log: bool, say: Say) -> Any:
@@ -148,9 +146,9 @@ def _rounded(low: float, high: float, q: Decimal, log: bool, say: Say) -> Any:
 
 
 def _exp(exponent: float) -> float:
-    return _tidy(math.exp(exponent))
+    return _denoised(math.exp(exponent))
 
 
-def _tidy(value: float) -> float:
+def _denoised(value: float) -> float:
     """Drops the noise of arithmetic: 0.0001, not 0.00010000000000000009."""
     return float(f"{value:.12g}")

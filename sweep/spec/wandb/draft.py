@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -13,6 +13,8 @@ from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 LINE_WIDTH = 96
 _PLAIN = re.compile(r"[\w+./-][\w ./+=@{}-]*")
+
+Say = Callable[[str], None]
 
 
 class Draft:
@@ -24,6 +26,9 @@ class Draft:
     def note(self, text: str, *key: str) -> None:
         """Says `text` above `key`, or with no key at the top of the file."""
         self._notes[key].append(text)
+
+    def noting(self, *key: str) -> Say:
+        return self._notes[key].append
 
     def text(self) -> str:
         root = self._section(self.keys, ())

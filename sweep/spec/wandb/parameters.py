@@ -9,8 +9,8 @@ from sweep.errors import InputError
 from sweep.spec.document import Key
 from sweep.spec.domains import canonical, is_number
 from sweep.spec.params import parse_space
-from sweep.spec.wandb.distributions import NUMERIC, Say, translate_numeric
-from sweep.spec.wandb.draft import Draft
+from sweep.spec.wandb.distributions import NUMERIC, translate_numeric
+from sweep.spec.wandb.draft import Draft, Say
 from sweep.spec.wandb.source import left_out, mapping, one_of
 
 _LISTED = {
@@ -30,9 +30,7 @@ def add_parameters(source: dict[str, Any], draft: Draft) -> None:
         if name in draft.params:
             raise InputError(f"a nested and a dotted name both give {name}. Rename one.", key)
 
-        def say(text: str, name: str = name) -> None:
-            draft.note(text, "params", name)
-
+        say = draft.noting("params", name)
         if (group := key[1]) != name and group not in groups:
             groups.add(group)
             say(

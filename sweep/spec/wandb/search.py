@@ -12,7 +12,8 @@ from sweep.spec.wandb.source import count, left_out, mapping, number, one_of
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe", "custom": "tpe"}
 _ASSUMED_METRIC = "loss"
 _ASSUMED_TRIALS = 50
-_EPOCH_CEILING = 1000
+_ASSUMED_EPOCHS = 1000
+_MOST_BANDS = 1000  # an eta barely above 1 would give millions
 _EPOCHS_NAME = re.compile(r"(.*\.)?((n|num|max|total|train|num_train)_?)?epochs?")
 
 
@@ -125,7 +126,7 @@ def add_scheduler(source: dict[str, Any], draft: Draft) -> None:
 def _bands_below(max_iter: int, eta: float, most: int | None) -> list[int]:
     bands: list[int] = []
     band = max_iter / eta
-    while band >= 1 and len(bands) < min(most or _EPOCH_CEILING, _EPOCH_CEILING):
+    while band >= 1 and len(bands) < min(most or _MOST_BANDS, _MOST_BANDS):
         bands.append(int(band))
         band /= eta
     return sorted(set(bands))
@@ -140,7 +141,7 @@ def _add_epochs(max_iter: int | None, first_band: int, draft: Draft) -> int:
             values = domain.values() if isinstance(domain, Choice) else [domain.high]
             if counts := [value for value in values if type(value) is int and value > 0]:
                 limits[f"the parameter {name}"] = max(counts)
-    limits = limits or {"a guess": max(_EPOCH_CEILING, 10 * first_band)}
+    limits = limits or {"a guess": max(_ASSUMED_EPOCHS, 10 * first_band)}
     origin, epochs = max(limits.items(), key=lambda limit: limit[1])
     draft.keys["epochs"] = epochs
     draft.note(

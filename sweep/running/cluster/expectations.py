@@ -16,7 +16,7 @@ import sweep
 from sweep.trainers.base import Setup
 
 _ALWAYS = ("cloudpickle", "joblib", "numpy", "pydantic")
-_DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "yaml": "pyyaml"}
+_WORKERS_CODE = ("models", "running", "spec", "store", "trainers")
 _IMPORT = re.compile(rb"^(?:import|from) +(\w+)", re.MULTILINE)
 
 
@@ -24,14 +24,17 @@ class Expectations(NamedTuple):
     folder: Path  # new for this run, inside the study, so a copy of the study does not have it
     python: str
     sweep: str
-    packages: dict[str, str]
+    packages: dict[str, tuple[str, str]]  # each module's distribution, and its version
     code: dict[Path, set[str]]
     sizes: dict[Path, int]  # of data files, which each slot goes on to verify in full
 
     @classmethod
     def here(cls, setup: Setup, folder: Path) -> "Expectations":
-        versions = {name: _version(name) for name in sorted(_packages(setup))}
-        packages = {name: version for name, version in versions.items() if version}
+        distributions, packages = metadata.packages_distributions(), {}
+        for module in sorted(_imported(setup)):
+            name = distributions.get(module, [module])[0]
+            if version := _version(name):
+                packages[module] = (name, version)
         code = {path: {_digest([content])} for path, content in (setup.code or {}).items()}
         sizes = {path: path.stat().st_size for path in setup.watched or ()}
         return cls(folder, _python(), _own_code(), packages, code, sizes)
@@ -53,10 +56,10 @@ class Expectations(NamedTuple):
             found.append(f"has another version of sweep, in {Path(sweep.__file__).parent}")
         elif self.sweep != _AS_IMPORTED:
             found.append("loaded sweep before it was updated, and needs a restart")
-        for name, wanted in self.packages.items():
+        for module, (name, wanted) in self.packages.items():
             if (version := _version(name)) and version != wanted:
                 found.append(f"has {name} {version}, not {wanted}")
-            elif not (version or importlib.util.find_spec(name)):
+            elif not (version or importlib.util.find_spec(module)):  # as from tensorflow-cpu
                 found.append(f"lacks the package {name}")
         for path, digests in self.code.items():
             if (digest := _file_digest(path)) not in digests:
@@ -69,8 +72,8 @@ class Expectations(NamedTuple):
         return found
 
 
-def _packages(setup: Setup) -> set[str]:
-    """Those that this trainer is known to import."""
+def _imported(setup: Setup) -> set[str]:
+    """The modules that this trainer is known to import."""
     names = {*_ALWAYS, *(name.partition(".")[0] for name in setup.spec.preload)}
     if setup.spec.kind == "model":
         names |= {"tensorflow", "keras"}
@@ -79,10 +82,10 @@ def _packages(setup: Setup) -> set[str]:
     return names - {"sweep"}
 
 
-def _version(module: str) -> str | None:
+def _version(distribution: str) -> str | None:
     with suppress(metadata.PackageNotFoundError):
         # What follows + names a build, such as +cu130, which may well differ between machines.
-        return metadata.version(_DISTRIBUTIONS.get(module, module)).partition("+")[0]
+        return metadata.version(distribution).partition("+")[0]
     return None
 
 
@@ -93,8 +96,8 @@ def _python() -> str:
 def _own_code() -> str:
     """A digest of the source, since two checkouts can have the same version number."""
     root = Path(sweep.__file__).parent
-    parts = ("running", "spec", "store", "trainers")
-    return _digest(p.read_bytes() for part in parts for p in sorted((root / part).rglob("*.py")))
+    files = (path for part in _WORKERS_CODE for path in sorted((root / part).rglob("*.py")))
+    return _digest(path.read_bytes() for path in files)
 
 
 def _file_digest(path: Path) -> str:
