@@ -167,3 +167,25 @@ def recurrent(data):
             layers.Dense(data.outputs),
         ]
     )
+
+
+def of_plain_layers(data, units=4, rate=0.2, activation="relu", l2=0.001):
+    inputs = keras.Input(data.input_shape)
+    left = layers.Dense(units, activation, kernel_regularizer=keras.regularizers.L2(l2))(inputs)
+    left = layers.ReLU()(layers.BatchNormalization()(left))
+    inner = [layers.Dense(4 * units), layers.LeakyReLU(), layers.Dropout(rate), layers.Flatten()]
+    right = keras.Sequential(inner)(layers.Rescaling(0.5)(inputs))
+    outputs = layers.Dense(data.outputs)(layers.Concatenate()([left, right]))
+    return keras.Model(inputs, layers.Activation("softmax")(outputs))
+
+
+def scaled_by_its_width(data, units=4):
+    scale = layers.Lambda(lambda x: x / units)
+    hidden = [layers.Dense(units), scale, layers.Dense(data.outputs)]
+    return keras.Sequential([keras.Input(data.input_shape), *hidden])
+
+
+def random_start(data, units=4):
+    model = plain(data, units=units)
+    model.layers[0].bias.assign(tf.random.normal([units]))
+    return model

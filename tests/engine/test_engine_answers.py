@@ -109,6 +109,16 @@ def test_one_unit_tells_two_classes_apart_and_numbers_are_regressed(tmp_path):
     assert "accuracy" not in numbers.history["trial"][0]
 
 
+def test_a_tables_error_is_in_the_units_of_its_target(tmp_path):
+    prices = np.tile([1000.0, 3000.0], 50)
+    rows = (f"{size},{price}" for size, price in enumerate(prices))
+    (tmp_path / "t.csv").write_text("\n".join(["size,price", *rows]))
+    data = {"path": str(tmp_path / "t.csv"), "target": "price", "task": "regress"}
+    worker = Worker(tmp_path, "logreg", data)
+    worker.train(1, trial={"lr": 0.0})  # so it predicts the mean, about 2,000
+    assert worker.column("trial", "abs_error") == pytest.approx([1000], rel=0.05)
+
+
 @pytest.mark.parametrize("xla", [False, True])
 def test_a_stack_agrees_with_its_trials_alone_and_survives_nan(tmp_path, monkeypatch, xla):
     worker, shared = Worker(tmp_path, "nets.py:noisy", DATA), {**SGD, "l2": 1e-3, "momentum": 0.5}
@@ -189,8 +199,8 @@ def test_dropout_drops_its_share_independently():
 
     from sweep.trainers.engine.dropout import hashed_masks
 
-    layer = keras.layers.Dropout(0.25, seed=1)
-    with hashed_masks([layer]):
+    layer = keras.layers.Dropout(0.5, seed=1)
+    with hashed_masks([layer], np.array([0.25])):
         first, second = (np.array(layer(np.ones((400, 256), "f"), training=True)) for _ in range(2))
     assert np.unique(first) == pytest.approx([0, 4 / 3])
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.005)

@@ -56,6 +56,11 @@ def unpack_architecture(arrays: Arrays) -> keras.Model:
         raise SweepError(f"Keras could not rebuild the network: {str(error)[-300:]}") from error
 
 
+def stock_config(arrays: Arrays) -> bytes | None:
+    """Keras's description of a network, if it has one and none of the user's code."""
+    return arrays[_CONFIG].tobytes() if arrays.keys() == {_CONFIG} else None
+
+
 def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
     """Keras describes every layer with a name and dtype, which not every `__init__` takes."""
     kind = code.get(str(entry.get("registered_name")))

@@ -3,11 +3,14 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 from unittest.mock import patch
 
 import keras
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
+from tensorflow.python.framework import random_seed
 
 from sweep.errors import InputError, RefusedError
 from sweep.spec.space import Params
@@ -30,11 +33,9 @@ class Builder:
         return {k: v for k, v in params.items() if k in self.own or k not in DEFAULTS}
 
     def build(self, data: Data, arguments: Params, seed: int) -> keras.Model:
-        keras.backend.clear_session(free_memory=False)  # layers' names count from the start again
-        keras.config.set_dtype_policy(self._policy)
-        keras.utils.set_random_seed(seed)
         try:
-            with _noting_optimizers() as given:
+            with _seeded(seed), _noting_optimizers() as given:
+                keras.config.set_dtype_policy(self._policy)
                 model = self._build(data, **arguments)
         finally:
             keras.config.set_dtype_policy(self._policy)
@@ -47,6 +48,26 @@ class Builder:
                 ("model",),
             )
         return model
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Starts layers' names and every random generator again.
+
+    To restart its stateful generators, TensorFlow drops every kernel, and with them all optimized
+    graphs. Keras's initializers are stateless, so that is put off until something draws from one.
+    """
+    with patch.object(pywrap_tfe, "TFE_ContextClearCaches", lambda _: None):
+        keras.backend.clear_session(free_memory=False)
+        keras.utils.set_random_seed(seed)
+    restart, get_seed = cache(context.context().clear_kernel_cache), random_seed.get_seed
+
+    def restarting(operation_seed: int | None) -> Any:
+        restart()
+        return get_seed(operation_seed)
+
+    with patch.object(random_seed, "get_seed", restarting):
+        yield
 
 
 @contextmanager

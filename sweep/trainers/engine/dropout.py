@@ -24,19 +24,22 @@ def dropout_layers(model: keras.Model) -> list[keras.layers.Dropout]:
     return [layer for layer in layers if 0 < layer.rate < 1 and layer.noise_shape is None]
 
 
-def hashed_masks(layers: list[Any]) -> AbstractContextManager[None]:
-    return overridden(layers, "call", lambda layer: partial(_call, layer))
+def hashed_masks(layers: list[Any], rates: tf.Tensor) -> AbstractContextManager[None]:
+    """`rates` has one float64 for each layer, in place of its own."""
+    rate_of = dict(zip(layers, tf.unstack(rates), strict=True))
+    return overridden(layers, "call", lambda layer: partial(_call, layer, rate_of[layer]))
 
 
-def _call(layer: Any, inputs: tf.Tensor, training: Any = False) -> tf.Tensor:
+def _call(layer: Any, rate: tf.Tensor, inputs: tf.Tensor, training: Any = False) -> tf.Tensor:
     if not training:
         return inputs
     seed, draws = tf.unstack(tf.cast(layer.seed_generator.next(), tf.uint32))
     shape = tf.shape(inputs)
     places = tf.range(tf.size(inputs)) + FIRST_ROW.get() * tf.reduce_prod(shape[1:])
     bits = _mix(tf.cast(places, tf.uint32) * _GOLDEN + _mix(seed * _GOLDEN + draws))
-    kept = tf.cast(tf.reshape(bits, shape) >= int(layer.rate * 2**32), inputs.dtype)
-    return tf.ensure_shape(inputs * (kept / (1 - layer.rate)), inputs.shape)
+    threshold = tf.cast(tf.cast(rate * 2**32, tf.int64), tf.uint32)
+    kept = tf.cast(tf.reshape(bits, shape) >= threshold, inputs.dtype)
+    return tf.ensure_shape(inputs * (kept / tf.cast(1 - rate, inputs.dtype)), inputs.shape)
 
 
 def _mix(bits: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""The loss and accuracy that follow from the data, for each of a network's outputs."""
+"""The loss and metric that follow from the data, for each of a network's outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,16 +20,19 @@ class Head:
     kind: str  # a Target's, or "binary" for two classes told apart by one unit
     squashed: str | None  # "softmax" or "sigmoid", where the output is probabilities
     streamed: bool  # so its labels could not all be checked beforehand
+    unit: float  # one of y in the user's own units, since a table's target is scaled
 
     def metric(self, name: str) -> str:
         return name if self.name is None else f"{self.name}_{name}"
 
-    def measure(self, y: tf.Tensor, output: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """The batch's mean loss, and its accuracy if it has classes."""
+    def measure(self, y: tf.Tensor, output: tf.Tensor) -> tuple[tf.Tensor, str, tf.Tensor]:
+        """The batch's mean loss, and the name and mean of the figure that people judge it by."""
         mask = getattr(output, "_keras_mask", None)
         if self.kind == "numbers":
             output = tf.cast(output, tf.float32)
-            return _mean(tf.square(output - _like(y, output)), mask), None
+            errors = output - _like(y, output)
+            distance = _mean(tf.abs(errors), mask) * self.unit
+            return _mean(tf.square(errors), mask), "abs_error", distance
         logits = self._logits(output)
         if self.streamed and self.kind in ("classes", "binary"):
             _assert_labels(y, 2 if self.kind == "binary" else logits.shape[-1])
@@ -39,7 +42,7 @@ class Head:
             hits = tf.cast((logits > 0) == (y > 0.5), tf.float32)
         else:
             losses, hits = _cross_entropy(y, logits, self.kind == "one_hot")
-        return _mean(losses, mask), _mean(hits, mask)
+        return _mean(losses, mask), "accuracy", _mean(hits, mask)
 
     def _logits(self, output: tf.Tensor) -> tf.Tensor:
         logits = tf.cast(getattr(output, "_keras_logits", output), tf.float32)
@@ -75,16 +78,18 @@ def pair_up(model: keras.Model, y: Any, outputs: Any) -> dict[Any, tuple[Any, An
 def find_heads(model: keras.Model, data: Data, y: Any, outputs: Any) -> list[Head]:
     """Checks a sample's outputs against its targets."""
     heads = []
+    unit = data.info.get("preparation", {}).get("target", {}).get("scale", 1.0)
     for name, (labels, output) in pair_up(model, y, outputs).items():
         if hasattr(model, "targets"):
             kind, classes = "numbers" if labels.dtype.is_floating else "classes", output.shape[-1]
+            unit = 1.0
         else:
             target = data.targets[name] if isinstance(data.targets, dict) else data.targets
             kind, classes = target.kind, target.outputs
             _check_labels(data, name, kind)
         kind = _fit_shapes(name, kind, classes, tuple(labels.shape[1:]), tuple(output.shape[1:]))
         squashed = None if kind == "numbers" else _squashing(model, np.asarray(output, np.float32))
-        heads.append(Head(name, kind, squashed, is_stream(data.train)))
+        heads.append(Head(name, kind, squashed, is_stream(data.train), unit))
     return heads
 
 

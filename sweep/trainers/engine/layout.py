@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sweep.trainers.engine.network import Network, State
+from sweep.trainers.engine.network import Network, Tensors
 from sweep.trainers.engine.overrides import layers_of, overridden
 
 
@@ -22,7 +22,7 @@ class Layout:
         kernels = {id(layer.kernel) for layer in self._layers}
         self._names = tuple(name for name, w in network.weights.items() if id(w) in kernels)
 
-    def flip(self, state: State) -> State:
+    def flip(self, state: Tensors) -> Tensors:
         """Converts kernels and their optimizer slots from either order to the other."""
         return {
             name: tf.linalg.matrix_transpose(value) if name.endswith(self._names) else value

@@ -79,7 +79,11 @@ class Loop:
             # XLA would compile all over again for the one short batch.
             function = self._plain if piece.short else self._full
             with self._executor() if function is self._plain else nullcontext():
-                done, *flat = function(*map(_as_argument, tf.nest.flatten(arguments)))
+                # A plain call checks every argument's type, which can take longer than an epoch.
+                tensors = list(
+                    map(_as_argument, tf.nest.flatten(arguments, expand_composites=True))
+                )
+                done, *flat = function._call_flat(tensors, function.captured_inputs)
             done = int(done)
             self._pace(done, time.perf_counter() - started)
             state, step = tf.nest.pack_sequence_as(self._signature[0], flat), step + done

@@ -23,7 +23,8 @@ TOTALS = "totals/"
 EXAMPLES = TOTALS + "examples"
 _SAMPLE = 2
 
-State = dict[str, tf.Tensor]
+Tensors = dict[str, tf.Tensor]
+Shape = tuple[int | None, ...]
 
 
 class Network:
@@ -38,6 +39,7 @@ class Network:
         x, y = self.prepare(self.sample)
         outputs = model(x, training=False)
         check_softmax(model, outputs)
+        self._output_sizes = {size for part in tf.nest.flatten(outputs) for size in part.shape[1:]}
         if self.has_own_loss:
             self._own_loss(x, y, outputs, training=False)
         stated = model.compute_metrics(x, y, outputs) if model.compiled else {}
@@ -52,7 +54,7 @@ class Network:
         ]
         parts = [metric.name for metric in self._parts]
         self._stated = [name for name in stated if name not in ("loss", *parts)]
-        self._heads = self._find_heads(data, y, outputs)
+        self.heads = self._find_heads(data, y, outputs)
         means = ["loss", *parts, *self._judge(y, outputs)[1]]
         self._means = [name for name in dict.fromkeys(means) if name not in self._stated]
         self.metric_names = self._means + self._stated
@@ -68,6 +70,15 @@ class Network:
         self.initial = values_of(self.variables) | dict.fromkeys(totals, np.zeros((), np.float32))
         self.sums = [name for name in self.initial if name.startswith((TOTALS, METRICS))]
 
+    def shapes(self, loose: bool = False) -> tuple[Shape, ...]:
+        """Those of `initial`. Where they are `loose`, weights keep only the outputs' sizes."""
+        return tuple(
+            tuple(size if size in self._output_sizes else None for size in array.shape)
+            if loose and name in self.weights
+            else array.shape
+            for name, array in self.initial.items()
+        )
+
     def prepare(self, batch: Any, seed: tf.Tensor | None = None) -> tuple[Any, Any]:
         """The input and target of a batch. Only training batches have a `seed`."""
         x, y = batch
@@ -75,7 +86,7 @@ class Network:
             x, y = self.model.augment(x, y, seed)
         return x, self.model.targets(x, y) if hasattr(self.model, "targets") else y
 
-    def measure(self, state: State, x: Any, y: Any, training: bool) -> tuple[tf.Tensor, State]:
+    def measure(self, state: Tensors, x: Any, y: Any, training: bool) -> tuple[tf.Tensor, Tensors]:
         """The loss, and whatever in the state this batch changes."""
         with self._scope(state) as scope:
             for part in self._parts:
@@ -119,9 +130,11 @@ class Network:
         specs = [tf.TensorSpec(self.initial[n].shape, self.initial[n].dtype) for n in names]
         return tf.function(results, autograph=False).get_concrete_function(*specs)
 
-    def _scope(self, state: State) -> keras.StatelessScope:
-        mapping = [(v, state[name]) for name, v in self.variables.items() if name in state]
-        return keras.StatelessScope(mapping, collect_losses=True)
+    def _scope(self, state: Tensors) -> keras.StatelessScope:
+        scope = keras.StatelessScope(collect_losses=True)
+        for name in self.variables.keys() & state.keys():
+            scope.add_update((self.variables[name], state[name]))  # unlike a mapping, of any shape
+        return scope
 
     def _own_loss(self, x: Any, y: Any, outputs: Any, training: bool) -> tf.Tensor:
         # As `fit` does: this allows for an override that takes no `training`.
@@ -129,15 +142,14 @@ class Network:
 
     def _judge(self, y: Any, outputs: Any) -> tuple[list[tf.Tensor], dict[str, tf.Tensor]]:
         """The losses that follow from the data, and the means to report beside their sum."""
-        pairs = pair_up(self.model, y, outputs) if self._heads else {}
+        pairs = pair_up(self.model, y, outputs) if self.heads else {}
         losses, means = [], {}
-        for head in self._heads:
-            loss, accuracy = head.measure(*pairs[head.name])
+        for head in self.heads:
+            loss, name, figure = head.measure(*pairs[head.name])
             losses.append(loss)
             if head.name is not None and not self.has_own_loss:
                 means[head.metric("loss")] = loss
-            if accuracy is not None:
-                means[head.metric("accuracy")] = accuracy
+            means[head.metric(name)] = figure
         return losses, means
 
     def _find_heads(self, data: Data, y: Any, outputs: Any) -> list[Head]:

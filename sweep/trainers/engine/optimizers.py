@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from sweep.trainers.engine.network import Tensors
+
 _EPSILON = 1e-7
 
-Tensors = dict[str, tf.Tensor]
 # (weight, gradient, its slots, settings) -> (weight, slots). The settings are lr, momentum,
 # weight_decay and steps, which counts this one.
 Update = Callable[[tf.Tensor, tf.Tensor, Tensors, Tensors], tuple[tf.Tensor, Tensors]]

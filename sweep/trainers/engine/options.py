@@ -54,6 +54,12 @@ DEFAULTS: dict[str, Any] = {name: option.default for name, option in _OPTIONS.it
 PER_MEMBER = frozenset(DEFAULTS) - {"optimizer", "batch_size", "steps_per_epoch"}
 MUTABLE = (PER_MEMBER - {"schedule", "patience"}) | {"batch_size"}
 _NETWORK_SETTINGS = ("l2", "weight_decay", "momentum")  # layers have a use for these names too
+_DIRECTIONS = {"loss": "minimize", "abs_error": "minimize", "accuracy": "maximize"}
+_OTHER_NAMES = {
+    "learning_rate": "Did you mean lr?",
+    "epochs": "Set `epochs` at the top. Each trial is scored at its best epoch.",
+    "seed": "Set `seed` at the top, and `repeats` for several seeds.",
+}
 
 
 def settings_of(params: Mapping[str, Any], own: Collection[str] = ()) -> dict[str, Any]:
@@ -76,9 +82,21 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
     known = {*own, *DEFAULTS}
     for name in spec.params:
         if name not in known and not takes_any:
+            cure = _OTHER_NAMES.get(name) or suggest(name, known)
             raise InputError(
-                f"neither {spec.model} nor the engine takes this parameter. {suggest(name, known)}",
+                f"neither {spec.model} nor the engine takes this parameter. {cure}",
                 ("params", name),
+            )
+
+
+def check_objectives(spec: Spec) -> None:
+    """The engine knows which way its own metrics improve."""
+    for objective in spec.objectives:
+        right = _DIRECTIONS.get(objective.metric.removeprefix("val_"), objective.direction)
+        if right != objective.direction:
+            raise InputError(
+                f"this would pick the worst trial. Write `{right}: {objective.metric}`.",
+                (objective.direction,),
             )
 
 

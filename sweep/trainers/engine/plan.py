@@ -5,8 +5,8 @@ Nothing here is timed: the same network, data and device always get the same ans
 
 import tensorflow as tf
 
-from sweep.trainers.engine.dropout import hashed_masks
-from sweep.trainers.engine.network import Network, State
+from sweep.trainers.engine.network import Network, Tensors
+from sweep.trainers.engine.overrides import overridden
 
 # Matrix products and cheap arithmetic: XLA fuses these well, and vectorized_map has their rules.
 _DENSE = frozenset(
@@ -42,8 +42,9 @@ _COMPILE_NUMBERS = 2 * 10**8  # updated in that second
 
 class Plan:
     def __init__(self, network: Network) -> None:
-        def forward(state: State, batch: tuple[tf.Tensor, tf.Tensor]) -> None:
-            with hashed_masks(network.dropouts):
+        def forward(state: Tensors, batch: tuple[tf.Tensor, tf.Tensor]) -> None:
+            # The engine's own dropout suits every plan, and is slow to trace.
+            with overridden(network.dropouts, "call", lambda _: lambda x, training=False: x):
                 network.measure(state, *network.prepare(batch, tf.constant([0, 0])), training=True)
 
         state = {name: tf.TensorSpec(a.shape, a.dtype) for name, a in network.initial.items()}

@@ -6,7 +6,7 @@ share their seed, so they share their dropout masks too.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from sweep.trainers.engine.convolutions import padded_first
 from sweep.trainers.engine.dropout import hashed_masks
 from sweep.trainers.engine.layout import Layout
 from sweep.trainers.engine.loop import Loop
-from sweep.trainers.engine.network import TOTALS, Network, State, batch_size
+from sweep.trainers.engine.network import TOTALS, Network, Shape, Tensors, batch_size
 from sweep.trainers.engine.optimizers import optimizer_for
 from sweep.trainers.engine.replicas import Replicas
 from sweep.trainers.engine.variables import OPTIMIZER, RANDOM
@@ -30,7 +30,7 @@ SETTINGS = ("momentum", "weight_decay", "l2", "clip_norm")
 
 @dataclass(frozen=True)
 class Variant:
-    """Everything but the network that changes the graph."""
+    """Everything but the network's outline that changes the graph."""
 
     optimizer: str = "sgd"
     momentum: bool = False
@@ -41,13 +41,16 @@ class Variant:
     xla: bool = False
     inline: bool = False
     devices: tuple[str, ...] = ()  # to split each batch over, where there are several
+    shapes: tuple[Shape, ...] = ()  # of the network's arrays; by default its own
 
 
 class Program:
-    """Each loop is traced at its first use, and then serves any batches of the same data."""
+    """Each loop is traced at its first use. It then serves any batches of the same data, and any
+    network with the outline of this one and the variant's shapes.
+    """
 
     def __init__(self, network: Network, variant: Variant) -> None:
-        self.network, self.variant = network, variant
+        self._network, self.variant = network, variant
         self._optimizer = optimizer_for(variant.optimizer, variant.momentum)
         self._layout = Layout(network, flipped=variant.stacked or variant.xla)
         self._replicas = Replicas(network, variant.devices) if variant.devices else None
@@ -55,13 +58,12 @@ class Program:
         self._training: Loop | None = None
         self._testing: Loop | None = None
 
-    @cached_property
-    def initial(self) -> Arrays:
+    def initial(self, network: Network) -> Arrays:
         """One trial's state before its first step."""
-        arrays = self.network.initial
+        arrays = network.initial
         slots = {
             _slot(slot, name): np.broadcast_to(arrays[name].dtype.type(value), arrays[name].shape)
-            for name in self.network.trainable
+            for name in network.trainable
             for slot, value in self._optimizer.slots.items()
         }
         norm = {GRADIENT_NORM: np.zeros((), np.float32)} if self.variant.clip else {}
@@ -72,14 +74,15 @@ class Program:
             constants = {name: tf.TensorSpec(self._members) for name in SETTINGS} | {
                 "rates": tf.TensorSpec((None, *self._members)),  # by step; the last one holds on
                 "seed": tf.TensorSpec((2,), tf.int32),
+                "dropout": tf.TensorSpec((len(self._network.dropouts),), tf.float64),
             }
-            xla = self.variant.xla
-            self._training = self._loop(self._train_step, batches, self.initial, constants, xla)
+            arrays, xla = self.initial(self._network), self.variant.xla
+            self._training = self._loop(self._train_step, batches, arrays, constants, xla)
         return self._training
 
-    def test(self, state: dict[str, Any], batches: Batches, l2: np.ndarray) -> State:
+    def test(self, state: dict[str, Any], batches: Batches, l2: np.ndarray) -> Tensors:
         """The state's sums, with these batches added to them."""
-        arrays = self.network.initial
+        arrays = self._network.initial
         if self._testing is None:
             self._testing = self._loop(
                 self._test_step, batches, arrays, tf.TensorSpec(self._members)
@@ -87,7 +90,7 @@ class Program:
         state = {name: state[name] for name in arrays}
         for stretch in self._testing.run(batches, 0, 0, state, l2):
             state = stretch.state
-        return {name: state[name] for name in self.network.sums}
+        return {name: state[name] for name in self._network.sums}
 
     def is_shared(self, name: str) -> bool:
         return not self.variant.stacked or name.startswith(RANDOM)
@@ -95,25 +98,31 @@ class Program:
     def _loop(
         self, step: Any, batches: Batches, arrays: Arrays, constants: Any, xla: bool = False
     ) -> Loop:
+        network = self._network
+        shapes = dict(zip(network.initial, self.variant.shapes or network.shapes(), strict=True))
+        shapes |= {_slot(s, n): shapes[n] for n in network.trainable for s in self._optimizer.slots}
         state = {
-            name: tf.TensorSpec((() if self.is_shared(name) else self._members) + a.shape, a.dtype)
-            for name, a in arrays.items()
+            name: tf.TensorSpec(
+                (() if self.is_shared(name) else self._members) + shapes.get(name, ()), array.dtype
+            )
+            for name, array in arrays.items()
         }
         flip, inline = self._layout.flip, self.variant.inline
-        with (
-            self._layout.products(),
-            hashed_masks(self.network.dropouts),
-            padded_first(self.network.model),
-        ):
+        with self._layout.products(), padded_first(network.model):
             return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
 
-    def _train_step(self, state: State, batch: Any, index: tf.Tensor, constants: State) -> State:
-        network = self.network
+    def _train_step(
+        self, state: Tensors, batch: Any, index: tf.Tensor, constants: Tensors
+    ) -> Tensors:
+        network = self._network
         x, y = network.prepare(batch, constants["seed"] + tf.stack([0, index]))
-        if self._replicas:
-            gradients, changes = self._replicas.split(self._differentiate, state, x, y)
-        else:
-            gradients, changes = self._each_member(lambda s: self._differentiate(s, x, y), state)
+        with hashed_masks(network.dropouts, constants["dropout"]):
+            if self._replicas:
+                gradients, changes = self._replicas.split(self._differentiate, state, x, y)
+            else:
+                gradients, changes = self._each_member(
+                    partial(self._differentiate, x=x, y=y), state
+                )
         state = self._penalize(state | changes, x, constants["l2"])
         if self.variant.l2:
             # Waiting for the penalty lets XLA update the kernels in place, and not in a copy.
@@ -136,42 +145,44 @@ class Program:
         }
         return self._constrain(self._update(state, gradients, settings))
 
-    def _test_step(self, state: State, batch: Any, index: tf.Tensor, l2: tf.Tensor) -> State:
-        x, y = self.network.prepare(batch)
+    def _test_step(self, state: Tensors, batch: Any, index: tf.Tensor, l2: tf.Tensor) -> Tensors:
+        x, y = self._network.prepare(batch)
 
-        def measure(member: State) -> tuple[State, State]:
-            return {}, self.network.measure(self._layout.flip(member), x, y, training=False)[1]
+        def measure(member: Tensors) -> tuple[Tensors, Tensors]:
+            return {}, self._network.measure(self._layout.flip(member), x, y, training=False)[1]
 
         return self._penalize(state | self._each_member(measure, state)[1], x, l2)
 
-    def _differentiate(self, state: State, x: Any, y: Any, share: Any = 1.0) -> tuple[State, State]:
+    def _differentiate(
+        self, state: Tensors, x: Any, y: Any, share: Any = 1.0
+    ) -> tuple[Tensors, Tensors]:
         """One member's gradients, of `share` times its loss, and the other changes to its state."""
-        weights = {name: state[name] for name in self.network.trainable}
+        weights = {name: state[name] for name in self._network.trainable}
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            loss, changes = self.network.measure(self._layout.flip(state), x, y, training=True)
+            loss, changes = self._network.measure(self._layout.flip(state), x, y, training=True)
         gradients = tape.gradient(loss, weights, tf.convert_to_tensor(share))
         dense = {name: tf.convert_to_tensor(g) for name, g in gradients.items() if g is not None}
         return dense, self._layout.flip(changes)
 
     def _each_member(
-        self, function: Callable[[State], tuple[State, State]], state: State
-    ) -> tuple[State, State]:
-        state = {name: state[name] for name in self.network.initial}
+        self, function: Callable[[Tensors], tuple[Tensors, Tensors]], state: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        state = {name: state[name] for name in self._network.initial}
         if not self.variant.stacked:
             return function(state)
         own = {name: value for name, value in state.items() if not self.is_shared(name)}
         results, changes = tf.vectorized_map(lambda member: function(state | member), own)
         return results, {n: v[0] if self.is_shared(n) else v for n, v in changes.items()}
 
-    def _penalize(self, state: State, x: Any, l2: tf.Tensor) -> State:
-        if not (self.variant.l2 and self.network.kernels):
+    def _penalize(self, state: Tensors, x: Any, l2: tf.Tensor) -> Tensors:
+        if not (self.variant.l2 and self._network.kernels):
             return state
-        squares = tf.add_n([self._sum_of_squares(state[name]) for name in self.network.kernels])
+        squares = tf.add_n([self._sum_of_squares(state[name]) for name in self._network.kernels])
         return state | {TOTALS + "loss": state[TOTALS + "loss"] + batch_size(x) * l2 * squares}
 
-    def _update(self, state: State, gradients: State, settings: State) -> State:
-        spread: dict[Any, State] = {}
+    def _update(self, state: Tensors, gradients: Tensors, settings: Tensors) -> Tensors:
+        spread: dict[Any, Tensors] = {}
         for name, gradient in gradients.items():
             kind = (self.variant.stacked and gradient.shape.rank, gradient.dtype)
             if kind not in spread:
@@ -181,13 +192,13 @@ class Program:
             state |= {_slot(slot, name): value for slot, value in slots.items()}
         return state
 
-    def _constrain(self, state: State) -> State:
-        variables = self.network.variables
-        names = [name for name in self.network.trainable if variables[name].constraint]
+    def _constrain(self, state: Tensors) -> Tensors:
+        variables = self._network.variables
+        names = [name for name in self._network.trainable if variables[name].constraint]
         if not names:
             return state
 
-        def constrain(member: State) -> tuple[State, State]:
+        def constrain(member: Tensors) -> tuple[Tensors, Tensors]:
             weights = self._layout.flip({name: member[name] for name in names})
             limited = {name: variables[name].constraint(w) for name, w in weights.items()}
             return {}, self._layout.flip(limited)

@@ -7,12 +7,12 @@ import keras
 import tensorflow as tf
 
 from sweep.trainers.engine.dropout import FIRST_ROW
-from sweep.trainers.engine.network import Network, State, batch_size
+from sweep.trainers.engine.network import Network, Tensors, batch_size
 from sweep.trainers.engine.overrides import layers_of, overridden
 from sweep.trainers.engine.variables import RANDOM
 
 # (state, x, y, the slice's share of the batch) -> (gradients, changes to the state)
-Differentiate = Callable[..., tuple[State, State]]
+Differentiate = Callable[..., tuple[Tensors, Tensors]]
 
 
 class _Unscaled(tf.distribute.MirroredStrategy):
@@ -28,7 +28,9 @@ class Replicas:
             list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
         )
 
-    def split(self, function: Differentiate, state: State, x: Any, y: Any) -> tuple[State, State]:
+    def split(
+        self, function: Differentiate, state: Tensors, x: Any, y: Any
+    ) -> tuple[Tensors, Tensors]:
         """What `function` would return for the whole batch."""
         size = tf.shape(tf.nest.flatten(x)[0])[0]
         return tf.cond(
@@ -38,15 +40,15 @@ class Replicas:
         )
 
     def _in_slices(
-        self, function: Differentiate, state: State, x: Any, y: Any, size: tf.Tensor
-    ) -> tuple[State, State]:
+        self, function: Differentiate, state: Tensors, x: Any, y: Any, size: tf.Tensor
+    ) -> tuple[Tensors, Tensors]:
         def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
             index = context.replica_id_in_sync_group
             start, stop = size * index // self._count, size * (index + 1) // self._count
             return index, start, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
 
         @tf.autograph.experimental.do_not_convert
-        def differentiate(index: int, start: tf.Tensor, batch: Any) -> tuple[State, State]:
+        def differentiate(index: int, start: tf.Tensor, batch: Any) -> tuple[Tensors, Tensors]:
             FIRST_ROW.set(start)
             share = batch_size(batch) / batch_size(x)
             return function(self._reseeded(state, index), *batch, share)
@@ -71,7 +73,7 @@ class Replicas:
         total = {name: tf.add_n([part[name] for part in gradients]) for name in gradients[0]}
         return total, changes[0] | sums
 
-    def _reseeded(self, state: State, index: int) -> State:
+    def _reseeded(self, state: Tensors, index: int) -> Tensors:
         """Without this, every slice would get the same noise. Dropout goes by the row instead."""
         shared = {id(layer.seed_generator.state) for layer in self._network.dropouts}
         return state | {

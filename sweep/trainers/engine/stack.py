@@ -13,7 +13,7 @@ import numpy as np
 from sweep.spec.schema import Objective
 from sweep.store.weights import Arrays, read_arrays, write_arrays
 from sweep.trainers.engine.batches import Batches
-from sweep.trainers.engine.network import EXAMPLES
+from sweep.trainers.engine.network import EXAMPLES, Network
 from sweep.trainers.engine.program import GRADIENT_NORM, SETTINGS, Program
 from sweep.trainers.engine.schedules import learning_rates
 from sweep.trainers.engine.variables import check_fit
@@ -48,6 +48,7 @@ class Stack:
     def __init__(
         self,
         members: list[Member],
+        network: Network,
         program_for: Callable[[list[Member]], Program],
         batches: Batches,
         validation: Callable[[], Batches],
@@ -56,6 +57,7 @@ class Stack:
     ) -> None:
         self._everyone, self._program_for, self._architecture = members, program_for, architecture
         self._batches, self._validation, self._objectives = batches, validation, objectives
+        self._network = network
         self._epoch, self._step = members[0].trial.epoch, members[0].trial.step
         batches.position = members[0].position or batches.position
 
@@ -69,12 +71,13 @@ class Stack:
 
     def _gather(self, live: list[Member]) -> None:
         self._program = program = self._program_for(live)
-        self._sums = [n for n in (*program.network.sums, GRADIENT_NORM) if n in program.initial]
+        self._initial = program.initial(self._network)
+        self._sums = [n for n in (*self._network.sums, GRADIENT_NORM) if n in self._initial]
         for member in live:
             if member.arrays:
-                check_fit(program.network.weights, member.arrays)
+                check_fit(self._network.weights, member.arrays)
             kept = {n: a for n, a in member.arrays.items() if self._step or n not in self._sums}
-            member.arrays = {name: kept.get(name, a) for name, a in program.initial.items()}
+            member.arrays = {name: kept.get(name, a) for name, a in self._initial.items()}
         # Copies of the first fill any places to spare.
         self._members = live + live[:1] * ((program.variant.width or 0) - len(live))
         self._state = self._pack([member.arrays for member in self._members])
@@ -84,6 +87,7 @@ class Stack:
         constants = self._constants() | {
             "rates": self._by_member(rates.astype(np.float32)),
             "seed": _augmentation_seed(live[0].trial.seed, self._epoch),
+            "dropout": np.array([layer.rate for layer in self._network.dropouts], np.float64),
         }
         if not self._step:
             self._state |= self._zeroed(self._sums)
@@ -97,7 +101,7 @@ class Stack:
                 return
         speed = (self._examples() - resumed) * len(live) / (time.perf_counter() - started)
         self._epoch, self._step = self._epoch + 1, 0
-        network = self._program.network
+        network = self._network
         fresh = self._state | self._zeroed(network.sums)
         tested = self._unpack(self._program.test(fresh, self._validation(), constants["l2"]))
         trained = self._unpack(self._state)
@@ -119,7 +123,7 @@ class Stack:
         return float(np.max(self._state[EXAMPLES]))
 
     def _metrics(self, member: Member, tested: Arrays) -> dict[str, float]:
-        network, trained = self._program.network, member.arrays
+        network, trained = self._network, member.arrays
         metrics = network.results(trained)
         metrics |= {f"val_{name}": value for name, value in network.results(tested).items()}
         if member.settings["clip_norm"] is not None:
@@ -143,7 +147,7 @@ class Stack:
         return values if self._program.variant.stacked else values[..., 0]
 
     def _zeroed(self, names: list[str]) -> dict[str, Any]:
-        return self._pack([{n: self._program.initial[n] for n in names}] * len(self._members))
+        return self._pack([{n: self._initial[n] for n in names}] * len(self._members))
 
     def _pack(self, members: list[Arrays]) -> dict[str, Any]:
         return {
@@ -152,7 +156,7 @@ class Stack:
         }
 
     def _unpack(self, state: dict[str, Any]) -> list[Arrays]:
-        arrays = {name: np.asarray(state[name]) for name in self._program.initial if name in state}
+        arrays = {name: np.asarray(state[name]) for name in self._initial if name in state}
         return [
             {n: a if self._program.is_shared(n) else a[index, ...] for n, a in arrays.items()}
             for index in range(len(self._members))

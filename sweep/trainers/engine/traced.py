@@ -1,15 +1,16 @@
 """Built networks and their traced programs, kept for the trials that follow."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import cached_property
+from weakref import WeakValueDictionary
 
 from sweep.spec.space import Params
-from sweep.store.weights import Arrays
 from sweep.trainers.data import Data
 from sweep.trainers.engine.architecture import pack_architecture
 from sweep.trainers.engine.builder import Builder
 from sweep.trainers.engine.network import Network
+from sweep.trainers.engine.outline import outline_of
 from sweep.trainers.engine.plan import Plan
 from sweep.trainers.engine.program import Program, Variant
 
@@ -17,17 +18,24 @@ _KEPT_NETWORKS, _KEPT_PROGRAMS = 16, 12
 _KEPT_PARAMETERS = 2**23  # in all kept networks together
 
 
-class Traced:
-    def __init__(self, network: Network) -> None:
-        self.network, self.plan = network, Plan(network)
-        self._programs: dict[Variant, Program] = {}
+class _Programs(dict[Variant, Program]):
+    """Those of one outline, the least recently used first. A plain dict takes no weak reference."""
 
-    @cached_property
-    def architecture(self) -> Arrays:
-        return pack_architecture(self.network.model)
+
+class Traced:
+    def __init__(self, network: Network, shared: WeakValueDictionary[Hashable, _Programs]) -> None:
+        self.network, self.plan = network, Plan(network)
+        self.architecture = pack_architecture(network.model)
+        self._outline = outline_of(network, self.architecture)
+        self._programs = _Programs()
+        if self._outline:
+            self._programs = shared.setdefault(self._outline, self._programs)
 
     def program(self, variant: Variant, spare: float) -> Program:
         """One that is compiled already may be wider than was asked, by up to `spare` members."""
+        # A stack's layout is fast only when its sizes are known.
+        is_loose = self._outline is not None and not variant.stacked
+        variant = replace(variant, shapes=self.network.shapes(is_loose))
         if width := variant.width:
             kept = [
                 other.width for other in self._programs if replace(other, width=width) == variant
@@ -47,6 +55,7 @@ class Networks:
     def __init__(self, builder: Builder, data: Data) -> None:
         self._builder, self._data = builder, data
         self._kept: dict[tuple[str, int], Traced] = {}
+        self._programs: WeakValueDictionary[Hashable, _Programs] = WeakValueDictionary()
 
     def get(self, params: Params, seed: int) -> Traced:
         key = (json.dumps(self._builder.arguments(params)), seed)
@@ -56,6 +65,6 @@ class Networks:
             while len(sizes) >= _KEPT_NETWORKS or sum(sizes) > _KEPT_PARAMETERS:
                 del self._kept[next(iter(self._kept))], sizes[0]
             model = self._builder.build(self._data, json.loads(key[0]), seed)
-            traced = Traced(Network(model, self._data))
+            traced = Traced(Network(model, self._data), self._programs)
         self._kept[key] = traced
         return traced

@@ -86,6 +86,7 @@ class ModelTrainer:
             size = max(size, _DENSE_VALIDATION_BATCH)
         Stack(
             members,
+            traced.network,
             partial(self._program, traced, batches),
             batches,
             partial(batches_of, self._validation, size),

@@ -1,0 +1,47 @@
+"""Which networks can run the same traced program.
+
+A sweep over widths, dropout rates or seeds builds a new network for nearly every trial, and tracing
+one can take longer than training it. Networks of plain layers that differ in nothing else have one
+outline. Their weights and rates are a program's arguments, so one trace serves them all.
+"""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import keras
+from keras import layers
+
+from sweep.store.weights import Arrays
+from sweep.trainers.engine.architecture import stock_config
+from sweep.trainers.engine.network import Network
+
+# None of these reads a size from anywhere but its weights and its input.
+_PLAIN = (
+    *(layers.InputLayer, layers.Flatten, layers.Dense, layers.Dropout, layers.BatchNormalization),
+    *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.Rescaling, layers.Concatenate),
+    *(keras.Sequential, keras.src.models.Functional),
+)
+_INCIDENTAL = frozenset({"units", "rate", "shape", "build_config", "shared_object_id"})
+
+
+def outline_of(network: Network, architecture: Arrays) -> Hashable | None:
+    """None for a network that needs a program of its own."""
+    model, config = network.model, stock_config(architecture)
+    parts = model._flatten_layers()
+    parts += [step for part in parts for step in getattr(part, "operations", ())]
+    has_own_code = model.compiled or hasattr(model, "augment") or hasattr(model, "targets")
+    if config is None or has_own_code or not all(_is_plain(part, network) for part in parts):
+        return None
+    essentials = json.dumps(json.loads(config, object_hook=_without_sizes))
+    return essentials, tuple(network.initial), tuple(network.trainable), tuple(network.heads)
+
+
+def _is_plain(part: Any, network: Network) -> bool:
+    if type(part) is layers.Dropout:
+        return part.rate == 0 or part in network.dropouts
+    return type(part) in _PLAIN and getattr(part, "axis", -1) == -1
+
+
+def _without_sizes(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in _INCIDENTAL}

@@ -1,0 +1,60 @@
+"""Networks that share a traced program train just as they would with one of their own."""
+
+import pytest
+from engine_support import Worker, assert_close, assert_same
+
+from sweep.trainers.engine import plan, traced
+
+DATA = "nets.py:load"
+ADAM = {"lr": 0.05, "batch_size": 16}
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """Every program that is made."""
+    made, make = [], traced.Program
+    monkeypatch.setattr(traced, "Program", lambda *args: made.append(make(*args)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_widths_rates_and_seeds_share_one_trace(tmp_path, monkeypatch, programs, xla):
+    monkeypatch.setattr(plan, "_XLA_NUMBERS", 0 if xla else float("inf"))
+    second = ADAM | {"units": 1, "rate": 0.4}
+    shared = Worker(tmp_path / "shared", "nets.py:of_plain_layers", DATA)
+    shared.train(1, first=ADAM)
+    weights = shared.train(2, seed=1, second=second)
+    assert len(programs) == 1
+
+    # The same bits whichever network was traced, so that a resume is exact.
+    fresh = Worker(tmp_path / "fresh", "nets.py:of_plain_layers", DATA)
+    assert_same(weights, fresh.train(2, seed=1, second=second))
+
+    monkeypatch.setattr(traced, "outline_of", lambda *_: None)
+    alone = Worker(tmp_path / "alone", "nets.py:of_plain_layers", DATA)
+    assert_close(weights, alone.train(2, seed=1, second=second))
+    for metric in ("loss", "val_loss", "val_accuracy", "parameters"):
+        assert shared.column("second", metric) == pytest.approx(
+            alone.column("second", metric), 1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    ("network", "others"),
+    [
+        ("of_plain_layers", [{"activation": "tanh"}, {"l2": 0.1}, {"rate": 0.0}]),
+        ("scaled_by_its_width", [{"units": 5}]),
+    ],
+)
+def test_any_other_difference_gets_its_own(tmp_path, network, others):
+    networks = Worker(tmp_path, f"nets.py:{network}", DATA).trainer._networks
+    found = [networks.get(params, 0).program(traced.Variant(), 0) for params in ({}, *others)]
+    assert len(set(found)) == len(found)
+
+
+def test_a_build_that_draws_from_tensorflow_repeats(tmp_path):
+    worker = Worker(tmp_path, "nets.py:random_start", DATA)
+    first, again, other = (
+        worker.builder.build(worker.data, {}, seed).layers[0].bias.numpy() for seed in (3, 3, 4)
+    )
+    assert list(first) == list(again) != list(other)
