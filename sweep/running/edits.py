@@ -84,7 +84,7 @@ def begin_run(
         sources=sources,
         revision=(before.revision if before else 0) + mixes,
     )
-    if before is None:
+    if before is None or not state.trials:
         return []
     notes = list(_describe_edits(state, before.spec, spec))
     if mixes:

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
-from multiprocessing import context, forkserver, popen_forkserver, reduction, util
+from multiprocessing import context, forkserver, popen_forkserver, reduction, resource_tracker, util
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Surroundings(NamedTuple):
 class ForkServer(forkserver.ForkServer):
     def __init__(self, setup: Setup, surroundings: Surroundings) -> None:
         super().__init__()
+        _start_quiet_tracker()
         # A socket's path must be short, which TMPDIR need not be.
         self._folder = tempfile.mkdtemp(prefix="sweep-", dir="/tmp")
         self._forkserver_address = f"{self._folder}/fork"
@@ -134,6 +135,13 @@ class _Popen(popen_forkserver.Popen):
         with os.fdopen(pipe, "wb") as file:
             file.write(pickled.getbuffer())
         self.pid = forkserver.read_signed(self.sentinel)
+
+
+def _start_quiet_tracker() -> None:
+    """Python's tracker frees loky's semaphores after a kill. It need not warn that it does."""
+    sys.warnoptions.append("ignore:resource_tracker")  # new interpreters inherit these
+    resource_tracker.ensure_running()
+    sys.warnoptions.pop()
 
 
 def serve(setup: Setup, folder: str, listener: int, alive: int, lifeline: int) -> None:

@@ -14,6 +14,11 @@ from sweep.spec.document import Document, read_document
 from sweep.spec.schema import Checkpoints, Section, Spec, Stop
 
 _SECTIONS: dict[Key, type[Section]] = {(): Spec, ("stop",): Stop, ("checkpoints",): Checkpoints}
+_OBJECTS_CURE = (
+    "a `model` study reads its network and data from files, so that it can load them again later: "
+    "'model': 'net.py:build', 'data': {'path': 'table.parquet', 'target': COLUMN}. To train on "
+    "objects in memory, give a `function` that calls sweep.keras.fit."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
                 "this is a W&B sweep. Translate it with `sweep import-wandb FILE`.", ()
             )
         data = {**data, **flags}
+        if callable(data.get("model")) or hasattr(data.get("data"), "shape"):
+            raise InputError(_OBJECTS_CURE, ("model" if callable(data.get("model")) else "data",))
         function = data["function"] if callable(data.get("function")) else None
         if function is not None:
             data["function"] = getattr(function, "__qualname__", type(function).__name__)

@@ -11,6 +11,7 @@ from sweep.spec.space import Parameter, Params, Space
 
 _KINDS = ("value", "choice", "float", "int")
 _KEYS = (*_KINDS, "log", "step", "when")
+_FOREIGN_BOUNDS = (("min", "max"), ("low", "high"))  # as other tools write a range
 _LARGEST_INTEGER = 2**53  # Optuna keeps numbers as floats
 
 
@@ -66,6 +67,10 @@ def describe_conditions(parameter: Parameter) -> str:
 def _domain(entry: Any, key: Key) -> Domain:
     if not isinstance(entry, dict):
         return _choice(entry if isinstance(entry, list) else [entry], key)
+    if bounds := next((ends for ends in _FOREIGN_BOUNDS if entry.keys() >= set(ends)), None):
+        low, high = (entry[end] for end in bounds)
+        kind = "int" if type(low) is type(high) is int and high > 1 else "float"
+        raise InputError(f"a range is written {{{kind}: [{low}, {high}]}}.", key)
     for name in entry:
         if name not in _KEYS:
             raise InputError(

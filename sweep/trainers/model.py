@@ -2,6 +2,7 @@
 
 import ast
 
+from sweep.errors import InputError
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.base import Setup, Trainer
@@ -24,6 +25,7 @@ def describe(file: SweepFile) -> Description:
     description.mutable = options.MUTABLE
     _add_data(description, spec)
     options.check(spec, own)
+    options.check_objectives(spec)
     return description
 
 
@@ -51,6 +53,9 @@ def _add_data(description: Description, spec: Spec) -> None:
     name, path = data.get("name"), data.get("path")
     if isinstance(name, str) and ":" in name:
         description.add_reference(name, "load", "data")
+    elif isinstance(name, str) and "." in name:
+        cure = f"{name}:load" if name.endswith(".py") else f"{{path: {name}, target: COLUMN}}"
+        raise InputError(f"a file is written `data: {cure}`.", ("data",))
     elif isinstance(name, str):
         description.add_builtin(name, builtin_folder() / "datasets", "load", "data")
     if isinstance(path, str):

@@ -165,6 +165,7 @@ def test_nothing_outlives_a_killed_coordinator(project):
     assert len(family) >= 7
     process.kill()
     wait_until(lambda: not any(map(is_alive, family)), 5)
+    assert "Warning" not in process.communicate()[0]
     assert [trial.status for trial in sweep.load(project.study)][:2] == ["interrupted"] * 2
 
 

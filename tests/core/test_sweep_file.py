@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import sweep
 from sweep.errors import InputError
 from sweep.spec.file import read_sweep_file
 
@@ -58,6 +60,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (params("lr: {float: [0, 1], log: true}"), r":5: params\.lr: a log range must start above"),
         (params("lr: {float: [2, 1]}"), r"Try \[1, 2\]"),
         (params("lr: {flaot: [0, 1]}"), r"Did you mean float\?"),
+        (params("lr: {min: 0.001, max: 0.1}"), r"written \{float: \[0.001, 0.1\]\}"),
+        (params("n: {low: 8, high: 64}"), r"written \{int: \[8, 64\]\}"),
         (params("n: {int: [1, 2.5]}"), r"whole numbers"),
         (params("n: []"), r"at least one value"),
         (params("1: 2"), r"must be text"),
@@ -93,3 +97,23 @@ def test_bad_input_exits_2_without_a_traceback(project, keys, message):
     output = project.counter(**keys).run(expect=2)
     assert message in output and "Traceback" not in output
     assert not project.trained()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"params": {"learning_rate": 0.1}}, r"Did you mean lr\?"),
+        ({"params": {"epochs": [3, 4]}}, "Set `epochs` at the top"),
+        ({"data": "loans.csv"}, r"\{path: loans.csv, target: COLUMN\}"),
+        ({"data": "loans.py"}, "loans.py:load"),
+        ({"maximize": "val_loss"}, "worst trial. Write `minimize: val_loss`"),
+        ({"maximize": None, "minimize": "accuracy"}, "Write `maximize: accuracy`"),
+        ({"model": print}, "model: .*net.py:build"),
+        ({"data": np.zeros(3)}, "data: .*table.parquet"),
+    ],
+)
+def test_a_newcomers_model_gets_the_cure(tmp_path, keys, message):
+    valid = {"model": "mlp", "data": "digits", "maximize": "val_accuracy", "trials": 1, "epochs": 1}
+    with pytest.raises(InputError, match=message):
+        sweep.run(valid | keys, dir=tmp_path / "study")
+    assert not list(tmp_path.iterdir())
