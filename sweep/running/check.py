@@ -29,8 +29,7 @@ def check_sweep(file: SweepFile) -> list[str]:
         examples = rehearse(file, description, _EXAMPLES).trials[:_EXAMPLES]
         workers = plan_resources(spec).workers
         # Only the engine can tell whether a network fits its data.
-        if spec.kind == "model":
-            _try_trainer(file, description)
+        table = _try_trainer(file, description) if spec.kind == "model" else []
     size = "continuous" if spec.space.size == math.inf else f"{spec.space.size:,} points"
     width = max(map(len, spec.params), default=0)
     return [
@@ -43,6 +42,7 @@ def check_sweep(file: SweepFile) -> list[str]:
             if spec.cluster
             else f", on {workers} workers"
         ),
+        *table,
         f"Space ({size}):",
         *(
             f"  {name:{width}}  {parameter.domain}"
@@ -55,7 +55,8 @@ def check_sweep(file: SweepFile) -> list[str]:
     ]
 
 
-def _try_trainer(file: SweepFile, description: Description) -> None:
+def _try_trainer(file: SweepFile, description: Description) -> list[str]:
+    """Returns what became of the columns, if the data is a table."""
     resources = plan_alone(file.spec)
     with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
         setup = create_setup(replace(file, study=Path(folder)), description, resources.threads)
@@ -68,3 +69,8 @@ def _try_trainer(file: SweepFile, description: Description) -> None:
         if not isinstance(message, Ready):
             log = log_tail(setup.paths.workers_log)
             raise SweepError(f"A worker {message.cause} while loading the trainer:\n\n{log}")
+        if not setup.paths.preparation.exists():
+            return []
+        from sweep.trainers.tables.preparation import Preparation
+
+        return Preparation.load(setup.paths.root).summary()

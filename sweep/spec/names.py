@@ -28,7 +28,11 @@ def configuration(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> str
 def identity(spec: Spec, configuration: str, seed: int) -> str:
     trainer = getattr(spec, spec.kind)
     text = canonical([spec.kind, trainer, spec.data, spec.init_from, seed, configuration])
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    return digest(text.encode(errors="surrogatepass"))
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def folder_name(

@@ -63,9 +63,12 @@ def load_data(source: Source, base: Path, seed: int) -> Data:
 
 
 def is_preloadable(source: Source, base: Path) -> bool:
-    """Whether this is a built-in that has said it can load here with NumPy alone."""
+    """Imports what a table or a built-in needs, and says whether that can do without TensorFlow."""
     name, options = _name_and_options(source, base)
-    if name is None or ":" in name:
+    if name is None:
+        importlib.import_module("sweep.trainers.tables")
+        return True
+    if ":" in name:
         return False
     module = importlib.import_module(f"sweep.models.datasets.{name}")
     return hasattr(module, "is_local") and module.is_local(**options)

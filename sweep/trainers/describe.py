@@ -15,6 +15,7 @@ from pathlib import Path
 import xxhash
 
 from sweep.errors import InputError, suggest
+from sweep.spec.names import digest
 from sweep.spec.space import Params
 from sweep.trainers.sources import builtin_folder, find_module, search_path
 
@@ -114,7 +115,7 @@ def fingerprint_code(tree: ast.AST) -> str:
     for node in ast.walk(tree):
         if isinstance(node, _SCOPES) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:32]
+    return digest(ast.unparse(tree).encode())
 
 
 def fingerprint_file(path: Path) -> str:

@@ -1,12 +1,13 @@
 """What counts about a library's object, in a form that is the same in every process."""
 
 import copyreg
-import hashlib
 import json
 import random
 import re
 import sys
 from typing import Any
+
+from sweep.spec.names import digest
 
 # These serve the process and not the result, and hold ids, addresses and times.
 _SERVICE_PACKAGES = re.compile(
@@ -47,10 +48,6 @@ def array_content(value: Any) -> Any:
     labels = value.axes if hasattr(value, "iloc") else [getattr(value, "columns", None)]
     named = [array_content(axis) for axis in labels if axis is not None]
     return [array.shape, str(array.dtype), digest(content), *named]
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _is_service(kind: type) -> bool:

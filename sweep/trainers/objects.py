@@ -24,8 +24,9 @@ from typing import Any
 
 import cloudpickle
 
+from sweep.spec.names import digest
 from sweep.trainers.describe import Description, fingerprint_code
-from sweep.trainers.instances import array_content, digest, library_state
+from sweep.trainers.instances import array_content, library_state
 
 _SCALARS = (bool, int, float, complex, str, bytes, range, Enum, type(None))
 _CACHED: Any = type(lru_cache(print))
@@ -70,7 +71,7 @@ class _Walk:
         self._dotted: set[str] = set()  # names that are used as in `args.lr`
         self._handed_on: set[str] = set()  # and as in `build(args)`
         self._has_project_files = False
-        self._states: dict[int, tuple[Any, str]] = {}  # each holds its object, to keep the id taken
+        self._states: dict[int, tuple[Any, str]] = {}  # by id; holding the object keeps it unique
 
     def read_from(self, label: str, namespace: Any) -> set[str]:
         """A script's `args` holds options for the sweep too, so only those it may read count."""
@@ -157,32 +158,30 @@ class _Walk:
         return digest(repr(parts).replace(f"{self._description.base}{os.sep}", "").encode())
 
     def _function(self, label: str, function: FunctionType) -> Any:
-        enclosed = {}
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        code, enclosed = function.__code__, {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
                 enclosed[name] = cell.cell_contents
-        named = set()
-        for code in _nested(function.__code__):
-            self._attributes.update(code.co_names)
-            steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
-            for instruction, following in pairwise(steps):
-                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
-                    is_dotted = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-                    (self._dotted if is_dotted else self._handed_on).add(instruction.argval)
-                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    named.add(instruction.argval)
-                elif instruction.opname == "IMPORT_NAME":
-                    for name in ("", *(f".{name}" for name in code.co_names)):
-                        self._add_module(instruction.argval + name)  # `from a import b` may be a.b
-        used = _members(
-            {name: function.__globals__[name] for name in named & function.__globals__.keys()}
-        )
-        for name, value in sorted((used | enclosed).items(), key=lambda item: item[0]):
+        named = {name for inner in _nested(code) for name in self._scan(inner)}
+        used = _members({k: v for k, v in function.__globals__.items() if k in named})
+        for name, value in sorted((used | enclosed).items()):
             self.add(name, value)
         defaults = self._describe(label, [function.__defaults__, function.__kwdefaults__])
-        return [_source(function.__code__) or _instructions(function.__code__), defaults]
+        return [_source(code) or _instructions(code), defaults]
+
+    def _scan(self, code: CodeType) -> Iterator[str]:
+        """Gives the globals that `code` names, and notes its imports and how it uses each name."""
+        self._attributes.update(code.co_names)
+        steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+        for step, following in pairwise(steps):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+                is_dotted = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+                (self._dotted if is_dotted else self._handed_on).add(step.argval)
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                yield step.argval
+            elif step.opname == "IMPORT_NAME":
+                for name in ("", *(f".{name}" for name in code.co_names)):
+                    self._add_module(step.argval + name)  # `from a import b` may be a.b
 
     def _add_module(self, name: str | None) -> None:
         if name and name not in self._modules and name != "__main__":

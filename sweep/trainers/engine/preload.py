@@ -1,4 +1,4 @@
-"""Work done once, before the workers are forked: importing TensorFlow, decoding built-in data."""
+"""Work done once, before the workers are forked: importing TensorFlow, reading the data."""
 
 import gc
 import importlib
@@ -22,7 +22,10 @@ _preloaded: list[tuple[Setup, Data]] = []
 
 def preload(setup: Setup) -> None:
     with ThreadPoolExecutor(1) as background:
-        background.submit(_preload_data, setup)
+        # A fault goes unreported here, since a worker meets it too.
+        with suppress(Exception):
+            if is_preloadable(setup.spec.data or {}, setup.base):
+                background.submit(lambda: _preloaded.append((setup, data_for(setup))))
         import_tensorflow()
 
 
@@ -32,12 +35,6 @@ def data_for(setup: Setup) -> Data:
         if (loaded_for.spec.data, loaded_for.base) == (setup.spec.data, setup.base):
             return data
     return load_data(setup.spec.data or {}, setup.base, setup.spec.seed)
-
-
-def _preload_data(setup: Setup) -> None:
-    with suppress(Exception):  # a worker meets the same fault, and can report it
-        if is_preloadable(setup.spec.data or {}, setup.base):
-            _preloaded.append((setup, data_for(setup)))
 
 
 def import_tensorflow() -> None:
