@@ -2,12 +2,15 @@
 
 import gc
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+import sweep
 from sweep.cli import exporting, models, reading, running
-from sweep.errors import SweepError
-from sweep.views.text import printable
+from sweep.errors import InputError, SweepError
+from sweep.views.text import printable, shell_path
 
 app = typer.Typer(
     help="Runs hyperparameter sweeps, fast, and never loses work.",
@@ -28,8 +31,19 @@ app.command()(exporting.dashboard)
 app.command()(running.import_wandb)
 
 
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version:
+        print(f"sweep {sweep.__version__}")
+        raise typer.Exit
+
+
 def main() -> None:
     try:
+        if sys.argv[1:] and (file := Path(sys.argv[1])).suffix in (".yaml", ".yml"):
+            raise InputError(f"A command comes first, as in: sweep run {shell_path(file)}")
         app(prog_name="sweep")
     except SweepError as error:
         print(printable(error), file=sys.stderr)

@@ -62,10 +62,10 @@ def report(
     show: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Write one HTML page that shows the whole study."""
-    from sweep.views.report import write_report
-
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError("A report's file must end in .html, as in --out report.html.")
+    from sweep.views.report import write_report
+
     study = load(source)
     path = (out or study.paths.report).absolute()
     with _writing(path):

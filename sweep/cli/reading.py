@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sweep.cli.arguments import JsonOption, StudyArgument, find_trial
+from sweep.cli.arguments import JsonOption, StudyArgument, TrialArgument, find_trial
 from sweep.errors import InputError
 from sweep.results.study import load
 from sweep.views.following import read_log, wait_for_trial, watch_run
@@ -54,14 +54,14 @@ def best(source: StudyArgument, as_json: JsonOption = False) -> None:
 
 def logs(
     source: StudyArgument,
-    trial: Annotated[str, typer.Argument(metavar="TRIAL", help="A trial's number, or best.")],
+    trial: TrialArgument = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing until the trial ends.")
     ] = False,
 ) -> None:
     """Print what a trial wrote."""
     study = load(source)
-    if follow and trial.isdecimal():
+    if follow and trial and trial.isdecimal():
         study = wait_for_trial(study, int(trial))
     chosen = find_trial(study, trial)
     is_empty = True

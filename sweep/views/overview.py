@@ -4,7 +4,7 @@ import heapq
 import time
 from typing import get_args
 
-from sweep.search.ranking import meets_target
+from sweep.search.ranking import is_target_met
 from sweep.store.state import UNFINISHED, State, Status, TrialState
 from sweep.views.leaders import ranked_leaders
 
@@ -75,7 +75,7 @@ class Overview:
             return "running"
         if self.done == self.total:
             return "finished"
-        if self.top and meets_target(self.state, self.top[0].members):
+        if is_target_met(self.state):
             return "reached its target"
         return "stopped; run it again to continue"
 

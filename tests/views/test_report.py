@@ -10,7 +10,7 @@ from browser import settle, start_chromium
 from made_studies import HOSTILE, add_trial, begin, make_study, png
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
-from support import Project
+from support import Project, wait_until
 
 import sweep
 from sweep.store.journal import Journal
@@ -165,6 +165,15 @@ def test_ten_thousand_trials_are_all_in_the_table_and_thinned_in_charts(page, tm
     assert "of 10,000" in page.find("#table-note").text
     assert page.run("document.querySelectorAll('*').length") < 15_000
     assert study.paths.report.stat().st_size < 8e6
+
+
+def test_a_wide_space_draws_its_charts_as_they_come_near(page, tmp_path):
+    params = {f"x{index}": {"float": [0, 1]} for index in range(24)}
+    page.open(make_study(tmp_path, lambda params, *_: params["x0"], trials=5, params=params))
+    assert "slice-0" in page.charts() and "slice-23" not in page.charts()
+    assert page.find("#parallel").size["width"] >= 80 * 25
+    page.run("byId('slice-23').scrollIntoView()")
+    wait_until(lambda: "slice-23" in page.charts(), 30)
 
 
 def test_pareto_front(page, tmp_path):

@@ -170,6 +170,7 @@ def test_json_is_strict_and_exact(wide):
     ("arguments", "message"),
     [
         (["status", "nowhere"], "There is no study at nowhere"),
+        (["my sweep.yaml"], "sweep run 'my sweep.yaml'"),
         (["status", "runs/s", "--watch", "--json"], "Give one of them"),
         (["logs", "runs/s", "64", "--follow"], "There is no trial 64"),
         (["logs", "runs/s", "first"], "a trial's number or best"),
@@ -179,6 +180,13 @@ def test_bad_input(wide, arguments, message):
     output = wide.cli(*arguments, expect=2)
     assert message in output
     assert "Traceback" not in output
+
+
+def test_the_version_and_the_default_trial(wide):
+    wide.write("sweep-1.0.dist-info/METADATA", "Version: 1.0")  # in case it is not installed
+    assert re.fullmatch(r"sweep \d\S+\n", wide.cli("--version"))
+    best = sweep.load(wide.study).best.number
+    assert wide.cli("logs", "runs/s") == f"Trial {best} has written nothing.\n"
 
 
 def test_a_study_with_no_score(project):

@@ -4,8 +4,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from sweep.errors import InputError
-from sweep.spec.document import Key
+from sweep.errors import InputError, Key
 from sweep.spec.wandb.draft import Say
 from sweep.spec.wandb.source import number
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from sweep.errors import InputError
-from sweep.spec.document import Key
+from sweep.errors import InputError, Key
 from sweep.spec.domains import canonical, is_number
 from sweep.spec.params import parse_space
 from sweep.spec.wandb.distributions import NUMERIC, translate_numeric

@@ -8,8 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, nodes
 
-from sweep.errors import InputError, suggest
-from sweep.spec.document import Document, Key
+from sweep.errors import InputError, Key, suggest
+from sweep.spec.document import Document
 from sweep.spec.domains import canonical, is_number
 from sweep.spec.wandb.draft import Draft
 

@@ -4,7 +4,7 @@
 const [ACCENT, GREY, CHOSEN, WARNING] = ["#2458d3", "#b8c0cf", "#f2690d", "#d03b2f"];
 const LEADERS = [ACCENT, "#12967c", "#9b4dca", "#d6a000", "#d6457f"];
 const SHADES = ["#102a7a", "#2458d3", "#5b93e8", "#9cc1ee", "#c9d6e4", "#dde1e8"];
-const [MOST_POINTS, MOST_LINES] = [1500, 400];
+const [MOST_POINTS, MOST_LINES, MOST_DESCRIBED] = [1500, 400, 10];
 
 // Plotly reads a few HTML tags in any text.
 const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -27,10 +27,14 @@ function shownOf(shown, all) {
   return shown.length < all.length ? `${shown.length.toLocaleString()} of ${all.length.toLocaleString()} trials` : "";
 }
 
+const descriptions = []; // every chart asks for the same ones
+
 function describe(trial) {
+  if (descriptions[trial]) return descriptions[trial];
   const given = [...objectives, ...parameters].filter((column) => column.values[trial] !== null);
   const lines = given.map((column) => `${label(column.name, 40)}: ${label(format(column.values[trial]), 40)}`);
-  return [`<b>Trial ${trial}</b> ${statuses[trial]}`, ...lines].join("<br>");
+  if (lines.length > MOST_DESCRIBED) lines.splice(MOST_DESCRIBED, Infinity, "… click for the rest");
+  return (descriptions[trial] = [`<b>Trial ${trial}</b> ${statuses[trial]}`, ...lines].join("<br>"));
 }
 
 function axis(title, more) {
@@ -290,7 +294,7 @@ function parallel() {
       ...(hangs(u) ? [tick(x, INACTIVE, "inactive")] : []),
     ]),
     xaxis: axis("", {
-      side: "top", showgrid: false, range: [-0.08 * last, 1.04 * last],
+      side: "top", showgrid: false, range: [-Math.min(0.08 * last, 1), last + Math.min(0.04 * last, 0.5)],
       tickvals: [...uprights.keys()], ticktext: uprights.map(({ column }) => `<b>${label(column.name)}</b>`),
     }),
     yaxis: { visible: false, range: [uprights.some(hangs) ? INACTIVE - 0.05 : -0.05, 1.05] },

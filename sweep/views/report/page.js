@@ -3,9 +3,10 @@
 
 const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "autoScale2d"]] };
 const present = Object.keys(CHARTS).filter(byId);
-let waiting = [];
+const stale = new Set();
 
 async function drawChart(id) {
+  stale.delete(id);
   const { traces, note, ...layout } = CHARTS[id]();
   const chart = byId(id);
   const isNew = !chart.data;
@@ -22,14 +23,21 @@ async function drawChart(id) {
   if (id === "parallel") chart.on("plotly_selected", (selection) => selection?.range && brush(selection.range));
 }
 
-// One chart at a time, so that the page answers while they are drawn.
+function isNearScreen(id) {
+  const { top, bottom } = byId(id).getBoundingClientRect();
+  return top < 2 * innerHeight && bottom > -innerHeight;
+}
+
+// One at a time, so that the page answers meanwhile. Far ones wait, since a wide space has dozens.
 async function drawCharts(ids = present) {
-  waiting = [...new Set([...waiting, ...ids])];
+  for (const id of ids) stale.add(id);
   if (document.body.ariaBusy === "true") return;
   document.body.ariaBusy = "true";
-  while (waiting.length) {
+  while (true) {
     await new Promise((resolve) => setTimeout(resolve));
-    await drawChart(waiting.shift()).catch(console.error);
+    const id = present.find((each) => stale.has(each) && isNearScreen(each));
+    if (!id) break;
+    await drawChart(id).catch(console.error);
   }
   document.body.ariaBusy = "false";
 }
@@ -66,6 +74,8 @@ byId("filter").oninput = refresh;
 byId("previous").onclick = () => turnPage(-1);
 byId("next").onclick = () => turnPage(1);
 for (const select of document.querySelectorAll("select")) select.onchange = () => drawCharts([select.id.split("-")[0]]);
+onscroll = onresize = () => drawCharts([]);
+onbeforeprint = () => stale.forEach(drawChart);
 // Smoothing would blur a picture of a few pixels, such as a layer's weights.
 addEventListener("load", () => {
   for (const image of document.images) image.classList.toggle("small", image.naturalWidth < image.width);
