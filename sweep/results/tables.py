@@ -1,7 +1,9 @@
 """results.parquet and history.parquet. Types come from the space, so they never flip mid-run."""
 
 from collections.abc import Iterable
+from functools import reduce
 from itertools import chain, repeat
+from operator import iadd
 from typing import Any
 
 import pandas  # noqa: F401 (pyarrow would import it on first use, in the middle of a run)
@@ -34,12 +36,11 @@ class TableWriter:
     def write(self) -> None:
         if self._events == self._state.events:
             return
-        for path, build in (
-            (self._paths.history, history_table),
-            (self._paths.results, results_table),
-        ):
-            with replacing(path) as aside:
-                pq.write_table(build(self._state), aside)
+        with replacing(self._paths.history) as aside:
+            # Measurements seldom repeat, and finding that out takes most of the writing.
+            pq.write_table(history_table(self._state), aside, use_dictionary=["trial", "epoch"])
+        with replacing(self._paths.results) as aside:
+            pq.write_table(results_table(self._state), aside)
         self._events = self._state.events
 
 
@@ -85,7 +86,7 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
     trials = state.trials if trials is None else trials
 
     def joined(parts: Iterable[Iterable[Any]], kind: pa.DataType) -> pa.Array:
-        return pa.array(list(chain.from_iterable(parts)), kind)
+        return pa.array(reduce(iadd, parts, []), kind)
 
     histories = [trial.history for trial in trials]
     columns = {

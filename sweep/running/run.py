@@ -27,6 +27,7 @@ from sweep.trainers.describe import Description
 from sweep.trainers.objects import pickle_object
 
 _HURRIED_SYNC_SECONDS = 0.4
+_TABLE_SECONDS_PER_EVENT = 3e-7
 
 
 class Watcher(Protocol):
@@ -48,15 +49,21 @@ class Outcome:
 class _Paced:
     """Repeats a chore every `interval` seconds, or less often to keep it to 1% of the run."""
 
-    def __init__(self, chore: Callable[[], None], interval: float) -> None:
-        self._chore, self._interval, self._due_at = chore, interval, 0.0
+    def __init__(self, chore: Callable[[], None], interval: float, first_cost: float = 0.0) -> None:
+        """The first call's cost is an estimate, since timing it would count its imports."""
+        self._chore, self._interval = chore, interval
+        self._first_cost: float | None = first_cost
+        self._due_at = time.monotonic() + 100 * first_cost
 
     def tick(self) -> None:
         if time.monotonic() >= self._due_at:
             began = time.thread_time()
             self._chore()
-            cost = time.thread_time() - began if self._due_at else 0.0  # the first call imports
-            self._due_at = time.monotonic() + max(self._interval, 100 * cost)
+            cost = time.thread_time() - began if self._first_cost is None else self._first_cost
+            self._due_at, self._first_cost = (
+                time.monotonic() + max(self._interval, 100 * cost),
+                None,
+            )
 
 
 def run_study(
@@ -176,7 +183,8 @@ def _drive(
     planner.prepare()
     from sweep.results.tables import TableWriter
 
-    tables = _Paced(TableWriter(journal.state, paths).write, 1.0)
+    first_cost = journal.state.events * _TABLE_SECONDS_PER_EVENT
+    tables = _Paced(TableWriter(journal.state, paths).write, 1.0, first_cost)
     view = _Paced(lambda: watcher.show(journal.state, coordinator.activity), 0.25)
     while len(signals) < 2:
         if signals:

@@ -58,8 +58,9 @@ class History:
 
 
 def has_diverged(metrics: Mapping[str, float], objectives: list[str]) -> bool:
+    if math.isfinite(sum(metrics.values())):  # the usual case, found quickly
+        return False
     # The losses count too, since NaN logits still give a finite accuracy.
-    for name in ("loss", "val_loss", *objectives):
-        if name in metrics and not math.isfinite(metrics[name]):
-            return True
-    return False
+    return not all(
+        math.isfinite(metrics.get(name, 0)) for name in ("loss", "val_loss", *objectives)
+    )

@@ -85,6 +85,7 @@ class State:
         self.trials: list[TrialState] = []
         self.events = 0
         self._objectives: list[str] = []
+        self._best_sign = 0  # the objective's, or 0 where the last epoch gives the score
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
         self.unsynced: dict[int, int] = {}
         self._sets: dict[str, list[TrialState]] = {}
@@ -149,6 +150,7 @@ class State:
             Run(spec, *(event[key] for key in ("time", "base", "defaults", "sources", "revision")))
         )
         self._objectives = [objective.metric for objective in spec.objectives]
+        self._best_sign = spec.objective.sign if spec.score == "best" else 0
         self.interrupt_running()
         if before is None:
             return
@@ -189,12 +191,14 @@ class State:
         self._discard_after(trial, event["epoch"])
 
     def _on_epoch(self, event: Event) -> None:
+        # Nearly every event is one of these, so this avoids properties and needless calls.
         trial = self.trials[event["trial"]]
-        epoch, seconds = event["epoch"], event["seconds"]
-        self._discard_after(trial, epoch - 1)
+        epoch, seconds, epochs = event["epoch"], event["seconds"], trial.history.epochs
+        if epochs and epochs[-1] >= epoch:
+            self._discard_after(trial, epoch - 1)
         trial.history.append(epoch, seconds, event["metrics"])
         trial.seconds += seconds
-        self._consider(trial, len(trial.history) - 1, event["metrics"])
+        self._consider(trial, len(epochs) - 1, event["metrics"])
         if event.get("saved"):
             trial.saved = epoch
             self.unsynced[trial.number] = self.events
@@ -271,15 +275,15 @@ class State:
             self._consider(trial, index, trial.history.row(index))
 
     def _consider(self, trial: TrialState, index: int, metrics: dict[str, float]) -> None:
-        spec = self.spec
-        objective = spec.objective
-        if objective.metric not in metrics or has_diverged(metrics, self._objectives):
+        metric = self._objectives[0]
+        if metric not in metrics:
             return
-        if trial.scored is not None and spec.score == "best":
-            best = trial.history.metrics[objective.metric][trial.scored]
-            if best is not None and objective.sign * (metrics[objective.metric] - best) <= 0:
+        if self._best_sign and trial.scored is not None:
+            best = trial.history.metrics[metric][trial.scored]
+            if best is not None and self._best_sign * (metrics[metric] - best) <= 0:
                 return
-        trial.scored = index
+        if not has_diverged(metrics, self._objectives):
+            trial.scored = index
 
 
 _HANDLERS = {name[4:]: method for name, method in vars(State).items() if name.startswith("_on_")}
