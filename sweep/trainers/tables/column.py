@@ -62,7 +62,7 @@ class Column:
     @cached_property
     def text(self) -> pa.Array:
         """Each cell, or null for one that would be missing in a column of numbers."""
-        if self._plain is not None:
+        if self._bare is not None:
             return self._written
         text = pc.utf8_trim_whitespace(self._written)
         absent = pc.is_in(pc.ascii_lower(text), NO_NUMBER)
@@ -88,9 +88,9 @@ class Column:
         sample = self.text[:SAMPLE].drop_null().to_pylist()
         return [
             mark
-            for mark in self.table.reading.decimal or NUMBER
+            for mark in self.table.reading.marks
             if all(re.fullmatch(NUMBER[mark], cell) for cell in sample)
-            and (self._is_plain_with(mark) or not self._misfits(NUMBER[mark]).any())
+            and (self._cast(mark) is not None or not self._misfits(NUMBER[mark]).any())
         ]
 
     @cached_property
@@ -109,6 +109,7 @@ class Column:
     def padded(self) -> np.ndarray:
         """Which cells of a column of numbers are written like 007."""
         rows = self.numbers == np.floor(self.numbers)
+        rows &= np.asarray(pc.binary_length(self.text).fill_null(0)) > 1
         rows[rows] = _matches(self.text.filter(rows), "0[0-9]+")
         return rows
 
@@ -134,62 +135,74 @@ class Column:
     def _written(self) -> pa.Array:
         return pa.array(self.cells.astype("str").array)
 
-    @cached_property
-    def _plain(self) -> np.ndarray | None:
-        """The numbers, if all are written as programs write them. It spares most of the checks."""
-        if self.table.reading.missing:
-            return None
-        try:
-            self._written[:SAMPLE].cast(pa.float64())
-            values = np.asarray(self._written.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            return None
-        return values if (~np.isfinite(values)).sum() == self._written.null_count else None
+    # Most columns are numbers that Arrow can cast, which spares matching each cell to a pattern.
 
     @cached_property
-    def _has_point(self) -> bool:
-        return bool(pc.any(pc.match_substring(self.text, ".")).as_py())
+    def _bare(self) -> np.ndarray | None:
+        """The numbers, if no cell needs trimming or is a word for a missing one."""
+        return None if self.table.reading.missing else _floats(self._written)
 
-    def _is_plain_with(self, mark: str) -> bool:
-        return self._plain is not None and (mark == "." or not self._has_point)
+    @cached_property
+    def _with_point(self) -> np.ndarray | None:
+        return _floats(self.text) if self._bare is None else self._bare
+
+    @cached_property
+    def _with_comma(self) -> np.ndarray | None:
+        if _holds(self.text, "."):
+            return None
+        if self._with_point is not None:
+            return self._with_point
+        return _floats(pc.replace_substring(self.text, ",", "."))
+
+    def _cast(self, mark: str) -> np.ndarray | None:
+        return self._with_point if mark == "." else self._with_comma
 
     def _misfits(self, pattern: str) -> np.ndarray:
         return self.present & ~_matches(self.text, pattern)
 
     def _parse(self) -> np.ndarray:
         mark = self._decimal_mark()
-        if self._plain is not None and self._is_plain_with(mark):
-            return self._plain
-        text = self.text
-        for old, new in ((THOUSANDS[mark], ""), (",", "."), (MINUS, "-"), (r"^\+", "")):
-            if pc.any(pc.match_substring_regex(text, old)).as_py():
-                text = pc.replace_substring_regex(text, old, new)
-        return np.asarray(text.cast(pa.float64()))
+        if (values := self._cast(mark)) is not None:
+            return values
+        text = pc.replace_substring_regex(self.text, THOUSANDS[mark], "")
+        text = pc.replace_substring(pc.replace_substring(text, ",", "."), MINUS, "-")
+        return np.asarray(pc.utf8_ltrim(text, "+").cast(pa.float64()))
 
     def _decimal_mark(self) -> str:
         table, marks = self.table, self.marks
         if not marks:
-            mark = table.reading.decimal or min(
-                NUMBER, key=lambda m: self._misfits(NUMBER[m]).sum()
-            )
+            misfits = {mark: self._misfits(NUMBER[mark]) for mark in table.reading.marks}
+            mark = min(misfits, key=lambda mark: misfits[mark].sum())
             raise self.fault(
-                self._misfits(NUMBER[mark]),
+                misfits[mark],
                 f"is not a plain number such as -1234{mark}5. Correct it, list it under `missing`, "
                 "or list the column under `categorical` or `ignore`.",
             )
-        if len(marks) == 1 or self._is_plain_with(","):
-            return marks[0]
-        if not (marked := self._misfits("[^.,]*")).any():
+        if len(marks) == 1 or not (_holds(self.text, ".") or _holds(self.text, ",")):
             return marks[0]
         if len(table.proven_marks) == 1:
             return min(table.proven_marks)
-        if table.separator in (",", None) and not self._misfits("[^,]*").any():
+        if table.separator in (",", None) and not _holds(self.text, ","):
             return "."
         raise self.fault(
-            marked,
+            self._misfits("[^.,]*"),
             "could have three decimals or be in the thousands, and no other cell tells which. "
             'Set `decimal` to "." or ",".',
         )
+
+
+def _floats(text: pa.Array) -> np.ndarray | None:
+    """None unless every cell is null or a finite number."""
+    try:
+        text[:SAMPLE].cast(pa.float64())  # a cast that fails still goes on to the end, slowly
+        values = np.asarray(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return values if (~np.isfinite(values)).sum() == text.null_count else None
+
+
+def _holds(text: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(text, mark)).as_py())
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:

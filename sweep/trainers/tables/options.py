@@ -35,6 +35,11 @@ class Reading(BaseModel):
     missing: Words | None = None
     spellings: Literal["merge", "keep"] | None = None
 
+    @property
+    def marks(self) -> str:
+        """The decimal marks to try."""
+        return self.decimal or ".,"
+
     def spelling(self, label: str) -> str:
         """The same for labels that count as one."""
         return label if self.spellings == "keep" else loose(label)
