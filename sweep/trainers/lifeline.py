@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -39,10 +40,7 @@ def guard(lifeline: int, remove: Path | None = None) -> None:
     """
     if os.getsid(0) != os.getpid():
         os.setsid()
-    quiet = subprocess.DEVNULL
-    command = ["/bin/sh", "-c", _WATCHDOG, "sweep-watchdog", str(os.getpid()), str(remove or "")]
-    subprocess.run(command, stdin=lifeline, stdout=quiet, stderr=quiet, check=True)
-    os.close(lifeline)
+    _start_shell(_WATCHDOG, ["sweep-watchdog", str(os.getpid()), str(remove or "")], lifeline)
 
 
 class Leash:
@@ -50,21 +48,19 @@ class Leash:
 
     def __init__(self) -> None:
         theirs, self._pipe = os.pipe()
-        quiet = subprocess.DEVNULL
         # In a session of its own, so that whatever ends this process's group spares it.
-        subprocess.run(
-            ["/bin/sh", "-c", _LEASH, "sweep-leash"],
-            stdin=theirs,
-            stdout=quiet,
-            stderr=quiet,
-            start_new_session=True,
-            check=True,
-        )
-        os.close(theirs)
+        _start_shell(_LEASH, ["sweep-leash"], theirs, start_new_session=True)
 
     def hold(self, leader: int | None) -> None:
         """Takes that group in place of the one before."""
         os.write(self._pipe, f"{leader or ''}\n".encode())
+
+
+def _start_shell(script: str, arguments: list[str], pipe: int, **options: Any) -> None:
+    """Hands `pipe` over to a script that goes on in the background."""
+    command, quiet = ["/bin/sh", "-c", script, *arguments], subprocess.DEVNULL
+    subprocess.run(command, stdin=pipe, stdout=quiet, stderr=quiet, check=True, **options)
+    os.close(pipe)
 
 
 def descendants_of(pid: int) -> list[psutil.Process]:
@@ -74,7 +70,7 @@ def descendants_of(pid: int) -> list[psutil.Process]:
 
 
 def kill_tree(leader: int, strays: Sequence[psutil.Process] = ()) -> None:
-    """Ends a process group and all that descends from its leader, now. `strays` once did."""
+    """Ends a process group, its leader's descendants, and `strays` that were orphaned since."""
     descendants = [*descendants_of(leader), *strays]
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)

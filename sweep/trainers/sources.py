@@ -13,11 +13,11 @@ from typing import Any
 import sweep
 from sweep.errors import InputError, suggest
 
+_pinned: dict[Path, bytes] = {}
+
 
 def builtin_folder() -> Path:
-    found = importlib.util.find_spec("sweep.models")
-    assert found and found.origin
-    return Path(found.origin).parent
+    return Path(sweep.__file__).with_name("models")
 
 
 def qualified(reference: str, entry: str) -> str:
@@ -49,7 +49,7 @@ def load(reference: str, base: Path, key: tuple[str, ...] = ()) -> Any:
     target, _, name = reference.rpartition(":")
     try:
         if not target.startswith("sweep."):
-            sys.path[:] = dict.fromkeys(search_path(base))
+            _put_first(base, Path.cwd())
         is_file = target.endswith(".py")
         module = _import_file(base / target) if is_file else importlib.import_module(target)
     except (Exception, SystemExit) as error:
@@ -63,7 +63,7 @@ def load(reference: str, base: Path, key: tuple[str, ...] = ()) -> Any:
 def import_all(names: Sequence[str], base: Path) -> None:
     """Imports what `preload` names."""
     for name in names:
-        sys.path[:] = dict.fromkeys([str(base), *sys.path])
+        _put_first(base)
         try:
             importlib.import_module(name)
         except Exception as error:
@@ -87,9 +87,6 @@ def pin(code: dict[Path, bytes]) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _PinnedFinder)
 
 
-_pinned: dict[Path, bytes] = {}
-
-
 class _PinnedLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType | None:
         # Never a cached .pyc, which can miss an edit made within the same second.
@@ -109,9 +106,13 @@ class _PinnedFinder:
         return found
 
 
+def _put_first(*folders: Path) -> None:
+    sys.path[:] = dict.fromkeys([*map(str, folders), *sys.path])
+
+
 def _import_file(path: Path) -> ModuleType:
     path = path.resolve()
-    sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
+    _put_first(path.parent)
     name = path.stem
     # A file named like a module that is already loaded must not take its place.
     while name in sys.modules:

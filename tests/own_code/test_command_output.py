@@ -204,6 +204,13 @@ def test_a_program_that_saved_nothing_is_not_asked_to_load(tmp_path):
     assert trial.train(2).train().column() == {n: 1 / n for n in range(1, 5)}
 
 
+def test_a_program_may_save_beside_our_checkpoints_under_a_like_name(tmp_path):
+    body = f"state.parent.mkdir(exist_ok=True)\nstate.write_text(str(end))\n{STYLES['carries on']}"
+    source = RESUMING.replace('"state"', '"checkpoints/model_attempt-1"').format(body)
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=4, resume_args="--load")
+    assert trial.train(2).train().log.count("epoch 1 ") == 1
+
+
 def test_without_resume_args_history_is_replaced(tmp_path):
     source = "import sys\nfor n in range(int(sys.argv[1])): print('loss =', sys.argv[1])"
     trial = script_trial(tmp_path, source, "{epochs}", epochs=2).train()

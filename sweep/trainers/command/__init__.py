@@ -10,30 +10,29 @@ from sweep.spec.schema import Spec
 from sweep.trainers import sources
 from sweep.trainers.base import Setup, Trainer
 from sweep.trainers.command.lines import LineReader
-from sweep.trainers.command.preloaded import script_and_arguments
-from sweep.trainers.command.template import Template
+from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
 from sweep.trainers.describe import Description, fingerprint_file
 
-_KEY = ("command",)
 _SCRIPTS = (".sh", ".bash", ".r", ".jl", ".js", ".ts", ".rb", ".pl", ".lua", ".m", ".awk", ".jar")
 
 
 def describe(file: SweepFile) -> Description:
     spec, description = file.spec, Description(file.base)
     template = Template(spec)
-    LineReader(spec)
+    LineReader(spec)  # checks `metrics`
     _check_keys(spec, template)
     _add_program(description, template)
     # Each trial reads the source from disk again, so an edit has to end the run.
     description.watched |= {path: fingerprint_file(path) for path in description.code}
     sources_read = [*description.code.values(), " ".join(template.words).encode()]
-    if not any(b"params.json" in source for source in sources_read):
-        for name in template.unused():
-            raise InputError(
-                f"the command never passes this on. Add --{name} {{{name}}} to it, or {{args}}.",
-                ("params", name),
-            )
+    reads_params = any(b"params.json" in source for source in sources_read)
+    if not reads_params and (unused := template.unused()):
+        name = unused[0]
+        raise InputError(
+            f"the command never passes this on. Add --{name} {{{name}}} to it, or {{args}}.",
+            ("params", name),
+        )
     return description
 
 
@@ -47,7 +46,7 @@ def create(setup: Setup) -> Trainer:
 
 
 def _check_keys(spec: Spec, template: Template) -> None:
-    if spec.preload and not (template.is_python and script_and_arguments(template.words)):
+    if spec.preload and not script_and_arguments(template.words):
         raise InputError(
             "this needs a command that starts `python script.py` or `python -m module`.",
             ("preload",),
@@ -72,8 +71,8 @@ def _add_program(description: Description, template: Template) -> None:
             cure = f"Write ./{words[0]}." if (base / words[0]).is_file() else "Check its name."
             if os.sep in words[0] and Path(program).is_file():
                 cure = "Make it executable, or put its interpreter in front."
-            raise InputError(f"cannot run {words[0]}. {cure}", _KEY)
-    script = script_and_arguments(words) if template.is_python else None
+            raise InputError(f"cannot run {words[0]}. {cure}", ("command",))
+    script = script_and_arguments(words)
     if script and script[0] == "-m":
         for name in (script[1], f"{script[1]}.__main__"):
             if sources.find_module(name, [str(base)]):

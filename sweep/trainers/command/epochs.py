@@ -4,11 +4,10 @@ An epoch may take several lines, and nothing marks the last. It is reported once
 objective and the program falls quiet, or else when the next begins. Later lines amend it.
 """
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from sweep.store.checkpoints import Save
 from sweep.trainers.command.lines import Line, Weight
 from sweep.trainers.command.numbering import Metrics, Numbering
 from sweep.trainers.trial import Trial
@@ -18,8 +17,10 @@ MAX_METRICS = 200
 
 @dataclass
 class Row:
-    label: int
-    is_counted: bool  # whether the label is the program's own
+    """The metrics of one epoch so far."""
+
+    label: int  # its number before `Numbering.shift` is added
+    is_counted: bool  # whether the program printed that number
     metrics: Metrics = field(default_factory=dict)
     weights: dict[str, int] = field(default_factory=dict)
     sightings: int = 0  # of the objective, at its present weight
@@ -36,13 +37,13 @@ class Place:
     """How far one attempt's output has been understood. A checkpoint holds it."""
 
     end: int | None  # the epoch at which the program should end
-    is_told: bool  # whether the command says so to the program
+    is_told: bool  # whether the program is given `end`, as {epochs} or {remaining}
     goes_on: bool | None  # whether it loads earlier work; None if only its output can show
-    done: int  # by earlier attempts
+    done: int  # epochs reported by earlier attempts
     numbering: Numbering
     row: Row | None = None
     has_begun: bool = False  # whether `numbering` has seen this attempt
-    stride: int = 1  # between the last two reports
+    stride: int = 1  # epochs between the last two reports
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -51,35 +52,26 @@ class Place:
 
 
 class Epochs:
-    """`save` writes a checkpoint, given the Place. Without it the trial cannot resume."""
+    """`save` writes `place` into a checkpoint. Without it the trial cannot resume."""
 
-    def __init__(
-        self,
-        trial: Trial,
-        objective: str,
-        place: Place,
-        save: Callable[[dict[str, Any], Path], None] | None,
-    ) -> None:
+    def __init__(self, trial: Trial, objective: str, place: Place, save: Save | None) -> None:
         self._trial, self._objective, self.place, self._save = trial, objective, place, save
         self._names: set[str] = {objective}
-        self._shape: tuple[int, int] | None = (
-            None  # the objective's sightings and weight, last time
-        )
+        self._usual = (1, int(Weight.PLAIN))  # the objective's sightings and weight, last epoch
         self.has_overrun = False  # the program went past its end, and will not stop by itself
 
     def add(self, line: Line) -> None:
-        row, metrics = self.place.row, self._admit(line)
+        row, metrics = self.place.row, self._wanted(line)
         if line.label is None:
             row = self._row_for_unlabelled(metrics, line.weight) if metrics else None
         elif row is None or not row.is_counted or line.label != row.label:
             row = self._row_for_label(line.label)
         if row is None:
             return
-        weight = line.weight
-        if line.label is None and self._is_final(row):
+        weight, before = line.weight, row.weights.get(self._objective, -1)
+        if line.label is None and before == Weight.FINAL:
             # Such as the bar of `model.evaluate`, which must not replace the last epoch's figures.
             weight = min(weight, Weight.PLAIN)
-        before = row.weights.get(self._objective, -1)
         row.add(metrics, weight)
         if self._objective in metrics:
             is_first_of_its_weight = row.weights[self._objective] > before
@@ -92,7 +84,7 @@ class Epochs:
             return
         # The epoch before shows how often to expect the objective, whatever its lines look like.
         is_partial = row.weights[self._objective] == Weight.PARTIAL
-        sightings, weight = self._shape or (1, Weight.PLAIN)
+        sightings, weight = self._usual
         is_whole = row.sightings >= sightings and not (is_partial and weight > Weight.PARTIAL)
         if is_whole and not self._may_be_the_only_report(row):
             self._send(row)
@@ -104,20 +96,18 @@ class Epochs:
             is_only = is_clean and self._may_be_the_only_report(row)
             self._send(row, place.end if is_only else None)
         # A program that prints every tenth epoch has still trained the last few.
-        is_short = place.end and 0 < place.end - self._trial.epoch < place.stride
+        end = place.end or 0
+        is_short = 0 < end - self._trial.epoch < place.stride
         if is_clean and place.is_told and is_short and not self._trial.stopping:
-            self._report(place.end or 0, {})
+            self._report(end, {})
 
-    def _admit(self, line: Line) -> Metrics:
+    def _wanted(self, line: Line) -> Metrics:
         metrics = line.metrics
         if line.label is None and not self.place.has_begun and self._objective not in metrics:
             # Programs like to begin by printing their settings.
             metrics = {k: v for k, v in metrics.items() if self._trial.params.get(k) != v}
         self._names.update(list(metrics)[: max(MAX_METRICS - len(self._names), 0)])
         return {name: value for name, value in metrics.items() if name in self._names}
-
-    def _is_final(self, row: Row) -> bool:
-        return row.weights.get(self._objective) == Weight.FINAL
 
     def _may_be_the_only_report(self, row: Row) -> bool:
         """A program that is told its epochs and prints one result has trained them all."""
@@ -154,7 +144,7 @@ class Epochs:
         if before := self.place.row:
             self._send(before)
             if before.sightings:
-                self._shape = (before.sightings, before.weights[self._objective])
+                self._usual = (before.sightings, before.weights[self._objective])
         self.place.row = row
         return row
 
@@ -185,19 +175,15 @@ class Epochs:
             self._amend(row.metrics)
 
     def _report(self, number: int, metrics: Metrics) -> None:
-        place, trial, save = self.place, self._trial, self._save
+        place, trial, numbering = self.place, self._trial, self.place.numbering
         place.stride = number - trial.epoch if trial.epoch else 1
-        self._remember(metrics)
+        # The objective first, since `Numbering` compares epochs by their first shared metric.
+        numbering.last = dict(sorted(metrics.items(), key=lambda item: item[0] != self._objective))
+        numbering.first = numbering.first or numbering.last
         # A program that was not told of this rung cannot pause at it, so it has no checkpoint here.
         is_rung = trial.until is not None and number >= trial.until and trial.until != place.end
-        fill = None if save is None or is_rung else lambda folder: save(asdict(place), folder)
-        trial.report(metrics, fill, epoch=number)
+        trial.report(metrics, None if is_rung else self._save, epoch=number)
 
     def _amend(self, metrics: Metrics) -> None:
         if self._trial.epoch:
             self._trial.amend(metrics)
-
-    def _remember(self, metrics: Metrics) -> None:
-        numbering = self.place.numbering
-        numbering.last = dict(sorted(metrics.items(), key=lambda item: item[0] != self._objective))
-        numbering.first = numbering.first or numbering.last

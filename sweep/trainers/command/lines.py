@@ -8,15 +8,16 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from sweep.errors import InputError, RefusedError, suggest
+from sweep.errors import InputError, RefusedError, nearest
 from sweep.spec.schema import Spec
+from sweep.trainers.command.numbering import Metrics
 
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08+")
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _WRITTEN = re.compile(rf"{_NUMBER}(?:,\d+(?:\.\d+)?(?:e[-+]?\d+)?)*", re.I)
-# A lone 1,234 is not among these: much of the world means 1.234 by it.
+# Not a lone 1,234, since much of the world means 1.234 by it.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})")
-# Not the start of a time, a version, a date, a fraction or a word.
+# Perhaps wrapped, as in tensor(0.3). Not the start of a time, version, date, fraction or word.
 _VALUE = rf"(?:[a-z_.\d]{{1,20}}\()?(?P<value>(?>{_WRITTEN.pattern}))(?!\w|[.:/-]\d)"
 _PARTS = r"train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev"
 _PREFIX = rf"(?P<best>best )?(?:(?P<part>{_PARTS})[.:\]]? {{1,8}})?"
@@ -45,7 +46,7 @@ class Weight(IntEnum):
 
 class Line(NamedTuple):
     label: int | None  # the epoch, as the program counts
-    metrics: dict[str, float]
+    metrics: Metrics
     weight: Weight
 
 
@@ -59,10 +60,10 @@ class LineReader:
     def __init__(self, spec: Spec) -> None:
         objectives = [objective.metric for objective in spec.objectives]
         # A group cannot be called val/loss, and `Val Loss` is plainly the objective val_loss.
-        self._objectives = {f"train_{_meaning(name)}": name for name in objectives}
-        self._objectives |= {_meaning(name): name for name in objectives}
-        self._exact, self._first_objective = set(objectives), objectives[0]
-        self._own = _compile(spec.metrics, objectives) if spec.metrics else None
+        self._objectives = {f"train_{_canonical(name)}": name for name in objectives}
+        self._objectives |= {_canonical(name): name for name in objectives}
+        self._exact, self.objective = set(objectives), objectives[0]
+        self._pattern = _compile(spec.metrics, objectives) if spec.metrics else None
         names = "|".join([*map(re.escape, objectives), r"[a-z_][\w./@-]{0,79}+"])
         self._pair = re.compile(
             rf"(?<![\w./@-]){_PREFIX}(?P<name>{names})['\"]?"
@@ -73,7 +74,9 @@ class LineReader:
     def read(self, text: str, is_overwritten: bool = False) -> Line | None:
         """`is_overwritten` is for a line that ends in a carriage return, as a moving bar does."""
         text = _COLOURS.sub("", text)
-        epoch, metrics, weight = self._match(text) if self._own else self._guess(text)
+        epoch, metrics, weight = (
+            self._match(self._pattern, text) if self._pattern else self._guess(text)
+        )
         if epoch is None and not metrics:
             return None
         if is_overwritten or (epoch or 0) % 1:
@@ -82,11 +85,10 @@ class LineReader:
             weight = Weight.FINAL
         return Line(None if epoch is None else math.ceil(epoch), metrics, weight)
 
-    def _match(self, text: str) -> tuple[float | None, dict[str, float], Weight]:
-        assert self._own
+    def _match(self, pattern: re.Pattern[str], text: str) -> tuple[float | None, Metrics, Weight]:
         figures = []
-        groups = self._own.groupindex or {self._first_objective: 1}
-        for match in self._own.finditer(text):
+        groups = pattern.groupindex or {self.objective: 1}
+        for match in pattern.finditer(text):
             for name, group in groups.items():
                 value, start = (match[group] or "").strip(), match.start(group)
                 if value.lstrip("+-").isdigit() and match.end(group) == match.end():
@@ -98,7 +100,7 @@ class LineReader:
         epoch = metrics.pop("epoch", math.nan)
         return epoch if math.isfinite(epoch) else None, metrics, Weight.PLAIN
 
-    def _guess(self, text: str) -> tuple[float | None, dict[str, float], Weight]:
+    def _guess(self, text: str) -> tuple[float | None, Metrics, Weight]:
         label = _EPOCH.search(text)
         if label and _ABOUT_THE_BEST.search(text, 0, label.start()):
             return None, {}, Weight.PLAIN
@@ -107,7 +109,7 @@ class LineReader:
         if not (label or metrics):
             return None, {}, Weight.PLAIN
         # `Resuming from epoch 3` opens no epoch. A heading, or a line with figures, does.
-        if label and not (metrics or label["of"] or not re.search(r"[a-z]", text[: label.start()])):
+        if label and not (metrics or label["of"]) and re.search(r"[a-z]", text[: label.start()]):
             label = None
         weight = Weight.PARTIAL if _STEP.search(text) else Weight.PLAIN
         if bar := _PROGRESS_BAR.match(text):
@@ -123,18 +125,18 @@ class LineReader:
                 name = f"{part}_{name}".lower()
             if match["best"]:
                 name = f"best_{name}".lower()
-            is_place = match["sign"] == ":" and match["value"].isdigit()  # as in port.cc:153
-            if not is_place or _meaning(name) in self._objectives:
+            is_line_number = match["sign"] == ":" and match["value"].isdigit()  # as in port.cc:153
+            if not is_line_number or _canonical(name) in self._objectives:
                 yield _Figure(name, match["value"], match.start())
 
-    def _metrics(self, figures: list[_Figure], text: str) -> dict[str, float]:
+    def _metrics(self, figures: list[_Figure], text: str) -> Metrics:
         """A figure that is in doubt is left out, unless trials are ranked on it."""
         if not figures:
             return {}
         # What is printed while a tqdm bar is showing lands on the bar's line, and is newer.
         seam = bar.end() if (bar := _TQDM_ENDING.search(text)) else 0
         names = {figure.name for figure in figures}
-        metrics: dict[str, float] = {}
+        metrics: Metrics = {}
         first: dict[tuple[str, bool], float] = {}
         doubtful = set()
         for printed, written, start in figures:
@@ -151,21 +153,22 @@ class LineReader:
                 cure = "Set `metrics` to a regular expression that matches only the one to rank on"
             if name in self._exact:
                 message = f"the command printed {name} {doubt}. {cure}. The line: {text!r:.300}"
-                raise RefusedError(message, ("metrics" if self._own else "command",))
+                raise RefusedError(message, ("metrics" if self._pattern else "command",))
             doubtful.add(name)
         return {name: value for name, value in metrics.items() if name not in doubtful}
 
     def _name(self, name: str, others: set[str]) -> str:
-        objective = name if name in self._exact else self._objectives.get(_meaning(name), name)
+        """The objective that `name` means, unless its line has that objective as well."""
+        objective = name if name in self._exact else self._objectives.get(_canonical(name), name)
         return name if objective in others else objective
 
 
-def _plain(name: str) -> str:
+def _snake_case(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower())
 
 
-def _meaning(name: str) -> str:
-    return re.sub(r"^(?:(val)id(?:ation)?|(train)ing)_", r"\1\2_", _plain(name))
+def _canonical(name: str) -> str:
+    return re.sub(r"^(?:(val)id(?:ation)?|(train)ing)_", r"\1\2_", _snake_case(name))
 
 
 def _is_counter(name: str) -> bool:
@@ -196,11 +199,11 @@ def _compile(source: str, objectives: list[str]) -> re.Pattern[str]:
     if pattern.groups == 1 and not pattern.groupindex and len(objectives) == 1:
         return pattern
     for name in objectives:
-        if _plain(name) not in map(_plain, pattern.groupindex):
-            hint = suggest(name, pattern.groupindex)
+        if _snake_case(name) not in map(_snake_case, pattern.groupindex):
+            close = nearest(name, pattern.groupindex)
             raise InputError(
-                f"it has no group for the objective {name}. Add (?P<{_plain(name)}>\\S+)."
-                + (f" {hint}" if hint.endswith("?") else ""),
+                f"it has no group for the objective {name}. Add (?P<{_snake_case(name)}>\\S+)."
+                + (f" Did you mean {close}?" if close else ""),
                 key,
             )
     return pattern

@@ -12,7 +12,7 @@ Metrics = dict[str, float]
 
 @dataclass
 class Numbering:
-    """What outlasts an attempt."""
+    """`first` and `last` are the trial's first and latest reports, over all its attempts."""
 
     origin: int | None = None  # the first epoch that the program printed, if it prints them
     shift: int = 0  # the trial's number for an epoch, less the program's
@@ -21,6 +21,7 @@ class Numbering:
 
     @property
     def natural_shift(self) -> int:
+        """The shift of a program that never counts from the start again."""
         return 1 if self.origin == 0 else 0
 
     @property
@@ -38,8 +39,8 @@ class Numbering:
         elif goes_on is False:
             self.shift = self.natural_shift
         elif label <= self.origin:
-            is_over = goes_on is None and self._looks_like_the_first(metrics)
-            self.shift = self.natural_shift + (0 if is_over else done)
+            starts_over = goes_on is None and self._looks_like_the_first(metrics)
+            self.shift = self.natural_shift + (0 if starts_over else done)
 
     def begin_uncounted(self, metrics: Metrics, done: int, goes_on: bool | None) -> None:
         """Takes an attempt's first epoch from a program that prints no count. Its label is 1."""

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import deque
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from sweep.store.paths import TrialPaths
 from sweep.trainers.command.epochs import Epochs, Place
@@ -31,22 +31,15 @@ class Output:
     """`offset` is where the first byte lies in the trial's log."""
 
     def __init__(
-        self,
-        trial: Trial,
-        reader: LineReader,
-        objective: str,
-        place: Place,
-        offset: int,
-        resumable: bool,
+        self, trial: Trial, reader: LineReader, place: Place, offset: int, resumable: bool
     ) -> None:
-        self.epochs = Epochs(trial, objective, place, self._save if resumable else None)
+        self.epochs = Epochs(trial, reader.objective, place, self._save if resumable else None)
         self._trial, self._reader, self._offset = trial, reader, offset
         self._unended, self._is_source_next = b"", False
         self._last: deque[bytes] = deque(maxlen=5)
 
     def feed(self, chunk: bytes) -> None:
-        data, start = self._unended + chunk, 0
-        origin = self._offset
+        data, start, origin = self._unended + chunk, 0, self._offset
         for end in _LINE_END.finditer(data):
             # A checkpoint made during a line starts at that line: reading it twice does no harm.
             self._offset = origin + start
@@ -63,9 +56,8 @@ class Output:
     def replay(self) -> None:
         """Reads what the program printed after the checkpoint, for it may have saved that too."""
         with TrialPaths(self._trial.dir).log.open("ab+") as log:
-            heading = HEADING.encode()
             log.seek(self._offset)
-            while (line := log.readline(CHUNK_BYTES)) and not line.startswith(heading):
+            while (line := log.readline(CHUNK_BYTES)) and not line.startswith(HEADING.encode()):
                 self.feed(line)
         self.finish(is_clean=False)
 
@@ -82,5 +74,6 @@ class Output:
             if line := self._reader.read(text, is_overwritten):
                 self.epochs.add(line)
 
-    def _save(self, place: dict[str, Any], folder: Path) -> None:
-        (folder / _FILE).write_text(json.dumps({"place": place, "offset": self._offset}))
+    def _save(self, folder: Path) -> None:
+        saved = {"place": asdict(self.epochs.place), "offset": self._offset}
+        (folder / _FILE).write_text(json.dumps(saved))

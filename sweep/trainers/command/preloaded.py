@@ -16,7 +16,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -26,15 +26,8 @@ from typing import Any, NoReturn
 _CHANNELS = (stat.S_IFIFO, stat.S_IFSOCK)
 
 
-def script_and_arguments(words: Sequence[str]) -> list[str] | None:
-    """What follows `python`, if it is a script or `-m module`. Output is unbuffered anyway."""
-    rest = list(words[2:] if words[1:2] == ["-u"] else words[1:])
-    is_module = len(rest) > 1 and rest[0] == "-m"
-    return rest if is_module or (rest and rest[0].endswith(".py")) else None
-
-
 def cold_search_path(cwd: Path) -> list[str]:
-    """A worker's own also has the folders of whatever started the sweep."""
+    """A fresh interpreter's `sys.path`, without the folders of whatever started the sweep."""
     command = [sys.executable, "-P", "-c", "import json, sys; print(json.dumps(sys.path))"]
     return json.loads(subprocess.check_output(command, cwd=cwd).splitlines()[-1])
 

@@ -66,6 +66,10 @@ class Process:
             self._status = os.waitstatus_to_exitcode(status) if pid else None
         return self._status
 
+    @property
+    def has_ended(self) -> bool:
+        return self.is_drained and self.status is not None
+
     def read(self, timeout: float) -> bytes:
         """Whatever it has printed, or nothing after `timeout` seconds."""
         if self.is_drained:

@@ -10,7 +10,7 @@ from sweep.errors import InputError, suggest
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 
-FACTS = ("dir", "seed", "trial", "json", "args", "epochs", "remaining", "budget")
+_FACTS = ("dir", "seed", "trial", "json", "args", "epochs", "remaining", "budget")
 _NEED_BUDGET = ("epochs", "remaining", "budget")
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
 _NAME = re.compile(r"[A-Za-z_][\w.-]*(:\S*[defg%])?")
@@ -21,7 +21,7 @@ _PYTHON = ("python", "python3")
 class Template:
     def __init__(self, spec: Spec) -> None:
         assert spec.command is not None
-        self._spec, self._known = spec, {*FACTS, *spec.params}
+        self._spec, self._known = spec, {*_FACTS, *spec.params}
         self.words = self._read(spec.command, "command")
         self.resume_words = self._read(spec.resume_args or [], "resume_args")
         if not self.words:
@@ -37,7 +37,7 @@ class Template:
 
     def unused(self) -> list[str]:
         """The swept parameters that neither reach the program nor decide whether another does."""
-        if self.has_fact("args", False) or self.has_fact("json", False):
+        if self.has_fact("args", resuming=False) or self.has_fact("json", resuming=False):
             return []
         used = {name for word in self.words for name in self.names(word)}
         used.update(name for p in self._spec.space.parameters.values() for name in p.when)
@@ -94,7 +94,7 @@ class Template:
         words = given if isinstance(given, list) else _split(given, key)
         for word in words:
             for name in set(self.names(word)) - self._spec.params.keys():
-                if name not in FACTS:
+                if name not in _FACTS:
                     cure = f"{suggest(name, self._known)} Write {{{{{name}}}}} for the text itself."
                     raise InputError(f"{{{name}}} is not a parameter. {cure}", (key,))
                 if name in _NEED_BUDGET and self._spec.epochs is None:
@@ -102,6 +102,13 @@ class Template:
                 if name == "args" and word != "{args}":
                     raise InputError("{args} is several arguments, so it must stand alone.", (key,))
         return list(words)
+
+
+def script_and_arguments(words: list[str]) -> list[str] | None:
+    """What follows `python`, if it is a script or `-m module`. Output is unbuffered anyway."""
+    rest = words[2:] if words[1:2] == ["-u"] else words[1:]
+    is_runnable = rest and (rest[0].endswith(".py") or (rest[0] == "-m" and len(rest) > 1))
+    return rest if words[0] in _PYTHON and is_runnable else None
 
 
 def _split(text: str, key: str) -> list[str]:

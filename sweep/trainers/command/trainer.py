@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sweep.errors import SweepError
 from sweep.spec.space import Params
+from sweep.store.checkpoints import is_bookkeeping
 from sweep.store.paths import TrialPaths
 from sweep.store.provenance import redact
 from sweep.trainers.base import Crash, Setup
@@ -20,9 +21,10 @@ from sweep.trainers.command.lines import LineReader
 from sweep.trainers.command.numbering import Numbering
 from sweep.trainers.command.output import HEADING, Output, read_checkpoint
 from sweep.trainers.command.process import Process
-from sweep.trainers.command.template import Template
+from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.lifeline import Leash
 from sweep.trainers.trial import Trial
+from sweep.wording import death
 
 _QUIET_SECONDS = 0.03  # without output, after which an epoch's lines are taken to be over
 _CHATTY_SECONDS = 0.5  # for a program that is never quiet
@@ -55,14 +57,13 @@ class CommandTrainer:
         numbering = self._recover(trial)
         resuming = self._resumable and trial.epoch > 0 and self._has_own_files(trial)
         place = self._place(trial, numbering, resuming)
-        # At its end already, it still runs: it was stopped before its last save or its test.
+        # With every epoch reported it still runs, since it may not have saved or tested yet.
         if _must_stop(trial, place):
             return
         arguments = self._arguments(trial, place, resuming)
-        log = TrialPaths(trial.dir).log
-        shown = redact(shlex.join(arguments))
-        _echo(f"{_line_break(log)}{HEADING}{shown}\n".encode(errors="replace"))
-        output = self._output(trial, place, log.stat().st_size if log.exists() else 0)
+        gap = "\n" if _log_size(trial) else ""
+        _echo(f"{gap}{HEADING}{redact(shlex.join(arguments))}\n".encode(errors="replace"))
+        output = Output(trial, self._reader, place, _log_size(trial), self._resumable)
         with closing(Process(self._leash, terminal=not self._template.is_python)) as process:
             self._start(process, arguments)
             status = _follow(process, output, trial)
@@ -74,17 +75,17 @@ class CommandTrainer:
             return Numbering()
         place, offset = read_checkpoint(trial.checkpoint)
         if not place.is_told:
-            place.end = trial.budget  # it may have been stopped an epoch past the old one
-        self._output(trial, place, offset).replay()
+            place.end = trial.budget  # it may have printed an epoch past the old budget
+        Output(trial, self._reader, place, offset, resumable=True).replay()
         return place.numbering
 
     def _has_own_files(self, trial: Trial) -> bool:
         """False when the program has saved nothing yet, so that `--load` would only fail."""
         paths = TrialPaths(trial.dir)
         ours = (paths.log, paths.params, paths.checkpoints)
-        inside = [path for path in paths.checkpoints.glob("*") if "_attempt-" not in path.name]
-        beside = [p for p in paths.root.iterdir() if p not in ours and ".attempt-" not in p.name]
-        return bool(inside or beside) or not self._template.has_fact("dir")
+        found = [*paths.root.iterdir(), *paths.checkpoints.glob("*")]
+        has_saved = any(path not in ours and not is_bookkeeping(path.name) for path in found)
+        return has_saved or not self._template.has_fact("dir")
 
     def _place(self, trial: Trial, numbering: Numbering, resuming: bool) -> Place:
         is_told_remaining = self._template.has_fact("remaining", resuming)
@@ -105,13 +106,9 @@ class CommandTrainer:
         }
         return self._template.fill(trial.params, facts, resuming)
 
-    def _output(self, trial: Trial, place: Place, offset: int) -> Output:
-        objective = self._spec.objective.metric
-        return Output(trial, self._reader, objective, place, offset, self._resumable)
-
     def _start(self, process: Process, arguments: list[str]) -> None:
         base = self._setup.base
-        if self._spec.preload and (script := preloaded.script_and_arguments(arguments)):
+        if self._spec.preload and (script := script_and_arguments(arguments)):
             run = partial(preloaded.run_as_main, script, base, environment(), self._search_path)
             process.fork(run)
         else:
@@ -122,13 +119,12 @@ class CommandTrainer:
         output.finish(is_clean=status == 0)
         lines = output.last_lines()
         if number := -status if status < 0 else _FATAL.get(status):
-            hint = ", as when memory runs out" if number == signal.SIGKILL else ""
-            raise Crash(f"the command died of {signal.strsignal(number)} (signal {number}{hint})")
+            raise Crash(f"the command {death(number)}")
         if status:
             last = lines.rpartition("\n")[2] or "it printed nothing"
             raise SweepError(f"the command exited with status {status}: {last}")
         if not trial.epoch and not trial.stopping:
-            metric = self._spec.objective.metric
+            metric = self._reader.objective
             wanted = self._spec.metrics or f'{metric}=0.3, {metric}: 0.3 or {{"{metric}": 0.3}}'
             ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
             raise SweepError(f"the command printed no metric. No line matched {wanted}\n{ending}")
@@ -152,12 +148,10 @@ def _follow(process: Process, output: Output, trial: Trial) -> int | None:
         if epochs.has_overrun or _must_stop(trial, epochs.place):
             process.ask_to_stop()
             deadline = time.monotonic() + _GRACE_SECONDS
-            while not (process.is_drained and process.status is not None):
+            while time.monotonic() < deadline and not process.has_ended:
                 _echo(process.read(_QUIET_SECONDS))
-                if time.monotonic() > deadline:
-                    break
             return None
-    waited = 0.0  # reading does not count, or a slow pruner could cost the last lines
+    waited = 0.0  # `feed` does not count, or a slow pruner could cost the last lines
     while not process.is_drained and waited < _STRAGGLER_SECONDS:
         started = time.monotonic()
         _echo(chunk := process.read(_QUIET_SECONDS))
@@ -166,8 +160,9 @@ def _follow(process: Process, output: Output, trial: Trial) -> int | None:
     return status
 
 
-def _line_break(log: Path) -> str:
-    return "\n" if log.exists() and log.stat().st_size else ""
+def _log_size(trial: Trial) -> int:
+    log = TrialPaths(trial.dir).log
+    return log.stat().st_size if log.exists() else 0
 
 
 def _echo(chunk: bytes) -> None:

@@ -1,6 +1,7 @@
 """`model.fit`'s epochs on the engine's loop: its callback calls, less those for each batch."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import keras
@@ -22,7 +23,7 @@ def can_run_whole_epochs(model: keras.Model, callbacks: list[Any]) -> bool:
         keras.backend.backend() == "tensorflow"
         and not (model.run_eagerly or tf.config.functions_run_eagerly())
         and not (model._distribute_strategy or tf.distribute.has_strategy())
-        and all(_is_from(keras.Model, model, name) for name in _LOOP_METHODS)
+        and all(_inherits(keras.Model, model, name) for name in _LOOP_METHODS)
         and not any(map(_needs_batches, callbacks))
     )
 
@@ -37,10 +38,10 @@ def _needs_batches(callback: Any) -> bool:
     elif isinstance(callback, keras.callbacks.TensorBoard) and callback.update_freq == "epoch":
         counts_steps = callback._should_trace or callback.write_steps_per_second
         stock = stock if counts_steps else keras.callbacks.TensorBoard
-    return not all(_is_from(stock, callback, name) for name in _BATCH_HOOKS)
+    return not all(_inherits(stock, callback, name) for name in _BATCH_HOOKS)
 
 
-def _is_from(owner: type, instance: Any, method: str) -> bool:
+def _inherits(owner: type, instance: Any, method: str) -> bool:
     return getattr(getattr(instance, method), "__func__", None) is getattr(owner, method)
 
 
@@ -55,7 +56,7 @@ class _Pass:
         outputs = traced.structured_outputs
         # Keras gives an epoch its last step's logs only if they are not simply the metrics.
         self._has_own_logs = set(outputs) != set(model.get_metrics_result())
-        logs = tf.nest.map_structure(_spec_of, outputs) if self._has_own_logs else {}
+        logs = tf.nest.map_structure(tf.type_spec_from_value, outputs) if self._has_own_logs else {}
         self._logs = tf.nest.map_structure(_zeros, logs)
 
         def take_step(state: Any, batch: Any, *_: Any) -> Any:
@@ -77,36 +78,31 @@ class _Pass:
         return dict(self._logs if self._has_own_logs else self._model.get_metrics_result())
 
 
-def _spec_of(tensor: tf.Tensor) -> tf.TensorSpec:
-    return tf.TensorSpec(tensor.shape, tensor.dtype)
-
-
 def _zeros(spec: tf.TensorSpec) -> tf.Tensor:
     return tf.zeros([size or 0 for size in spec.shape] if spec.shape.rank else (), spec.dtype)
 
 
-class _Validation:
-    def __init__(self, model: keras.Model, options: dict[str, Any]) -> None:
-        self._model, self._steps = model, options["validation_steps"]
-        self._data = keras.utils.unpack_x_y_sample_weight(options["validation_data"])
-        self._batch_size = options["validation_batch_size"] or options["batch_size"]
-        self._pass = None
-        if are_dense_arrays(self._data) and not self._steps:
-            self._pass = _Pass(model, model.test_step, Examples(self._data, self._batch_size))
+def _validation(
+    model: keras.Model, options: dict[str, Any], callbacks: keras.callbacks.CallbackList
+) -> Callable[[], dict[str, Any]]:
+    data = keras.utils.unpack_x_y_sample_weight(options["validation_data"])
+    batch_size, steps = options["validation_batch_size"], options["validation_steps"]
+    if steps or not are_dense_arrays(data):
+        x, y, weights = data
+        return partial(
+            model.evaluate, x, y, batch_size, 0, weights, steps, callbacks, return_dict=True
+        )
+    testing = _Pass(model, model.test_step, Examples(data, batch_size))
 
-    def run(self, callbacks: keras.callbacks.CallbackList) -> dict[str, Any]:
-        if self._pass is None:
-            x, y, weights = self._data
-            return self._model.evaluate(
-                x, y, self._batch_size, 0, weights, self._steps, callbacks, return_dict=True
-            )
+    def evaluate() -> dict[str, Any]:
         callbacks.on_test_begin()
-        self._model.reset_metrics()
-        for _ in self._pass.run():
+        model.reset_metrics()
+        for _ in testing.run():
             pass
-        logs = pythonify_logs(self._pass.logs())
-        callbacks.on_test_end(logs)
+        callbacks.on_test_end(logs := pythonify_logs(testing.logs()))
         return logs
+
+    return evaluate
 
 
 def run_whole_epochs(
@@ -114,7 +110,6 @@ def run_whole_epochs(
 ) -> None:
     """`options` are the arguments of `model.fit`, and `reporter` is the last of its callbacks."""
     training = _Pass(model, model.train_step, examples)
-    validation = None if options["validation_data"] is None else _Validation(model, options)
     callbacks = keras.callbacks.CallbackList(
         options["callbacks"],
         add_progbar=options["verbose"] != 0,
@@ -122,6 +117,9 @@ def run_whole_epochs(
         epochs=options["epochs"],
         steps=examples.steps,
         model=model,
+    )
+    validate = (
+        None if options["validation_data"] is None else _validation(model, options, callbacks)
     )
     model.stop_training, logs = False, None
     callbacks.on_train_begin()
@@ -131,8 +129,8 @@ def run_whole_epochs(
         if not all(map(reporter.goes_on, training.run(epoch, reporter.first_step()))):
             break
         logs = training.logs()
-        if validation and model._should_eval(epoch, options["validation_freq"]):
-            logs |= {f"val_{name}": value for name, value in validation.run(callbacks).items()}
+        if validate and model._should_eval(epoch, options["validation_freq"]):
+            logs |= {f"val_{name}": value for name, value in validate().items()}
         callbacks.on_epoch_end(epoch, logs)
         if model.stop_training:
             break

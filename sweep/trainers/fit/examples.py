@@ -39,31 +39,33 @@ class Examples:
         )
         self.steps: int = min(steps or adapter.num_batches, adapter.num_batches)
         self.batches = ArrayBatches(self._tensors, adapter.batch_size, seed, self.steps)
+        # A fixed size where every batch has it, since some layers need one.
         size = None if adapter.has_partial_batch else adapter.batch_size
-        size = adapter.partial_batch_size if adapter.num_batches == 1 and not size else size
+        if adapter.num_batches == 1:
+            size = size or adapter.partial_batch_size
+        self._size = size
         self.batch_spec = tf.nest.map_structure(
             lambda tensor: tf.TensorSpec((size, *tensor.shape[1:]), tensor.dtype), self._tensors
         )
-        self._rows_spec = tf.TensorSpec((size,), tf.int32)
 
-    def as_dataset(self, first_epoch: int) -> tuple[tf.data.Dataset, keras.callbacks.Callback]:
+    def as_dataset(self, epoch: int) -> tuple[tf.data.Dataset, keras.callbacks.Callback]:
         """The same batches for `model.fit`, and the callback that tells them which epoch it is."""
-        current = [first_epoch]
 
         def rows() -> Iterator[np.ndarray]:
-            epoch, step = current[0], 0
+            begun, step = epoch, 0
             while step < self.steps:
-                piece = self.batches.piece(epoch, step, self.steps - step)
+                piece = self.batches.piece(begun, step, self.steps - step)
                 _, table, start = piece.source
                 yield table[start : start + piece.steps]
                 step += piece.steps
 
         def gather(row: tf.Tensor) -> Any:
-            row = tf.ensure_shape(row, self._rows_spec.shape)
+            row = tf.ensure_shape(row, (self._size,))
             return tf.nest.map_structure(lambda tensor: tf.gather(tensor, row), self._tensors)
 
-        def note(epoch: int, logs: Any) -> None:
-            current[0] = epoch
+        def note(number: int, logs: Any) -> None:
+            nonlocal epoch
+            epoch = number
 
         tables = tf.data.Dataset.from_generator(
             rows, output_signature=tf.TensorSpec((None, None), tf.int32)

@@ -51,7 +51,7 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
     if examples and can_run_whole_epochs(model, callbacks):
         run_whole_epochs(model, examples, reporter, options)
     else:
-        _run_in_keras(trial, model, _reading(examples, options) if examples else options)
+        _run_in_keras(trial, model, _with_dataset(examples, options) if examples else options)
     return model.history
 
 
@@ -69,6 +69,7 @@ def _options(trial: Trial, model: keras.Model, args: Any, kwargs: Any) -> dict[s
         )
     bound.apply_defaults()
     options = {name: value for name, value in bound.arguments.items() if name != "self"}
+    options["validation_batch_size"] = options["validation_batch_size"] or options["batch_size"]
     first = max(options["initial_epoch"], trial.epoch)
     options["initial_epoch"] = epochs if trial.stopping else first
     if options["verbose"] == "auto" and not sys.stdout.isatty():
@@ -92,7 +93,7 @@ def _callbacks(trial: Trial, given: Any) -> list[Any]:
     return callbacks
 
 
-def _reading(examples: Examples, options: dict[str, Any]) -> dict[str, Any]:
+def _with_dataset(examples: Examples, options: dict[str, Any]) -> dict[str, Any]:
     """`options` with the arrays as a data set, since Keras's own shuffle cannot be resumed."""
     dataset, epoch_counter = examples.as_dataset(options["initial_epoch"])
     absorbed = dict.fromkeys((*_DATA, "class_weight", "batch_size", "steps_per_epoch"))
@@ -100,7 +101,6 @@ def _reading(examples: Examples, options: dict[str, Any]) -> dict[str, Any]:
         "x": dataset,
         "shuffle": False,
         "validation_split": 0.0,
-        "validation_batch_size": options["validation_batch_size"] or options["batch_size"],
         "callbacks": [epoch_counter, *options["callbacks"]],
     }
 
