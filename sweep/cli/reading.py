@@ -10,7 +10,9 @@ from sweep.cli.arguments import JsonOption, StudyArgument, TrialArgument, find_t
 from sweep.errors import InputError
 from sweep.results.study import load
 from sweep.views.following import read_log, wait_for_trial, watch_run
+from sweep.views.panels import status_picture
 from sweep.views.records import best_json, status_json
+from sweep.views.screen import Screen
 from sweep.views.text import say
 
 
@@ -22,9 +24,6 @@ def status(
     ] = False,
 ) -> None:
     """Show how a study stands."""
-    from sweep.views.panels import status_picture
-    from sweep.views.screen import Screen
-
     if watch and as_json:
         raise InputError("--watch is for people and --json for programs. Give one of them.")
     if not watch:
@@ -41,8 +40,7 @@ def status(
 
 def best(source: StudyArgument, as_json: JsonOption = False) -> None:
     """Show the best trial, and how to load it."""
-    from sweep.views.best import best_picture
-    from sweep.views.screen import Screen
+    from sweep.views.best import best_picture  # it imports NumPy
 
     study = load(source)
     if as_json:

@@ -11,6 +11,7 @@ from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.state import UNFINISHED, State
+from sweep.views.progress import Progress
 from sweep.views.text import log_text
 
 _POLL_SECONDS = 0.25
@@ -19,8 +20,6 @@ _CHUNK_BYTES = 1 << 20
 
 def watch_run(study: Study) -> Study:
     """Shows the run until it ends, and gives the study as it left it."""
-    from sweep.views.progress import Progress
-
     with closing(Progress()) as progress:
         progress.say(f"Watching {display_path(study.dir)}. Ctrl-C leaves the run going.")
         for state in _states(study.paths):

@@ -1,71 +1,49 @@
-"""A run, as it shows in a terminal or a log. Libraries load late, once the workers are starting."""
+"""A run, as it shows in a terminal or a log."""
 
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sweep.results.study import Study
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State
-from sweep.views.text import say
+from sweep.views.panels import summary_picture
+from sweep.views.progress import Progress
 
 if TYPE_CHECKING:
-    from sweep.views.progress import Progress
     from sweep.views.tensorboard import EventWriter
 
 
 class RunView:
     def __init__(self, file: SweepFile, quiet: bool = False) -> None:
-        self._quiet, self._paths = quiet, StudyPaths(file.study)
-        self._wants_tensorboard = file.spec.tensorboard
-        self._began = time.monotonic()
-        self._progress: Progress | None = None
+        self._progress = None if quiet else Progress()
+        self._paths, self._wants_tensorboard = StudyPaths(file.study), file.spec.tensorboard
         self._events: EventWriter | None = None
+        self._began, self._has_trained = time.monotonic(), False
 
     def say(self, text: str) -> None:
-        if self._quiet:
-            return
-        with self._surviving_closed_output():
-            if self._progress:
-                self._progress.say(text)
-            else:
-                say(text)
+        self._display(lambda progress: progress.say(text))
 
     def show(self, state: State, activity: Mapping[int, list[int]]) -> None:
+        self._has_trained = True
         self._write_events(state, is_last=False)
-        if self._quiet:
-            return
-        if self._progress is None:
-            from sweep.views.progress import Progress
-
-            self._progress = Progress()
-        with self._surviving_closed_output():
-            self._progress.show(state, activity)
+        self._display(lambda progress: progress.show(state, activity))
 
     def close(self) -> None:
         """Takes the live display down."""
-        if self._progress:
-            with self._surviving_closed_output():
-                self._progress.close()
+        self._display(Progress.close)
         if self._events:
             self._write_events(self._events.state, is_last=True)
 
     def summarize(self, study: Study) -> None:
-        if self._events is None:  # nothing was left to train
+        if not self._has_trained:
             self._write_events(study.state, is_last=True)
-        if self._quiet:
-            return
-        from sweep.views.panels import summary_picture
-        from sweep.views.screen import Screen
-
-        screen = Screen()
-        seconds = time.monotonic() - self._began if self._progress else None
-        with self._surviving_closed_output():
-            screen.print(summary_picture(screen, study, seconds))
+        seconds = time.monotonic() - self._began if self._has_trained else None
+        self._display(lambda progress: progress.print(summary_picture(progress, study, seconds)))
 
     def _write_events(self, state: State, is_last: bool) -> None:
         if not self._wants_tensorboard:
@@ -85,13 +63,13 @@ class RunView:
                 "`sweep export STUDY --tensorboard` writes them later."
             )
 
-    @contextmanager
-    def _surviving_closed_output(self) -> Iterator[None]:
+    def _display(self, write: Callable[[Progress], None]) -> None:
         """A closed pipe or terminal ends the display, not the training."""
         try:
-            yield
+            if self._progress:
+                write(self._progress)
         except OSError:
-            self._quiet = True
+            self._progress = None
             # Python flushes once more as it exits, and would then fail with status 120.
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

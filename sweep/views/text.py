@@ -19,7 +19,7 @@ def printable(text: object) -> str:
 
 def encodable(text: str) -> str:
     """`text` with `?` for each character that standard output's encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # callers may replace it
     return text.encode(encoding, "replace").decode(encoding)
 
 
