@@ -137,6 +137,7 @@ class Reader:
         return self._run_script(script)
 
     def shell(self, line):
+        assert "pip install" not in line, "this would change the environment: give it a stand-in"
         process = self._start(line, subprocess.PIPE)
         try:
             output = process.communicate(timeout=300)[0]

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 import typer
 from reader import FENCED, PAGES, blocks
+from ruamel.yaml import YAML
 from support import REPOSITORY
 
 from sweep.cli import app
@@ -48,6 +49,17 @@ def test_the_table_of_keys_is_whole():
     table = prose(PAGES["sweep_file"]).partition("## Keys")[2].partition("\n## ")[0]
     keys = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]+", table, re.MULTILINE)))
     assert {*keys, "params", "start_with"} == Spec.model_fields.keys()
+
+
+def test_the_samplers_and_schedulers_in_the_text_are_valid(project):
+    text, load = prose(PAGES["search"]), YAML(typ="safe").load
+    settings = re.findall(r"`((?:sampler|scheduler): [^`]+)`", text)
+    settings += [f"scheduler: {options}" for options in re.findall(r"`(\{\w+: \{[^`]+)`", text)]
+    assert len(settings) > 5
+    for setting in settings:
+        keys = {"sampler": None, "scheduler": None} | load(setting)
+        project.counter(trials=4, epochs=9, params={"x": [0.1, 0.2, 0.4, 0.8]}, **keys)
+        assert not app(["check", str(project.root / "s.yaml")], standalone_mode=False), setting
 
 
 def test_a_study_has_the_files_that_are_drawn(project):
