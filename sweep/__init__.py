@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from sweep.trainers.tables.preparation import Preparation as Preparation
     from sweep.trainers.trial import Trial as Trial
 
+__version__ = "0.2.0"
+
 _HOMES = {
     "Data": "trainers.data",
     "InputError": "errors",
@@ -32,8 +34,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "keras":
         return importlib.import_module("sweep.keras")
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("sweep")
     if name not in _HOMES:
         raise AttributeError(f"module 'sweep' has no attribute {name!r}")
     return getattr(importlib.import_module(f"sweep.{_HOMES[name]}"), name)

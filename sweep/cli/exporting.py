@@ -3,8 +3,7 @@
 import os
 import sys
 import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +11,9 @@ import typer
 
 from sweep.cli.arguments import EpochOption, StudyArgument, TrialArgument, find_trial
 from sweep.cli.models import export_model
-from sweep.errors import InputError, SweepError
+from sweep.errors import InputError
 from sweep.results.study import Study, load
+from sweep.store.files import explaining_write
 from sweep.store.paths import display_path
 from sweep.store.provenance import redact
 from sweep.views.text import say, shell_path
@@ -68,7 +68,7 @@ def report(
 
     study = load(source)
     path = (out or study.paths.report).absolute()
-    with _writing(path):
+    with explaining_write(path):
         write_report(study, path)
     say(f"Wrote {display_path(path)}")
     if show:
@@ -98,7 +98,7 @@ def _export_tensorboard(study: Study) -> None:
     if study.live and study.state.spec.tensorboard:
         done = "The run is writing TensorBoard's files already"
     else:
-        with _writing(study.paths.tensorboard):
+        with explaining_write(study.paths.tensorboard):
             done = f"Wrote {counted(EventWriter(study.state, study.paths).finish(), 'trial')}"
     say(f"{done}. To look: tensorboard --logdir {shell_path(study.paths.tensorboard)}")
 
@@ -108,11 +108,3 @@ def _export_optuna(study: Study, url: str, name: str) -> None:
 
     to_optuna(study.state, name, url)
     say(f"Copied {counted(len(study), 'trial')} to {redact(url)} as {name}")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SweepError(f"Cannot write {path}: {error.strerror}.") from None

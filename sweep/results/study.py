@@ -102,10 +102,10 @@ def find_study(source: str | os.PathLike[str]) -> StudyPaths:
     path = Path(source)
     paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
     if not paths.journal.exists():
-        raise InputError(
-            f"There is no study at {display_path(paths.root)}. Give a study's folder or its sweep "
-            "file; `sweep run FILE` starts one."
-        )
+        cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
+        if StudyPaths(usual := Path("runs", path.stem)).journal.exists():
+            cure = f"Did you mean {usual}?"
+        raise InputError(f"There is no study at {display_path(paths.root)}. {cure}")
     return paths
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sweep.errors import InputError, SweepError
 from sweep.store.checkpoints import Checkpoint
+from sweep.store.files import explaining_write
 from sweep.store.paths import display_path
 from sweep.store.weights import FILE, read_weights
 
@@ -66,13 +67,11 @@ class Trained:
             raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
         from sweep.trainers.engine.restore import export_model
 
-        try:
+        with explaining_write(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             own_code, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
             if (preparation := self._trial.study_paths.preparation).exists():
                 files.append(shutil.copyfile(preparation, path.with_suffix(".preparation.json")))
-        except OSError as error:
-            raise SweepError(f"Cannot write {path}: {error.strerror}.") from None
         return files, own_code
 
     def _recipe(self) -> "Recipe":

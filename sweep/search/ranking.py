@@ -10,6 +10,8 @@ from sweep.store.state import State, TrialState
 
 def mean_value(members: list[TrialState], metric: str) -> float | None:
     """The mean over those members that have one. A set with a diverged member has none."""
+    if len(members) == 1:
+        return members[0].value(metric)
     if any(trial.status == "diverged" for trial in members):
         return None
     values = [value for trial in members if (value := trial.value(metric)) is not None]
@@ -45,13 +47,13 @@ def rank(
     """The best `count` scored sets, best first. Complete ones come before the rest."""
     spec = state.spec
     metric, sign = spec.objective.metric, spec.objective.sign
-    entries = []
-    for members in current_sets(state) if sets is None else sets:
-        mean = members[0].value(metric) if len(members) == 1 else mean_value(members, metric)
-        if mean is not None:
-            preferred = _is_complete(state, members) or meets_target(state, members)
-            entries.append((preferred, sign * mean, -members[0].number, members))
-    return [entry[-1] for entry in heapq.nlargest(count, entries)]
+    entries = (
+        (_is_complete(state, members) or meets_target(state, members), sign * mean, members)
+        for members in (current_sets(state) if sets is None else sets)
+        if (mean := mean_value(members, metric)) is not None
+    )
+    # Of equals, the earliest stays in front.
+    return [members for *_, members in heapq.nlargest(count, entries, itemgetter(0, 1))]
 
 
 def leaders(state: State, count: int) -> list[TrialState]:
@@ -84,12 +86,14 @@ def pareto_front(state: State) -> list[list[TrialState]]:
             scored.append((signed, members))
     complete = [entry for entry in scored if _is_complete(state, entry[1])]
     front: list[tuple[list[float], list[TrialState]]] = []
-    # In this order a set can be beaten only by an earlier one, most likely the latest.
+    # In this order a set can be beaten only by an earlier one: most likely the latest, and with
+    # two objectives always by the latest too.
     for signed, members in sorted(complete or scored, key=itemgetter(0), reverse=True):
-        if not any(other != signed and all(map(ge, other, signed)) for other, _ in reversed(front)):
+        rivals = front[-1:] if len(signed) == 2 else reversed(front)
+        if not any(other != signed and all(map(ge, other, signed)) for other, _ in rivals):
             front.append((signed, members))
     return [members for _, members in front]
 
 
 def _is_complete(state: State, members: list[TrialState]) -> bool:
-    return sum(trial.status == "complete" for trial in members) >= state.spec.repeats
+    return [trial.status for trial in members].count("complete") >= state.spec.repeats

@@ -48,6 +48,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
 
 
+@contextmanager
+def explaining_write(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SweepError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def sync_file_system(folder: Path) -> None:
     """One call for a whole batch: an fsync for each small file would cost far more."""
     if sys.platform != "linux":

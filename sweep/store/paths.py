@@ -75,6 +75,12 @@ class StudyPaths:
     def provenance(self, run: int) -> Path:
         return self.root / "provenance" / f"run-{run}"
 
+    def run_facts(self, run: int) -> Path:
+        return self.provenance(run) / "provenance.json"
+
+    def sweep_file_copy(self, run: int) -> Path:
+        return self.provenance(run) / "sweep.yaml"
+
     def source_copy(self, run: int) -> Path:
         """The trainer's source as that run saw it, laid out as it was around the sweep file."""
         return self.provenance(run) / "source"

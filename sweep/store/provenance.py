@@ -31,7 +31,7 @@ def redact(text: str) -> str:
 
 def record_provenance(file: SweepFile, run: int, code: Mapping[Path, bytes]) -> None:
     paths = StudyPaths(file.study)
-    folder, base = paths.provenance(run), file.base.resolve()
+    base = file.base.resolve()
     facts = {
         "command": [Path(sys.argv[0]).name.replace("__main__.py", "sweep"), *sys.argv[1:]],
         "python": platform.python_version(),
@@ -39,9 +39,9 @@ def record_provenance(file: SweepFile, run: int, code: Mapping[Path, bytes]) -> 
         "packages": _versions(),
         "git": _git(base),
     }
-    copies = {folder / "provenance.json": json.dumps(facts, indent=2).encode()}
+    copies = {paths.run_facts(run): json.dumps(facts, indent=2).encode()}
     if file.document:
-        copies[folder / "sweep.yaml"] = file.document.content
+        copies[paths.sweep_file_copy(run)] = file.document.content
     for path, content in code.items():
         inside = path.relative_to(base) if path.is_relative_to(base) else Path(*path.parts[-2:])
         copies[paths.source_copy(run) / inside] = content

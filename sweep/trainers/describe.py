@@ -20,6 +20,7 @@ from sweep.spec.space import Params
 from sweep.trainers.sources import builtin_folder, find_module, search_path
 
 _SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+_UNPARSE_FRAMES = 20_000  # enough for the longest chain of operators that Python compiles
 
 
 @dataclass
@@ -74,9 +75,11 @@ class Description:
     def add_code(self, path: Path, roots: list[str], key: str, package: str = "") -> ast.Module:
         """Adds a Python file, and the project's files that it imports, `roots` first."""
         roots = [*roots, *_project_roots()]
+        own = package.partition(".")[0]
+        libraries = _libraries_in(roots) - {own} | {"sweep"}
         trees = [(path.resolve(), self._read_code(path.resolve(), key))]
         for file, tree in trees:
-            for imported in _imported_files(tree, file, roots, package.partition(".")[0]):
+            for imported in _imported_files(tree, file, roots, own, libraries):
                 if (found := imported.resolve()) not in self.code:
                     trees.append((found, self._read_code(found, key)))
         return trees[0][1]
@@ -115,7 +118,12 @@ def fingerprint_code(tree: ast.AST) -> str:
     for node in ast.walk(tree):
         if isinstance(node, _SCOPES) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return digest(ast.unparse(tree).encode())
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + _UNPARSE_FRAMES)
+    try:
+        return digest(ast.unparse(tree).encode())
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def fingerprint_file(path: Path) -> str:
@@ -170,7 +178,15 @@ def _project_roots() -> list[str]:
     ]
 
 
-def _imported_files(tree: ast.Module, path: Path, roots: list[str], package: str) -> Iterator[Path]:
+def _libraries_in(roots: list[str]) -> set[str]:
+    """The names of those that `pip install --target` has put among the project's files."""
+    records = (record for root in roots for record in Path(root).glob("*.dist-info/RECORD"))
+    return {name for r in records for name in re.findall(r"^\w+", r.read_text(), re.MULTILINE)}
+
+
+def _imported_files(
+    tree: ast.Module, path: Path, roots: list[str], package: str, libraries: set[str]
+) -> Iterator[Path]:
     # In an installed package, its neighbours are other people's libraries.
     installed = "site-packages" in path.parts
     for node in ast.walk(tree):
@@ -183,5 +199,5 @@ def _imported_files(tree: ast.Module, path: Path, roots: list[str], package: str
             continue
         for name in names:
             top = name.partition(".")[0]
-            if where is not roots or not (top == "sweep" or (installed and top != package)):
+            if where is not roots or not (top in libraries or (installed and top != package)):
                 yield from find_module(name, where)

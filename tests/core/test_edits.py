@@ -1,3 +1,4 @@
+import ast
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from support import REPOSITORY, own_mounts
 import sweep
 from sweep.spec.schema import Spec
 from sweep.store.journal import Journal
+from sweep.trainers.describe import fingerprint_code
 
 
 def newly_trained(project, *flags, **keys):
@@ -226,3 +228,17 @@ def test_a_trial_keeps_the_default_that_it_trained_with():
     assert journal.state.trials[0].point is None
     run({"units": 256}, units=[128, 256])
     assert journal.state.trials[0].point == {"units": 128}
+
+
+def test_a_library_installed_on_the_python_path_does_not_count(project):
+    path = {"PYTHONPATH": str(project.write("libs/scale.py", "FACTOR = 1").parent)}
+    project.write("libs/scale-1.0.dist-info/RECORD", "scale.py,,\n")
+    project.write("libs/mine.py", "")
+    project.counter("import scale, mine").run(env=path)
+    assert list(sweep.load(project.study).state.run.sources) == ["train.py", "libs/mine.py"]
+
+
+def test_a_very_long_expression_has_a_fingerprint():
+    sums = [ast.parse(" + ".join(["x"] * terms)) for terms in (2500, 2501, 2500)]
+    first, longer, same = map(fingerprint_code, sums)
+    assert first == same != longer

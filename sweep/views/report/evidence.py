@@ -67,12 +67,11 @@ def runs(study: Study) -> list[dict[str, Any]]:
     """Newest first. A run that was killed as it began has left nothing."""
     found = []
     for number, run in enumerate(study.state.runs, 1):
-        folder = study.paths.provenance(number)
         try:
-            facts = json.loads((folder / "provenance.json").read_bytes())
+            facts = json.loads(study.paths.run_facts(number).read_bytes())
         except (OSError, ValueError):
             continue
-        copy = folder / "sweep.yaml"
+        copy = study.paths.sweep_file_copy(number)
         facts["command"] = shlex.join(facts["command"])
         facts["sweep_file"] = copy.read_text("utf-8-sig", "replace") if copy.exists() else None
         began = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.time))
