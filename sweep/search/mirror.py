@@ -44,6 +44,15 @@ class Mirror(optuna.storages.InMemoryStorage):
         record.system_attrs.update(self._written)
         self._written.clear()
 
+    @contextmanager
+    def showing(self, records: list[FrozenTrial]) -> Iterator[None]:
+        """Hides all other records for a moment."""
+        everyone, self.records = self.records, records
+        try:
+            yield
+        finally:
+            self.records = everyone
+
     def get_all_trials(
         self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]:

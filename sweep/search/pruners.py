@@ -89,13 +89,13 @@ class Pruning(Scheduler):
 
     def _replay(self, mirror: "Mirror", record: "FrozenTrial", is_running: bool) -> None:
         """Lets the pruner note the trial's rungs again. Alone, since the answers do not matter."""
-        everyone, mirror.records = mirror.records, [record]
         reports, record.intermediate_values = record.intermediate_values, {}
         # A running trial's last report may be the one that is about to be judged.
-        for epoch in list(reports)[: -1 if is_running else None]:
-            record.intermediate_values[epoch] = reports[epoch]
-            self._prunes(mirror, record)
-        mirror.records, record.intermediate_values = everyone, reports
+        with mirror.showing([record]):
+            for epoch in list(reports)[: -1 if is_running else None]:
+                record.intermediate_values[epoch] = reports[epoch]
+                self._prunes(mirror, record)
+        record.intermediate_values = reports
 
     def _prunes(self, mirror: "Mirror", record: "FrozenTrial") -> bool:
         with mirror.consulting(record):

@@ -154,7 +154,10 @@ class Sampler:
         return study.sampler.sample_relative(study, draft, self._joint_space(study, draft))
 
     def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
-        return study.sampler.infer_relative_search_space(study, draft)
+        # Optuna would go through every trial at each draw, though one of each kind says as much.
+        kinds = {(record.state, *record.params): record for record in self._mirror.records}
+        with self._mirror.showing(list(kinds.values())):
+            return study.sampler.infer_relative_search_space(self._mirror.study(), draft)
 
     def _notes(self, draft: FrozenTrial) -> Notes:
         return {}

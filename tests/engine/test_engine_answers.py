@@ -217,3 +217,13 @@ def test_padding_first_changes_no_convolution(options):
     expected = layer(images)
     with padded_first(keras.Sequential([layer])):
         np.testing.assert_allclose(layer(images), expected, atol=1e-5)
+
+
+def test_a_step_with_max_pooling_has_its_own_graph_and_agrees_with_fit(tmp_path):
+    worker, params = Worker(tmp_path, "cnn"), {**SGD, "lr": 0.05, "filters": 2, "batch_size": 200}
+    weights = worker.train(1, trial=params)
+    assert [variant.own_graph for variant in worker.trainer._networks.get(params, 0)._programs] == [
+        True
+    ]
+    model, _ = fit_like_engine(worker, params, 1)
+    assert_close(weights, dict(zip(weights, model.get_weights(), strict=True)))

@@ -58,3 +58,18 @@ def test_a_build_that_draws_from_tensorflow_repeats(tmp_path):
         worker.builder.build(worker.data, {}, seed).layers[0].bias.numpy() for seed in (3, 3, 4)
     )
     assert list(first) == list(again) != list(other)
+
+
+@pytest.mark.parametrize(
+    ("keys", "compiled"),
+    [
+        ({"trials": 4000, "params": {"lr": {"float": [0.1, 1]}}}, True),
+        ({"trials": 4, "params": {"lr": {"float": [0.1, 1]}}}, False),
+        ({"trials": 4000, "params": {"units": {"int": [4, 4000]}}}, False),
+        ({"trials": 4000, "params": {"lr": {"float": [0.1, 1]}}, "stack": 1}, False),
+    ],
+)
+def test_xla_compiles_only_what_enough_training_repays(tmp_path, keys, compiled):
+    trainer = Worker(tmp_path, "nets.py:plain", DATA, **keys).trainer
+    found = trainer._networks.get({}, 0).plan
+    assert found.wants_xla(16, 5 * trainer._epochs_to_repay_xla, 1) == compiled

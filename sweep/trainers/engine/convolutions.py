@@ -1,8 +1,6 @@
-"""Keeps a convolution whose kernel is larger than its input off oneDNN's slow path.
+"""Keeps convolutional networks off TensorFlow's slow paths on a CPU."""
 
-With "same" padding, oneDNN trains one 10 to 40 times slower. Padding first gives the same numbers.
-"""
-
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -13,7 +11,22 @@ import tensorflow as tf
 from sweep.trainers.engine.overrides import layers_of, overridden
 
 
+def has_max_pooling(graph: tf.Graph) -> bool:
+    return any(operation.type.startswith("MaxPool") for operation in graph.get_operations())
+
+
+def as_own_graph(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps a step that has max pooling out of the graph of the loop that calls it.
+
+    The pooling's gradient gets its oneDNN kernel, which is ten times faster, only if TensorFlow has
+    met the pooling first. In a graph with a cycle, that order is left to chance.
+    """
+    attributes = {"_noinline": True}
+    return tf.function(lambda *a: step(*a), autograph=False, experimental_attributes=attributes)
+
+
 def padded_first(model: keras.Model) -> AbstractContextManager[None]:
+    """With "same" padding and a kernel larger than its input, oneDNN is 10 to 40 times slower."""
     kinds = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
     layers = [
         layer

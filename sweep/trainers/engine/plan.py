@@ -5,6 +5,7 @@ Nothing here is timed: the same network, data and device always get the same ans
 
 import tensorflow as tf
 
+from sweep.trainers.engine.convolutions import has_max_pooling
 from sweep.trainers.engine.network import Network, Tensors
 from sweep.trainers.engine.overrides import overridden
 
@@ -36,8 +37,8 @@ _WIDEST = 64
 _NARROWEST = 8  # a network with room for fewer already keeps the processor busy alone
 _STACK_NUMBERS = {"CPU": 2**19 + 2**16, "GPU": 2**25}  # on a CPU, about what the caches hold
 _STEP_OVERHEAD = 20_000  # what a step costs however small it is, in numbers updated
-_XLA_NUMBERS = 10**7  # updated in one epoch, from which compiling soon repays its second
-_COMPILE_NUMBERS = 2 * 10**8  # updated in that second
+_XLA_NUMBERS = 5 * 10**8  # XLA saves about 2 ns on each, which repays a second of compiling
+_COMPILE_NUMBERS = 2 * 10**8  # updated in such a second
 
 
 class Plan:
@@ -55,6 +56,7 @@ class Plan:
         self.is_dense = is_numeric and kinds <= _DENSE | _NOISE
         self._compiles = is_numeric and kinds <= _DENSE
         self.can_stack = is_numeric and kinds <= _DENSE | _NOISE | _CONVOLUTIONAL
+        self.has_max_pooling = has_max_pooling(traced.graph)
         # Such as tf.random.normal, whose state lives inside TensorFlow and not in a variable.
         self.has_hidden_randomness = any(k.startswith(("Random", "Truncated")) for k in kinds)
         products = [op.outputs[0].shape for op in operations if op.type in _PRODUCTS]
@@ -66,8 +68,9 @@ class Plan:
         width = min(room // self._numbers(batch_size), _WIDEST)
         return width if self.is_dense and width >= _NARROWEST else 1
 
-    def wants_xla(self, batch_size: int, steps: int, width: int) -> bool:
-        work = steps * (width * self._numbers(batch_size) + _STEP_OVERHEAD)
+    def wants_xla(self, batch_size: int, steps: float, width: int) -> bool:
+        """`steps` are those of all the trials that would run on the compiled program."""
+        work = steps * (self._numbers(batch_size) + _STEP_OVERHEAD / width)
         return self._compiles and work >= _XLA_NUMBERS
 
     def idle_members(self, batch_size: int, steps: int) -> float:

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from sweep.store.weights import Arrays
 from sweep.trainers.engine.batches import Batches
-from sweep.trainers.engine.convolutions import padded_first
+from sweep.trainers.engine.convolutions import as_own_graph, padded_first
 from sweep.trainers.engine.dropout import hashed_masks
 from sweep.trainers.engine.layout import Layout
 from sweep.trainers.engine.loop import Loop
@@ -40,6 +40,7 @@ class Variant:
     width: int | None = None  # of a stack; None serves any, at the cost of a copy each step
     xla: bool = False
     inline: bool = False
+    own_graph: bool = False  # for the training step
     devices: tuple[str, ...] = ()  # to split each batch over, where there are several
     shapes: tuple[Shape, ...] = ()  # of the network's arrays; by default its own
 
@@ -77,7 +78,8 @@ class Program:
                 "dropout": tf.TensorSpec((len(self._network.dropouts),), tf.float64),
             }
             arrays, xla = self.initial(self._network), self.variant.xla
-            self._training = self._loop(self._train_step, batches, arrays, constants, xla)
+            step = as_own_graph(self._train_step) if self.variant.own_graph else self._train_step
+            self._training = self._loop(step, batches, arrays, constants, xla)
         return self._training
 
     def test(self, state: dict[str, Any], batches: Batches, l2: np.ndarray) -> Tensors:

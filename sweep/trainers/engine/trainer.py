@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import tensorflow as tf
 
 from sweep.errors import InputError, RefusedError
-from sweep.spec.space import Parameter, Params, Space
+from sweep.spec.space import Parameter, Params
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
 from sweep.trainers import sources
@@ -23,6 +23,7 @@ from sweep.trainers.engine.network import Network
 from sweep.trainers.engine.pictures import write_pictures
 from sweep.trainers.engine.preload import data_for
 from sweep.trainers.engine.program import Program, Variant
+from sweep.trainers.engine.reuse import epochs_of_a_trial, trials_of_a_shape
 from sweep.trainers.engine.stack import RECORDED, Member, Stack
 from sweep.trainers.engine.traced import Networks, Traced
 from sweep.trainers.engine.variables import assign
@@ -32,6 +33,8 @@ from sweep.trainers.trial import Trial
 _DENSE_VALIDATION_BATCH = 500
 # Tracing a stack costs about as much as this many small steps, and an epoch's upkeep as that many.
 _TRACE_STEPS, _EPOCH_STEPS = 8000, 30
+# `stack: 1` promises the same bits after a budget is raised, so its choices cannot depend on one.
+_EXACT_EPOCHS = 50
 
 
 class ModelTrainer:
@@ -114,9 +117,10 @@ class ModelTrainer:
     def _program(self, traced: Traced, batches: Batches, members: list[Member]) -> Program:
         plan, settings, width = traced.plan, members[0].settings, len(members)
         is_simple = isinstance(batches, ArrayBatches) and not self._devices
+        is_one_cpu = self._device == "CPU" and not self._devices
         is_at_hand = is_simple and self._device in tf.nest.flatten(self._train)[0].device
         size, steps = settings["batch_size"], batches.steps or 1
-        xla = is_at_hand and plan.wants_xla(size, steps, width)
+        xla = is_at_hand and plan.wants_xla(size, steps * self._epochs_to_repay_xla, width)
         variant = Variant(
             optimizer=settings["optimizer"],
             momentum=any(member.settings["momentum"] for member in members),
@@ -125,7 +129,8 @@ class ModelTrainer:
             stacked=width > 1,
             width=width if xla and width > 1 else None,
             xla=xla,
-            inline=is_simple and self._device == "CPU" and plan.is_dense,
+            inline=is_simple and is_one_cpu and plan.is_dense,
+            own_graph=is_one_cpu and plan.has_max_pooling,
             devices=self._devices,
         )
         epochs = max((self._spec.epochs or 1) - members[0].trial.epoch, 1)
@@ -133,19 +138,18 @@ class ModelTrainer:
 
     def _repays_tracing(self, settings: dict[str, Any]) -> bool:
         """Whether the study has enough trials of each shape for a stack's extra trace."""
-        parameters = self._spec.space.parameters
-        shared = [name for name in parameters if name not in options.PER_MEMBER]
-        conditions = {
-            n: {k: v for k, v in parameters[n].when.items() if k in shared} for n in shared
-        }
-        shapes = Space({n: Parameter(n, parameters[n].domain, conditions[n]) for n in shared}).size
         steps = self._batches(settings, 0).steps or math.inf
-        each: float = self._spec.epochs or 1
+        epochs = trials_of_a_shape(self._spec) * epochs_of_a_trial(self._spec)
         if self._spec.scheduler_name not in (None, "pbt"):
-            # About one epoch for each rung, in stacks so narrow that they save only half.
-            each = (1 + math.log(each, 3)) / 2
-        epochs = self._spec.sets / shapes * each
+            epochs /= 2  # the later rungs' stacks are too narrow to save much
         return epochs * (steps + _EPOCH_STEPS) >= _TRACE_STEPS
+
+    @cached_property
+    def _epochs_to_repay_xla(self) -> float:
+        """How many a worker can expect to train on one compiled program."""
+        if self._spec.stack == 1:
+            return _EXACT_EPOCHS
+        return max(trials_of_a_shape(self._spec) / 2, 1) * epochs_of_a_trial(self._spec)
 
     def _draw(self, network: Network, members: list[Member]) -> None:
         for member in members if hasattr(network.model, "pictures") else ():

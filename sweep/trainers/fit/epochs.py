@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 from keras.src.utils.python_utils import pythonify_logs
 
+from sweep.trainers.engine.convolutions import as_own_graph, has_max_pooling
 from sweep.trainers.engine.loop import Loop
 from sweep.trainers.fit.examples import Examples, are_dense_arrays
 from sweep.trainers.fit.reporter import Reporter
@@ -58,6 +59,9 @@ class _Pass:
         self._has_own_logs = set(outputs) != set(model.get_metrics_result())
         logs = tf.nest.map_structure(tf.type_spec_from_value, outputs) if self._has_own_logs else {}
         self._logs = tf.nest.map_structure(_zeros, logs)
+
+        if has_max_pooling(traced.graph):
+            traced = as_own_graph(traced)
 
         def take_step(state: Any, batch: Any, *_: Any) -> Any:
             batch = tf.nest.map_structure(lambda t, s: tf.ensure_shape(t, s.shape), batch, spec)
