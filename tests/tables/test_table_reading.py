@@ -31,6 +31,8 @@ SAME_TABLE = {
     "decimal commas": EUROPEAN,
     "quoted decimal commas": people().to_csv(index=False, decimal=","),
     "all at once": "\ufeff" + ("Kunden, 2024;;;;;\n;;;;;\n" + EUROPEAN).replace("\n", "\r\n"),
+    "dollars": incomes(lambda n: f"{'-' * (n < 0)}${abs(n):,.2f}"),
+    "euros": incomes(lambda n: f"{n} €".replace(".", ","), sep=";"),
     "blank rows": CLEAN.replace("yes\n", "yes\n\n,,,,,\n  \n"),
     "title": "Our customers\n\n" + CLEAN,
     "title that names the target": "label,,,,,\nPredict,label\n" + CLEAN,
@@ -97,8 +99,12 @@ AMBIGUOUS = {
     "formula error": (spoilt("income", "#DIV/0!"), "'#DIV/0!'", {"missing": ["#DIV/0!"]}),
     "infinity": (spoilt("income", "inf"), "line 5: 'inf'", {"missing": ["inf"]}),
     "two decimal marks": (spoilt("income", "1,5"), "line 5: '1,5'", {"ignore": ["income"]}),
-    "currency": (incomes("${}".format), "not a plain number", {"ignore": ["income"]}),
-    "percentages": (incomes("{}%".format), "not a plain number", {"ignore": ["income"]}),
+    "units": (incomes("{} kg".format), "not a plain number", {"ignore": ["income"]}),
+    "two currencies": (
+        incomes(lambda n: f"{'$€'[n > 99]}{n}"),
+        "not a plain number",
+        {"ignore": ["income"]},
+    ),
     "open range": (spoilt("age", "80+"), "'80+'", {"categorical": ["age"]}),
     "postcode": (spoilt("age", "007"), "leading zero", {"numeric": ["age"]}),
     "date order": (people().assign(joined="01/02/2024"), "not a date", {"date_format": "%d/%m/%Y"}),
@@ -199,3 +205,9 @@ def test_arrays_of_another_length_must_be_ignored(tmp_path):
     with pytest.raises(InputError, match="'names' has 3"):
         load(tmp_path, None, "t.npz")
     assert load(tmp_path, None, "t.npz", ignore="names")["train"][0].shape == (28, 3)
+
+
+def test_a_percentage_is_a_fraction(tmp_path):
+    written = "share,label\n" + "25%,a\n75 %,b\n,a\n50%,b\n" * 10
+    plain = "share,label\n" + "0.25,a\n0.75,b\n,a\n0.5,b\n" * 10
+    assert load(tmp_path, written)["info"] == load(tmp_path, plain)["info"]

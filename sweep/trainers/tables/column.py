@@ -25,6 +25,7 @@ NUMBER = {
     for mark, thousands in THOUSANDS.items()
 }
 ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}.*)?"
+SIGNS = {"%": 100, "$": 1, "€": 1, "£": 1, "¥": 1}  # that a whole column may carry, with divisors
 SAMPLE = 20  # cells that are tried first, since most readings that fail do so at once
 
 
@@ -161,6 +162,11 @@ class Column:
         return self.present & ~_matches(self.text, pattern)
 
     def _parse(self) -> np.ndarray:
+        for sign, divisor in {} if self.marks else SIGNS.items():
+            if not self._misfits(f"[-+]?[{sign}][^{sign}]+|[^{sign}]+[{sign}]").any():
+                plain = pc.replace_substring(self.text, sign, "").fill_null("").to_pylist()
+                cells = pd.Series(plain, self.cells.index, "str")
+                return Column(self.table, self.name, cells).numbers / divisor
         mark = self._decimal_mark()
         if (values := self._cast(mark)) is not None:
             return values
