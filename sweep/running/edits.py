@@ -63,9 +63,7 @@ def begin_run(
     """Records the run and reopens what its edits call for. Returns what to tell the user."""
     state, spec = journal.state, file.spec
     before = state.run if state.runs else None
-    sources = description.fingerprints
-    old_sources = before.sources if before else sources
-    changed = sorted(n for n in {*sources, *old_sources} if sources.get(n) != old_sources.get(n))
+    changed = description.changed_since(before.sources) if before else []
     is_blank = not has_results(state, spec)
     mixes = bool(changed) and not is_blank
     if mixes and not accept_changes:
@@ -81,7 +79,7 @@ def begin_run(
         spec=_stored(spec),
         base=os.path.relpath(file.base.resolve(), file.study.resolve()),
         defaults=description.defaults,
-        sources=sources,
+        sources=description.fingerprints,
         revision=(before.revision if before else 0) + mixes,
     )
     if before is None or not state.trials:

@@ -32,6 +32,7 @@ class Description:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of all that results depend on
     code: dict[Path, bytes] = field(default_factory=dict)
     watched: dict[Path, str] = field(default_factory=dict)  # files that a worker reads from disk
+    libraries: set[str] = field(default_factory=set)  # installed among the project's files
 
     def add_reference(self, reference: str, entry: str, key: str) -> ast.Module | None:
         """Adds a built-in's name, `file.py:name` or `package.module:name`, and gives its tree."""
@@ -76,10 +77,10 @@ class Description:
         """Adds a Python file, and the project's files that it imports, `roots` first."""
         roots = [*roots, *_project_roots()]
         own = package.partition(".")[0]
-        libraries = _libraries_in(roots) - {own} | {"sweep"}
+        self.libraries |= _libraries_in(roots) - {own}
         trees = [(path.resolve(), self._read_code(path.resolve(), key))]
         for file, tree in trees:
-            for imported in _imported_files(tree, file, roots, own, libraries):
+            for imported in _imported_files(tree, file, roots, own, {"sweep", *self.libraries}):
                 if (found := imported.resolve()) not in self.code:
                     trees.append((found, self._read_code(found, key)))
         return trees[0][1]
@@ -87,6 +88,13 @@ class Description:
     def add_file(self, path: Path) -> None:
         """Adds a file that counts byte for byte."""
         self.fingerprints[self._label(path)] = self.watched[path] = fingerprint_file(path)
+
+    def changed_since(self, earlier: dict[str, str]) -> list[str]:
+        """The files whose fingerprints differ. One that is now known as a library's does not."""
+        now = self.fingerprints
+        gone = earlier.keys() - now.keys()
+        installed = {n for n in gone if self.libraries & {*Path(n).with_suffix("").parts}}
+        return sorted(n for n in {*now, *earlier} - installed if now.get(n) != earlier.get(n))
 
     def existing(self, name: str, key: str) -> Path:
         path = self.base / Path(name).expanduser()

@@ -232,9 +232,10 @@ def test_a_trial_keeps_the_default_that_it_trained_with():
 
 def test_a_library_installed_on_the_python_path_does_not_count(project):
     path = {"PYTHONPATH": str(project.write("libs/scale.py", "FACTOR = 1").parent)}
-    project.write("libs/scale-1.0.dist-info/RECORD", "scale.py,,\n")
     project.write("libs/mine.py", "")
     project.counter("import scale, mine").run(env=path)
+    project.write("libs/scale-1.0.dist-info/RECORD", "scale.py,,\n")
+    project.run(env=path)
     assert list(sweep.load(project.study).state.run.sources) == ["train.py", "libs/mine.py"]
 
 

@@ -189,3 +189,21 @@ def random_start(data, units=4):
     model = plain(data, units=units)
     model.layers[0].bias.assign(tf.random.normal([units]))
     return model
+
+
+def two_dropouts(data, first=0.5, second=0.0):
+    hidden = [layers.Dropout(first), layers.Dense(4), layers.Dropout(second)]
+    return keras.Sequential([keras.Input(data.input_shape), *hidden, layers.Dense(data.outputs)])
+
+
+def always_dropping(data, rate=0.5):
+    inputs = keras.Input(data.input_shape)
+    return keras.Model(
+        inputs, layers.Dense(data.outputs)(layers.Dropout(rate)(inputs, training=True))
+    )
+
+
+def reads_sizes(data, activation=None, regularizer=None):
+    penalty = regularizer and keras.regularizers.OrthogonalRegularizer()
+    hidden = [layers.Dense(8, kernel_regularizer=penalty), layers.Activation(activation)]
+    return keras.Sequential([keras.Input(data.input_shape), *hidden, layers.Dense(data.outputs)])

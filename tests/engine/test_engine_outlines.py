@@ -1,10 +1,14 @@
 """Networks that share a traced program train just as they would with one of their own."""
 
+import sys
+
+import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same
+from engine_support import Worker, assert_close, assert_same, keras
 
-from sweep.trainers.engine import plan, traced
+from sweep.trainers.engine import outline, plan, traced
 
+tf = sys.modules["tensorflow"]  # as the engine imports it
 DATA = "nets.py:load"
 ADAM = {"lr": 0.05, "batch_size": 16}
 
@@ -43,6 +47,7 @@ def test_widths_rates_and_seeds_share_one_trace(tmp_path, monkeypatch, programs,
     ("network", "others"),
     [
         ("of_plain_layers", [{"activation": "tanh"}, {"l2": 0.1}, {"rate": 0.0}]),
+        ("two_dropouts", [{"first": 0.0, "second": 0.5}]),
         ("scaled_by_its_width", [{"units": 5}]),
     ],
 )
@@ -50,6 +55,30 @@ def test_any_other_difference_gets_its_own(tmp_path, network, others):
     networks = Worker(tmp_path, f"nets.py:{network}", DATA).trainer._networks
     found = [networks.get(params, 0).program(traced.Variant(), 0) for params in ({}, *others)]
     assert len(set(found)) == len(found)
+
+
+def test_dropout_outside_training_has_the_trials_own_rate(tmp_path, programs):
+    shared, fresh = (Worker(tmp_path / name, "nets.py:always_dropping", DATA) for name in "ab")
+    shared.train(1, first={"rate": 0.1})
+    for worker in (shared, fresh):
+        worker.train(1, second={"rate": 0.8})
+    assert len(programs) == 2
+    assert shared.column("second", "val_loss") == fresh.column("second", "val_loss")
+
+
+@pytest.mark.parametrize(
+    "options", [{"activation": "sparsemax"}, {"regularizer": "orthogonal"}], ids=str
+)
+def test_parts_that_read_their_sizes_still_train(tmp_path, options):
+    assert Worker(tmp_path, "nets.py:reads_sizes", DATA).train(1, trial=options)
+
+
+@pytest.mark.parametrize("name", sorted(outline._PLAIN_ACTIVATIONS))
+def test_a_plain_activation_needs_no_size(name):
+    traced_once = tf.function(keras.activations.get(name), autograph=False)
+    graph = traced_once.get_concrete_function(tf.TensorSpec((None, None)))
+    values = tf.constant([[-1.0, 0.5, 2.0]])
+    np.testing.assert_allclose(graph(values), keras.activations.get(name)(values), 1e-5)
 
 
 def test_a_build_that_draws_from_tensorflow_repeats(tmp_path):

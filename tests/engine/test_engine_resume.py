@@ -7,6 +7,7 @@ import pytest
 from engine_support import Worker, assert_close, assert_same
 
 from sweep.errors import InputError
+from sweep.store.weights import read_arrays
 from sweep.trainers.engine import loop, plan
 
 DATA, STREAM = "nets.py:load", "nets.py:stream"
@@ -144,3 +145,19 @@ def test_reshaping_is_opt_in(tmp_path):
         WarmStart(".", tmp_path, StudyPaths(tmp_path)).weights_for(wanted)
     reshaped = WarmStart({"path": ".", "reshape": True}, tmp_path, StudyPaths(tmp_path))
     assert reshaped.weights_for(wanted)["weights/w"].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_a_mean_that_a_partway_checkpoint_lacks_is_unknown_for_that_epoch(tmp_path, monkeypatch):
+    worker = Worker(tmp_path, "logreg", {"name": "nets.py:load", "labels": "numbers"})
+    worker.train(2, halt_at=3, trial={"batch_size": 4})
+    assert worker.checkpoints("trial")[-1].step
+
+    def without_it(folder):
+        arrays, notes = read_arrays(folder)
+        del arrays["totals/abs_error"]
+        return arrays, notes
+
+    monkeypatch.setattr("sweep.trainers.engine.stack.read_arrays", without_it)
+    worker.train(2, trial={"batch_size": 4})
+    assert list(np.isnan(worker.column("trial", "abs_error"))) == [True, False]
+    assert worker.ended["trial"].status == "paused"

@@ -60,13 +60,14 @@ class Network:
         self.metric_names = self._means + self._stated
 
         self.dropouts = dropout_layers(model)
+        self.dropout_rates = np.array([layer.rate for layer in self.dropouts], np.float64)
         self.variables = model_variables(model)
         self.weights = {n: v for n, v in self.variables.items() if n.startswith(WEIGHTS)}
         trained = set(map(id, model.trainable_weights))
         self.trainable = [name for name, weight in self.weights.items() if id(weight) in trained]
         self.kernels = [n for n in self.trainable if self.weights[n].name.endswith("kernel")]
         self.parameters = int(model.count_params())
-        totals = (EXAMPLES, *(TOTALS + name for name in self._means))
+        self.totals = totals = (EXAMPLES, *(TOTALS + name for name in self._means))
         self.initial = values_of(self.variables) | dict.fromkeys(totals, np.zeros((), np.float32))
         self.sums = [name for name in self.initial if name.startswith((TOTALS, METRICS))]
 

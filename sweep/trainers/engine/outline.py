@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import keras
-from keras import layers
+from keras import layers, regularizers
 
 from sweep.store.weights import Arrays
 from sweep.trainers.engine.architecture import stock_config
@@ -21,6 +21,10 @@ _PLAIN = (
     *(layers.InputLayer, layers.Flatten, layers.Dense, layers.Dropout, layers.BatchNormalization),
     *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.Rescaling, layers.Concatenate),
     *(keras.Sequential, keras.src.models.Functional),
+)
+_PLAIN_REGULARIZERS = (regularizers.L1, regularizers.L2, regularizers.L1L2, type(None))
+_PLAIN_ACTIVATIONS = frozenset(
+    "linear relu relu6 leaky_relu elu selu gelu silu mish tanh sigmoid softplus softmax".split()  # noqa: SIM905
 )
 _INCIDENTAL = frozenset({"units", "rate", "shape", "build_config", "shared_object_id"})
 
@@ -34,13 +38,20 @@ def outline_of(network: Network, architecture: Arrays) -> Hashable | None:
     if config is None or has_own_code or not all(_is_plain(part, network) for part in parts):
         return None
     essentials = json.dumps(json.loads(config, object_hook=_without_sizes))
-    return essentials, tuple(network.initial), tuple(network.trainable), tuple(network.heads)
+    dropping = tuple(part in network.dropouts for part in parts)
+    return essentials, dropping, *map(tuple, (network.initial, network.trainable, network.heads))
 
 
 def _is_plain(part: Any, network: Network) -> bool:
     if type(part) is layers.Dropout:
         return part.rate == 0 or part in network.dropouts
-    return type(part) in _PLAIN and getattr(part, "axis", -1) == -1
+    if type(part) not in _PLAIN or getattr(part, "axis", -1) != -1:
+        return False
+    penalties = (part.activity_regularizer, *(weight.regularizer for weight in part.weights))
+    activation = getattr(part, "activation", keras.activations.linear)
+    return getattr(activation, "__name__", None) in _PLAIN_ACTIVATIONS and all(
+        type(penalty) in _PLAIN_REGULARIZERS for penalty in penalties
+    )
 
 
 def _without_sizes(entry: dict[str, Any]) -> dict[str, Any]:

@@ -56,6 +56,7 @@ class Program:
         self._layout = Layout(network, flipped=variant.stacked or variant.xla)
         self._replicas = Replicas(network, variant.devices) if variant.devices else None
         self._members = (variant.width,) if variant.stacked else ()
+        self._dropout_spec = tf.TensorSpec(network.dropout_rates.shape, tf.float64)
         self._training: Loop | None = None
         self._testing: Loop | None = None
 
@@ -75,22 +76,22 @@ class Program:
             constants = {name: tf.TensorSpec(self._members) for name in SETTINGS} | {
                 "rates": tf.TensorSpec((None, *self._members)),  # by step; the last one holds on
                 "seed": tf.TensorSpec((2,), tf.int32),
-                "dropout": tf.TensorSpec((len(self._network.dropouts),), tf.float64),
+                "dropout": self._dropout_spec,
             }
             arrays, xla = self.initial(self._network), self.variant.xla
             step = as_own_graph(self._train_step) if self.variant.own_graph else self._train_step
             self._training = self._loop(step, batches, arrays, constants, xla)
         return self._training
 
-    def test(self, state: dict[str, Any], batches: Batches, l2: np.ndarray) -> Tensors:
+    def test(self, state: dict[str, Any], batches: Batches, constants: Arrays) -> Tensors:
         """The state's sums, with these batches added to them."""
         arrays = self._network.initial
         if self._testing is None:
-            self._testing = self._loop(
-                self._test_step, batches, arrays, tf.TensorSpec(self._members)
-            )
+            specs = {"l2": tf.TensorSpec(self._members), "dropout": self._dropout_spec}
+            self._testing = self._loop(self._test_step, batches, arrays, specs)
+        constants = {name: constants[name] for name in ("l2", "dropout")}
         state = {name: state[name] for name in arrays}
-        for stretch in self._testing.run(batches, 0, 0, state, l2):
+        for stretch in self._testing.run(batches, 0, 0, state, constants):
             state = stretch.state
         return {name: state[name] for name in self._network.sums}
 
@@ -147,13 +148,18 @@ class Program:
         }
         return self._constrain(self._update(state, gradients, settings))
 
-    def _test_step(self, state: Tensors, batch: Any, index: tf.Tensor, l2: tf.Tensor) -> Tensors:
+    def _test_step(
+        self, state: Tensors, batch: Any, index: tf.Tensor, constants: Tensors
+    ) -> Tensors:
         x, y = self._network.prepare(batch)
 
         def measure(member: Tensors) -> tuple[Tensors, Tensors]:
             return {}, self._network.measure(self._layout.flip(member), x, y, training=False)[1]
 
-        return self._penalize(state | self._each_member(measure, state)[1], x, l2)
+        # A network may ask for dropout outside training too.
+        with hashed_masks(self._network.dropouts, constants["dropout"]):
+            changes = self._each_member(measure, state)[1]
+        return self._penalize(state | changes, x, constants["l2"])
 
     def _differentiate(
         self, state: Tensors, x: Any, y: Any, share: Any = 1.0

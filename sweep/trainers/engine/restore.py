@@ -49,7 +49,7 @@ def evaluate(checkpoint: Path, recipe: Recipe) -> dict[str, float]:
     sums = Program(network, Variant(l2=bool(settings["l2"]))).test(
         network.initial | weights,
         batches_of(examples, settings["batch_size"]),
-        np.array(settings["l2"], np.float32),
+        {"l2": np.array(settings["l2"], np.float32), "dropout": network.dropout_rates},
     )
     return network.results({name: np.asarray(value) for name, value in sums.items()})
 

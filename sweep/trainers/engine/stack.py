@@ -77,6 +77,8 @@ class Stack:
             if member.arrays:
                 check_fit(self._network.weights, member.arrays)
             kept = {n: a for n, a in member.arrays.items() if self._step or n not in self._sums}
+            if self._step:  # a mean that the checkpoint lacks is unknown for this epoch
+                kept = dict.fromkeys(self._network.totals, np.array(np.nan, np.float32)) | kept
             member.arrays = {name: kept.get(name, a) for name, a in self._initial.items()}
         # Copies of the first fill any places to spare.
         self._members = live + live[:1] * ((program.variant.width or 0) - len(live))
@@ -87,7 +89,7 @@ class Stack:
         constants = self._constants() | {
             "rates": self._by_member(rates.astype(np.float32)),
             "seed": _augmentation_seed(live[0].trial.seed, self._epoch),
-            "dropout": np.array([layer.rate for layer in self._network.dropouts], np.float64),
+            "dropout": self._network.dropout_rates,
         }
         if not self._step:
             self._state |= self._zeroed(self._sums)
@@ -103,7 +105,7 @@ class Stack:
         self._epoch, self._step = self._epoch + 1, 0
         network = self._network
         fresh = self._state | self._zeroed(network.sums)
-        tested = self._unpack(self._program.test(fresh, self._validation(), constants["l2"]))
+        tested = self._unpack(self._program.test(fresh, self._validation(), constants))
         trained = self._unpack(self._state)
         for member in live:
             index = self._members.index(member)
