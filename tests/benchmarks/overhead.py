@@ -143,6 +143,7 @@ def history(root):
     from sweep.results.tables import TableWriter
 
     load = [sys.executable, "-c", "import sweep; sweep.load('runs/s').history"]
+    read = [sys.executable, "-c", "import pandas; pandas.read_parquet('runs/s/history.parquet')"]
     for rows in (100_000, 1_000_000):
         folder = root / str(rows)
         command = study(folder, LONG, trials=rows // 1000, epochs=1000)
@@ -151,6 +152,7 @@ def history(root):
             ("run", command),
             ("resume", [*command, "--epochs=1001"]),
             ("load", load),
+            ("plain pandas", read),
         ):
             print("  {}: {:.2f} s, {:.0f} MB".format(name, *time_and_memory(step, folder)))
         study_now = sweep.load(folder / "runs/s")
