@@ -6,6 +6,7 @@ A subunit sees one window through the shared filter plus its own deviation, whos
 
 import keras
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sweep import Data, InputError
 
@@ -68,7 +69,7 @@ def subunits(
     """Every window's response to each filter, before rectification."""
     if window > min(image.shape[1:3]):
         raise InputError(f"a window of {window} does not fit a stimulus of {image.shape[1:3]}.")
-    windows = keras.ops.image.extract_patches(image, window, stride)
+    windows = patches(image, window, stride)
     small = keras.initializers.RandomNormal(stddev=0.01)  # so that the data picks the filter's sign
     shared = keras.layers.Dense(filters, kernel_initializer=small, name="shared")
     deviations = keras.layers.EinsumDense(
@@ -79,6 +80,13 @@ def subunits(
         name="deviations",
     )
     return shared(windows) + deviations(windows)
+
+
+def patches(image: keras.KerasTensor, window: int, stride: int) -> keras.KerasTensor:
+    """The pixels of each window. Keras's `extract_patches` fails with a stride in Keras 3.13."""
+    places = np.arange(np.prod(image.shape[1:]), dtype=np.int32).reshape(image.shape[1:])
+    views = sliding_window_view(places, (window, window, image.shape[3]))[::stride, ::stride]
+    return keras.ops.take(keras.layers.Flatten()(image), views.reshape(*views.shape[:2], -1), 1)
 
 
 def shared_filters(model: keras.Model, data: Data) -> dict[str, np.ndarray]:

@@ -48,6 +48,7 @@ class Project:
         self.root = Path(root)
         self.study = self.root / "runs" / "s"
         self.keys = {}
+        self.python = sys.executable
         self._started = []
 
     def write(self, name, text):
@@ -79,7 +80,7 @@ class Project:
     def start(self, *arguments, env=None):
         """Starts `sweep ARGUMENTS`, by default `run s.yaml`, with both outputs in stdout."""
         process = subprocess.Popen(
-            self.command(sys.executable, "-m", "sweep", *(arguments or ("run", "s.yaml"))),
+            self.command(self.python, "-m", "sweep", *(arguments or ("run", "s.yaml"))),
             cwd=self.root,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,

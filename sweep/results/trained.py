@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sweep.errors import InputError, SweepError
+from sweep.extras import require_tensorflow
 from sweep.store.checkpoints import Checkpoint
 from sweep.store.files import explaining_write
 from sweep.store.paths import display_path
@@ -46,6 +47,7 @@ class Trained:
         return weights
 
     def model(self) -> Any:
+        require_tensorflow()
         from sweep.trainers.engine.restore import load_model
 
         model = load_model(self._checkpoint.path, self._recipe())

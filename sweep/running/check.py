@@ -16,7 +16,7 @@ from sweep.store.files import log_tail
 from sweep.store.paths import StudyPaths, display_path
 from sweep.trainers.base import trainer_module
 from sweep.trainers.describe import Description
-from sweep.trainers.messages import Ready, Refused
+from sweep.trainers.messages import GpuUnusable, Ready, Refused
 
 _EXAMPLES = 4
 
@@ -56,21 +56,22 @@ def check_sweep(file: SweepFile) -> list[str]:
 
 
 def _try_trainer(file: SweepFile, description: Description) -> list[str]:
-    """Returns what became of the columns, if the data is a table."""
+    """Returns any warning, and what became of the columns if the data is a table."""
     resources = plan_alone(file.spec)
     with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
-        setup = create_setup(replace(file, study=Path(folder)), description, resources.threads)
+        setup = create_setup(replace(file, study=Path(folder)), description)
         with closing(LocalPool(setup, resources, 1)) as pool:
             while not (messages := pool.poll(1)):
                 pass
         message = messages[0][1]
+        warnings = [message.warning] if isinstance(message, GpuUnusable) else []
         if isinstance(message, Refused):
             raise InputError(message.message, message.key)
-        if not isinstance(message, Ready):
+        if not isinstance(message, Ready | GpuUnusable):
             log = log_tail(setup.paths.workers_log)
             raise SweepError(f"A worker {message.cause} while loading the trainer:\n\n{log}")
         if not setup.paths.preparation.exists():
-            return []
+            return warnings
         from sweep.trainers.tables.preparation import Preparation
 
-        return Preparation.load(setup.paths.root).summary()
+        return warnings + Preparation.load(setup.paths.root).summary()

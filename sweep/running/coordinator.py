@@ -20,6 +20,7 @@ from sweep.trainers.messages import (
     Amended,
     Declined,
     Ended,
+    GpuUnusable,
     Halt,
     Idle,
     Progress,
@@ -59,6 +60,7 @@ class Coordinator:
         self._busy: dict[int, _Work] = {}
         self._replaced: set[int] = set()
         self._startup_deaths = 0
+        self._has_warned_of_gpu = False
         self._halt_at = time.monotonic() + (self._spec.stop.after or math.inf)
         self._give_up_at = math.inf
         self.has_started = False  # whether a worker has accepted the trainer
@@ -124,6 +126,11 @@ class Coordinator:
         self.has_started, self._startup_deaths = True, 0
         self._planner.expect_workers(self._pool.size)
         self._idle.append(slot)
+
+    def _on_gpuunusable(self, slot: int, unusable: GpuUnusable) -> None:
+        if not self._has_warned_of_gpu:
+            self._has_warned_of_gpu = True
+            self._say(unusable.warning)
 
     def _on_refused(self, slot: int, refused: Refused) -> None:
         message = refused.message

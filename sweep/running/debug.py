@@ -48,9 +48,11 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         description = trainer_module(spec).describe(file)
         first = rehearse(file, description, trials=1).trials[0]
         resources = plan_alone(spec)
-        setup = create_setup(file, description, resources.threads)
+        setup = replace(create_setup(file, description), gpus=resources.gpus_each)
         os.environ.update(resources.worker_variables(0))
         trainer = trainer_module(spec).create(setup)
+        if trainer.gpu_warning:
+            say(trainer.gpu_warning)
         say(f"Debugging {first.name}. Nothing is kept.")
         member = Member(0, first.name, first.params, first.seed, 1, 0, 0, [], None)
         echo = _Echo(say)

@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from sweep.trainers.base import Setup, trainer_module
 from sweep.trainers.lifeline import guard
 
+_KEY_BYTES = 32
 # The collector finds nothing to free during imports, and makes them a third slower.
 _BOOT = (
     "import gc, pickle, sys; gc.disable(); sys.path[:] = pickle.load(sys.stdin.buffer); "
@@ -52,6 +53,7 @@ class ForkServer(forkserver.ForkServer):
         self._forkserver_address = f"{self._folder}/fork"
         alive, self._forkserver_alive_fd = os.pipe()
         lifeline, self._lifeline = os.pipe()
+        self._forkserver_authkey = os.urandom(_KEY_BYTES)
         with (
             socket.socket(socket.AF_UNIX) as listener,
             setup.paths.workers_log.open("ab") as log,
@@ -61,7 +63,7 @@ class ForkServer(forkserver.ForkServer):
             listener.listen()
             descriptors = (listener.fileno(), alive, lifeline)
             pickle.dump(surroundings.path, orders)
-            pickle.dump((setup, self._folder, *descriptors), orders)
+            pickle.dump((setup, self._folder, self._forkserver_authkey, *descriptors), orders)
             orders.seek(0)
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _BOOT],
@@ -144,7 +146,7 @@ def _start_quiet_tracker() -> None:
     sys.warnoptions.pop()
 
 
-def serve(setup: Setup, folder: str, listener: int, alive: int, lifeline: int) -> None:
+def serve(setup: Setup, folder: str, key: bytes, listener: int, alive: int, lifeline: int) -> None:
     guard(lifeline, remove=Path(folder))
     import sweep.running.worker  # noqa: F401 (so that every fork has it)
 
@@ -154,4 +156,10 @@ def serve(setup: Setup, folder: str, listener: int, alive: int, lifeline: int) -
         traceback.print_exc()  # each worker meets the same error, and reports it properly
     gc.freeze()
     gc.enable()
-    forkserver.main(listener, alive, [])
+    if sys.version_info >= (3, 14):  # which has each request for a fork prove that it has the key
+        reading, writing = os.pipe()
+        os.write(writing, key)
+        os.close(writing)
+        forkserver.main(listener, alive, [], authkey_r=reading)
+    else:
+        forkserver.main(listener, alive, [])

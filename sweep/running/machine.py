@@ -27,8 +27,8 @@ def usable_cores(root: Path = Path("/")) -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     # Not every Slurm site confines a job to the cores that it was given.
-    if (allotted := os.environ.get("SLURM_CPUS_ON_NODE", "")).isdigit():
-        limits.append(int(allotted))
+    if allotted := _slurm_number("CPUS_ON_NODE"):
+        limits.append(allotted)
     for group in _cgroups("cpu", root):
         quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:
@@ -39,9 +39,22 @@ def usable_cores(root: Path = Path("/")) -> int:
 def usable_memory(root: Path = Path("/")) -> int:
     """The limit, not what is free now, so that every run on this machine plans alike."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    if megabytes := (
+        _slurm_number("MEM_PER_NODE")
+        or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE")
+        or _slurm_number("MEM_PER_GPU") * _slurm_number("GPUS_ON_NODE")
+    ):
+        limits.append(megabytes * 2**20)
     for group in _cgroups("memory", root):
         limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
     return min(limits)
+
+
+def is_slurm_job_without_gpus() -> bool:
+    """Whether the node's GPUs belong to other jobs. Slurm does not hide them by default."""
+    grants = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
+    is_granted = any(name in os.environ for name in grants) or _slurm_number("GPUS_ON_NODE")
+    return "SLURM_JOB_ID" in os.environ and not is_granted
 
 
 def find_gpus() -> tuple[str, ...]:
@@ -49,7 +62,7 @@ def find_gpus() -> tuple[str, ...]:
         # CUDA stops reading at the first entry that names no device, such as -1.
         names = takewhile(_DEVICE.fullmatch, map(str.strip, visible.split(",")))
         return tuple(dict.fromkeys(names))
-    if not (tool := shutil.which("nvidia-smi")):
+    if is_slurm_job_without_gpus() or not (tool := shutil.which("nvidia-smi")):
         return ()
     try:
         listing = subprocess.run(
@@ -65,6 +78,12 @@ def find_gpus() -> tuple[str, ...]:
         uuids = re.findall(r"\(UUID: (\S+)\)", card)
         found += uuids[1:] or uuids
     return tuple(found)
+
+
+def _slurm_number(name: str) -> int:
+    """A figure of this Slurm job's allocation, or 0 if it has none."""
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdigit() else 0
 
 
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:

@@ -19,7 +19,7 @@ def open_pool(
     for stale in setup.paths.root.glob(f"{_CLUSTER_FOLDER}*"):  # left by a run that was killed
         shutil.rmtree(stale, ignore_errors=True)
     if client is None and setup.spec.cluster is None:
-        return LocalPool(setup, resources, min(resources.workers, trials))
+        return LocalPool(setup, resources, trials)
     from sweep.running.cluster.pool import ClusterPool
 
     folder = setup.paths.root / f"{_CLUSTER_FOLDER}{os.urandom(6).hex()}"

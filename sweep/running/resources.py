@@ -2,12 +2,18 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sweep.errors import InputError
 from sweep.running.cluster.options import planned_workers
-from sweep.running.machine import Machine, find_gpus, usable_cores, usable_memory
+from sweep.running.machine import (
+    Machine,
+    find_gpus,
+    is_slurm_job_without_gpus,
+    usable_cores,
+    usable_memory,
+)
 from sweep.spec.schema import Spec
 
 _WORKER_BYTES = {"model": 10**9, "function": 5 * 10**8, "command": 5 * 10**8}
@@ -19,11 +25,17 @@ class Resources:
     threads: int
     gpus: tuple[tuple[str, ...], ...] = ()  # each worker's own, where any are assigned
     hides_gpus: bool = False
+    on_cpus: "Resources | None" = None  # the plan to change to if the trainer can use no GPU
+
+    @property
+    def gpus_each(self) -> int:
+        return len(self.gpus[0]) if self.gpus else 0
 
     def defaults(self) -> dict[str, str]:
         """Variables that libraries read as they load. The user's own values win."""
         pools = ("OMP", "OPENBLAS", "MKL")
         return {f"{pool}_NUM_THREADS": str(self.threads) for pool in pools} | {
+            "LOKY_MAX_CPU_COUNT": str(self.threads),  # what n_jobs=-1 means to joblib
             "TF_NUM_INTRAOP_THREADS": str(self.threads),
             "TF_NUM_INTEROP_THREADS": "1",
             # Else the first worker on a GPU takes all of its memory.
@@ -32,7 +44,7 @@ class Resources:
         }
 
     def worker_variables(self, seat: int) -> dict[str, str]:
-        if self.hides_gpus:
+        if self.hides_gpus or is_slurm_job_without_gpus():
             return {"CUDA_VISIBLE_DEVICES": ""}
         return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus[seat])} if self.gpus else {}
 
@@ -48,6 +60,13 @@ def plan_resources(spec: Spec, client: Any = None) -> Resources:
         return Resources(planned_workers(spec, client), 1, hides_gpus=spec.gpus == 0)
     machine = Machine(usable_cores(), usable_memory(), gpus_for(spec))
     check_gpus(spec, len(machine.gpus), spec.workers or 1, "this machine")
+    planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
+    if planned.workers == on_cpus.workers:
+        return planned
+    return replace(planned, on_cpus=replace(on_cpus, hides_gpus=True))
+
+
+def _fill(machine: Machine, spec: Spec) -> Resources:
     workers = spec.workers or min(room_on(machine, spec), spec.sets * spec.repeats)
     return share_out(machine, spec, workers, Counter())
 
@@ -87,6 +106,8 @@ def check_gpus(spec: Spec, gpus: int, workers: int, place: str) -> None:
         need = f"{workers} workers with {spec.gpus:g} each need more GPUs than"
     else:
         cure = f"Use `gpus: {gpus}`, or check CUDA_VISIBLE_DEVICES and nvidia-smi."
+        if is_slurm_job_without_gpus() and place == "this machine":
+            place, cure = "this Slurm job", "Submit it with --gres=gpu:1, or use `gpus: 0`."
         need = f"a worker with {spec.gpus:g} needs more GPUs than"
     raise InputError(f"{need} the {gpus} that {place} has. {cure}", ("gpus",))
 

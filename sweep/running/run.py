@@ -101,7 +101,7 @@ def run_study(
             watcher.say(note)
         stop_rule = None
         if left:
-            setup = create_setup(file, description, resources.threads)
+            setup = create_setup(file, description)
             pool = open_pool(setup, resources, left, client, watcher.say)
             with closing(pool):
                 record_provenance(file, len(state.runs), description.code)
@@ -140,12 +140,10 @@ def rehearse(file: SweepFile, description: Description, trials: int = 0) -> Stat
     return journal.state
 
 
-def create_setup(file: SweepFile, description: Description, threads: int) -> Setup:
+def create_setup(file: SweepFile, description: Description) -> Setup:
     function = None if file.function is None else pickle_object(file.function)
     paths = StudyPaths(file.study)
-    return Setup(
-        file.spec, file.base, paths, threads, description.code, description.watched, function
-    )
+    return Setup(file.spec, file.base, paths, description.code, description.watched, function)
 
 
 def _open_study(

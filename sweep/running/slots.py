@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,7 @@ from sweep.running.forkserver import Context, ForkServer, Surroundings
 from sweep.running.resources import Resources
 from sweep.trainers.base import Setup
 from sweep.trainers.lifeline import kill_tree
+from sweep.trainers.messages import GpuUnusable, Ready
 from sweep.wording import death
 
 _ROLL_CALL_SECONDS = 0.05
@@ -119,30 +121,27 @@ class LocalSlot:
 
 
 class LocalPool:
-    """`lease` is a second lifeline: every slot ends when that pipe closes."""
+    """Starts the workers that `resources` plans, but no more than `most`.
+
+    `lease` is a second lifeline: every slot ends when that pipe closes.
+    """
 
     def __init__(
         self,
         setup: Setup,
         resources: Resources,
-        size: int,
+        most: int,
         surroundings: Surroundings | None = None,
         lease: Connection | None = None,
     ) -> None:
-        self.size = size
-        self._setup, self._resources, self._lease = setup, resources, lease
-        inherited = surroundings or Surroundings.current()
-        environment = resources.defaults() | inherited.environment
-        if resources.hides_gpus:  # from what the server preloads, too
-            environment |= resources.worker_variables(0)
-        self._surroundings = inherited._replace(environment=environment)
-        self._server = ForkServer(setup, self._surroundings)
+        self._setup, self._most, self._lease = setup, most, lease
+        self._inherited = surroundings or Surroundings.current()
         self._selector = selectors.DefaultSelector()
         self._roll_call_at = 0.0
         self._slots: dict[int, tuple[int, LocalSlot]] = {}
         self._numbers = itertools.count()
-        for seat in range(size):
-            self._start(seat)
+        self._on_cpus: Resources | None = None
+        self._open(resources)
 
     def poll(self, timeout: float) -> list[tuple[int, Any]]:
         ready = {key.data for key, _ in self._selector.select(timeout)}
@@ -150,7 +149,15 @@ class LocalPool:
             # A dead worker's children can hold its connection open, so ask loky too.
             self._roll_call_at = time.monotonic() + _ROLL_CALL_SECONDS
             ready.update(number for number, (_, slot) in self._slots.items() if slot.has_ended)
-        return [(n, message) for n in ready - {None} for message in self._drain(n)]
+        messages = [(n, message) for n in ready - {None} for message in self._drain(n)]
+        if self._on_cpus:
+            kinds = {type(message) for _, message in messages}
+            if Ready in kinds:
+                self._on_cpus = None  # a worker is at work, so it is too late to plan again
+            elif GpuUnusable in kinds:
+                self._end_slots()
+                self._open(self._on_cpus)
+        return messages
 
     def wake_on(self, connection: Connection) -> None:
         """Makes `poll` return early while `connection` has something to read."""
@@ -172,9 +179,26 @@ class LocalPool:
         return 0.0
 
     def close(self) -> None:
-        for _, slot in self._slots.values():
-            slot.kill()
+        self._end_slots()
         self._selector.close()
+
+    def _open(self, resources: Resources) -> None:
+        self.size = min(resources.workers, self._most)
+        self._resources, self._on_cpus = resources, resources.on_cpus
+        self._setup = replace(self._setup, gpus=resources.gpus_each)
+        environment = resources.defaults() | self._inherited.environment
+        if not resources.gpus:  # any that are hidden are hidden from what the server preloads too
+            environment |= resources.worker_variables(0)
+        self._surroundings = self._inherited._replace(environment=environment)
+        self._server = ForkServer(self._setup, self._surroundings)
+        for seat in range(self.size):
+            self._start(seat)
+
+    def _end_slots(self) -> None:
+        while self._slots:
+            _, (_, slot) = self._slots.popitem()
+            self._selector.unregister(slot.connection)
+            slot.kill()
         self._server.close()
 
     def _start(self, seat: int) -> None:

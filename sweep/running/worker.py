@@ -21,7 +21,7 @@ from sweep.running.assignment import train_assignment
 from sweep.trainers import sources
 from sweep.trainers.base import Setup, trainer_module
 from sweep.trainers.lifeline import guard
-from sweep.trainers.messages import Assignment, Idle, Ready, Refused
+from sweep.trainers.messages import Assignment, GpuUnusable, Idle, Ready, Refused
 
 LEAK_BYTES = 2**30
 _LIBC = ctypes.CDLL(None)
@@ -66,6 +66,8 @@ def serve(setup: Setup) -> None:
         link.send(_refusal(error, setup))
         link.recv()
         return
+    if trainer.gpu_warning:
+        link.send(GpuUnusable(trainer.gpu_warning))
     link.send(Ready())
     process, baseline = psutil.Process(), math.inf
     while True:

@@ -9,7 +9,6 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import optuna
@@ -22,7 +21,6 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
-from sweep.errors import InputError
 from sweep.search.mirror import Mirror
 from sweep.search.options import build
 from sweep.search.ranking import mean_value
@@ -73,7 +71,6 @@ class Sampler:
 
     kind: ClassVar[Callable[..., optuna.samplers.BaseSampler]] = optuna.samplers.RandomSampler
     defaults: ClassVar[dict[str, Any]] = {}
-    package: ClassVar[str | None] = None  # an optional one that it needs
 
     def __init__(self, spec: Spec, sets: Iterable[list[TrialState]] = ()) -> None:
         self._spec, name = spec, spec.sampler_name
@@ -83,9 +80,6 @@ class Sampler:
         }
         self._options: dict[str, Any] = self.defaults | spec.sampler[name]
         build(type(self).kind, self._options, ("sampler", name), seed=0)
-        if self.package and not find_spec(self.package):
-            cure = f"Install it with `pip install {self.package}`."
-            raise InputError(f"{name} needs the package {self.package}. {cure}", ("sampler",))
         self._mirror, self._dice = Mirror(spec), Dice()
         self._records: dict[int, FrozenTrial] = {}
         self._restore(sets)

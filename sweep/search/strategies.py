@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import optuna
@@ -10,6 +11,7 @@ from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError
+from sweep.extras import how_to_install
 from sweep.search.samplers import Distributions, Notes, Sampler
 from sweep.spec.domains import Range, canonical
 from sweep.spec.space import Params
@@ -36,7 +38,11 @@ class Tpe(Sampler):
 
 class Gp(Sampler):
     kind = optuna.samplers.GPSampler
-    package = "torch"
+
+    def _restore(self, sets: Iterable[list[TrialState]]) -> None:
+        if not find_spec("torch"):
+            raise InputError(f"gp needs PyTorch. {how_to_install('gp')}", ("sampler",))
+        super()._restore(sets)
 
     def _sample_jointly(self, study: optuna.Study, draft: FrozenTrial) -> Params:
         import torch
@@ -101,7 +107,6 @@ class CmaEs(Sampler):
     """
 
     kind = optuna.samplers.CmaEsSampler
-    package = "cmaes"
     _LEAST_TO_START_FROM = 10  # it takes their best tenth
     _NO_WARM_START = frozenset({"sigma0", "use_separable_cma"})
 

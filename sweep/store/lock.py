@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sweep.errors import InputError
+from sweep.errors import InputError, SweepError
 from sweep.store.paths import StudyPaths
 
 # `is_live` holds the lock for an instant, which must not turn a coordinator away.
@@ -19,7 +19,7 @@ def holding(paths: StudyPaths) -> Iterator[None]:
     paths.root.mkdir(parents=True, exist_ok=True)
     with paths.lock.open("a+b", buffering=0) as file:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+        while not _take(file.fileno(), paths):
             if time.monotonic() > deadline:
                 file.seek(0)
                 raise InputError(
@@ -40,8 +40,20 @@ def is_live(paths: StudyPaths) -> bool:
     try:
         with paths.lock.open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
+    except OSError:  # no run has made the file, or none could lock it from here
         return False
+
+
+def _take(descriptor: int, paths: StudyPaths) -> bool:
+    try:
+        return _try_lock(descriptor, fcntl.LOCK_EX)
+    except OSError as error:
+        raise SweepError(
+            f"The file system that holds {paths.root} cannot lock files (flock: {error.strerror}), "
+            "and without a lock two runs could damage the study. Choose a --dir on another file "
+            "system, or have this one mounted with locks: `-o flock` for Lustre, and no `nolock` "
+            "for NFS."
+        ) from None
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

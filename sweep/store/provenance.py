@@ -14,10 +14,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from sweep import __version__
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
 
-_PACKAGES = "sweep tensorflow keras optuna joblib numpy pandas pyarrow scikit-learn torch jax dask"
+_PACKAGES = "tensorflow keras optuna joblib numpy pandas pyarrow scikit-learn torch jax dask"
 _CREDENTIALS = re.compile(
     r"(?<=://)[^/\s'\"]+(?=@)"
     r"|(?P<name>[?&][\w.-]*(?:token|key|secret|passw|pwd|sig|auth|credential)[\w.-]*=)[^&\s'\"]+",
@@ -51,7 +52,7 @@ def record_provenance(file: SweepFile, run: int, code: Mapping[Path, bytes]) -> 
 
 
 def _versions() -> dict[str, str]:
-    versions = {}
+    versions = {"sweep": __version__}
     for name in _PACKAGES.split():
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)

@@ -2,10 +2,11 @@
 
 import ast
 import importlib
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from sweep.errors import RefusedError
 from sweep.spec.schema import Spec
@@ -22,10 +23,10 @@ class Setup:
     spec: Spec
     base: Path  # the sweep file's folder
     paths: StudyPaths
-    threads: int = 1
     code: dict[Path, bytes] | None = None  # the user's Python files as the run found them
     watched: dict[Path, str] | None = None  # fingerprints of files that are read again later
     function: bytes | None = None  # a pickled function that was given as an object
+    gpus: int = 0  # how many each worker on this machine was given
 
     def check_unchanged(self) -> None:
         for path, fingerprint in (self.watched or {}).items():
@@ -45,12 +46,16 @@ class Setup:
             return False
 
 
-class Trainer(Protocol):
+class Trainer(ABC):
     """Made once in each worker from a Setup. Raises InputError then, if it cannot work."""
+
+    gpu_warning: str | None = None  # why it trains on the CPU, though its worker has a GPU
 
     def width(self, params: Params) -> int:
         """How many trials like this one to train together."""
+        return 1
 
+    @abstractmethod
     def train(self, trials: "list[Trial]") -> None:
         """Trains until every trial is `stopping`, or to the trainer's own end."""
 

@@ -8,7 +8,6 @@ import cloudpickle
 
 from sweep.errors import InputError
 from sweep.spec.file import SweepFile
-from sweep.spec.space import Params
 from sweep.trainers import sources
 from sweep.trainers.base import Setup, Trainer
 from sweep.trainers.describe import Description
@@ -51,7 +50,7 @@ def create(setup: Setup) -> Trainer:
     return FunctionTrainer(sources.load(reference, setup.base, _KEY))
 
 
-class FunctionTrainer:
+class FunctionTrainer(Trainer):
     def __init__(self, function: Callable[[Trial], Any]) -> None:
         try:
             inspect.signature(function).bind(None)
@@ -66,9 +65,6 @@ class FunctionTrainer:
                 _KEY,
             )
         self._function, self._seeder = function, Seeder()
-
-    def width(self, params: Params) -> int:
-        return 1
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials

@@ -7,6 +7,7 @@ whose other end only the owner holds. The kernel closes that end however the own
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,22 +15,20 @@ from typing import Any
 
 import psutil
 
-# The walk finds descendants that left the process group; the last kill finds orphans that stayed.
-_END = """
+# Each script gets Python, this file and its own arguments. The shell only waits, since it is small.
+# Then it stops the leader at once, and has this file find the leader's descendants.
+_PREAMBLE = """
 trap '' HUP INT TERM
-end() {
-    kill -STOP $1
-    for child in $(cat /proc/$1/task/*/children); do end $child; done
-    kill -KILL $1
-}
+python=$1 file=$2
+end() { "$python" -S -P "$file" $1; }
 exec 3<&0
 """
-_WATCHDOG = f"""{_END}
-(read -r _ <&3; end $1; [ "$2" ] && rm -rf -- "$2"; kill -KILL 0) &
+_WATCHDOG = f"""{_PREAMBLE}
+(read -r _ <&3; kill -STOP $3; [ "$4" ] && rm -rf -- "$4"; end $3; kill -KILL 0) &
 """
-_LEASH = f"""{_END}
+_LEASH = f"""{_PREAMBLE}
 (while read -r line <&3; do leader=$line; done; [ "$leader" ] || exit
-end $leader; kill -KILL -$leader) &
+kill -STOP -$leader; end $leader; kill -KILL -$leader) &
 """
 
 
@@ -40,7 +39,7 @@ def guard(lifeline: int, remove: Path | None = None) -> None:
     """
     if os.getsid(0) != os.getpid():
         os.setsid()
-    _start_shell(_WATCHDOG, ["sweep-watchdog", str(os.getpid()), str(remove or "")], lifeline)
+    _start_shell(_WATCHDOG, "sweep-watchdog", [str(os.getpid()), str(remove or "")], lifeline)
 
 
 class Leash:
@@ -49,17 +48,24 @@ class Leash:
     def __init__(self) -> None:
         theirs, self._pipe = os.pipe()
         # In a session of its own, so that whatever ends this process's group spares it.
-        _start_shell(_LEASH, ["sweep-leash"], theirs, start_new_session=True)
+        _start_shell(_LEASH, "sweep-leash", [], theirs, start_new_session=True)
 
     def hold(self, leader: int | None) -> None:
         """Takes that group in place of the one before."""
         os.write(self._pipe, f"{leader or ''}\n".encode())
 
 
-def _start_shell(script: str, arguments: list[str], pipe: int, **options: Any) -> None:
+def _start_shell(script: str, name: str, arguments: list[str], pipe: int, **options: Any) -> None:
     """Hands `pipe` over to a script that goes on in the background."""
-    command, quiet = ["/bin/sh", "-c", script, *arguments], subprocess.DEVNULL
-    subprocess.run(command, stdin=pipe, stdout=quiet, stderr=quiet, check=True, **options)
+    subprocess.run(
+        ["/bin/sh", "-c", script, name, sys.executable, __file__, *arguments],
+        env=os.environ | {"PYTHONPATH": str(Path(psutil.__file__).parent.parent)},
+        stdin=pipe,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        check=True,
+        **options,
+    )
     os.close(pipe)
 
 
@@ -71,9 +77,22 @@ def descendants_of(pid: int) -> list[psutil.Process]:
 
 def kill_tree(leader: int, strays: Sequence[psutil.Process] = ()) -> None:
     """Ends a process group, its leader's descendants, and `strays` that were orphaned since."""
-    descendants = [*descendants_of(leader), *strays]
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-    for process in descendants:
+        if os.getpgrp() != leader:  # a watchdog is in the group, and has stopped its leader
+            os.killpg(leader, signal.SIGSTOP)
+    stopped: set[psutil.Process] = set()
+    # All are stopped before any is killed, so that none can start another that would be missed.
+    while found := {*descendants_of(leader), *strays} - stopped:
+        stopped |= found
+        for process in found:
+            with suppress(psutil.Error):
+                process.suspend()
+    for process in stopped:
         with suppress(psutil.Error):
             process.kill()
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    kill_tree(int(sys.argv[1]))

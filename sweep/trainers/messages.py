@@ -56,6 +56,12 @@ class Ready(NamedTuple):
     """The trainer is loaded and checked."""
 
 
+class GpuUnusable(NamedTuple):
+    """Comes before Ready, from a worker that has a GPU and will train on the CPU."""
+
+    warning: str
+
+
 class Refused(NamedTuple):
     """The run cannot go on: bad input if `is_input`, else a fault such as a full disk."""
 

@@ -3,6 +3,7 @@
 import ast
 
 from sweep.errors import InputError
+from sweep.extras import require_tensorflow
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.base import Setup, Trainer
@@ -14,6 +15,8 @@ from sweep.trainers.sources import builtin_folder, qualified
 def describe(file: SweepFile) -> Description:
     spec = file.spec
     assert spec.model is not None
+    if spec.cluster is None:
+        require_tensorflow()
     description = Description(file.base)
     tree = description.add_reference(spec.model, "build", "model")
     build = find_function(tree, qualified(spec.model, "build").rpartition(":")[2])
@@ -36,6 +39,7 @@ def preload(setup: Setup) -> None:
 
 
 def create(setup: Setup) -> Trainer:
+    require_tensorflow()
     from sweep.trainers.engine.trainer import ModelTrainer
 
     return ModelTrainer(setup)

@@ -213,7 +213,11 @@ def _is_library(name: str) -> bool:
 
 def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """Without Python's own bookkeeping, such as `__doc__`, `__file__` and `__slotnames__`."""
-    return {k: v for k, v in namespace.items() if not k.startswith("__") or callable(v)}
+    return {
+        name: value
+        for name, value in namespace.items()
+        if not name.startswith("__") or (callable(value) and not name.startswith("__annotate"))
+    }
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

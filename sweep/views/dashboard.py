@@ -10,15 +10,15 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from optuna.storages import InMemoryStorage
 
 from sweep.errors import InputError, SweepError
+from sweep.extras import how_to_install
 from sweep.results.study import Study, load
 from sweep.results.to_optuna import to_optuna
 
 try:
     from optuna_dashboard import wsgi
 except ModuleNotFoundError:
-    raise SweepError(
-        "The dashboard is an optional extra. Install it with: pip install optuna-dashboard"
-    ) from None
+    cure = how_to_install("dashboard")
+    raise SweepError(f"The dashboard needs the package optuna-dashboard. {cure}") from None
 
 HOST = "127.0.0.1"
 _FRESH_SECONDS = 2.0

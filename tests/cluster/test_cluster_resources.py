@@ -13,6 +13,7 @@ from support import wait_until
 
 from sweep.errors import InputError
 from sweep.running import resources
+from sweep.running.cluster.directives import requested_gpus
 from sweep.running.cluster.jobs import plan_jobs
 from sweep.running.cluster.messages import Offer
 from sweep.running.cluster.seating import Limits, deal
@@ -156,11 +157,57 @@ def test_a_late_dask_worker_gets_only_the_gpus_that_its_host_has_left():
         ({"gpus": 2}, {"processes": 2}, 2, ["--gres=gpu:4"]),
         ({}, {"job-extra-directives": ["--gres=gpu:a100:2"]}, 2, ["--gres=gpu:a100:2"]),
         ({"gpus": 0.5}, {"job_extra_directives": ["--gpus=3"]}, 6, ["--gpus=3"]),
+        (
+            {"gpus": 1},
+            {"job_extra_directives": ["--gres=lscratch:100"]},
+            1,
+            ["--gres=lscratch:100", "--gres=lscratch:100,gpu:1"],
+        ),
     ],
 )
 def test_a_slurm_job_is_sized_like_a_machine(keys, options, each, directives):
     jobs = plan_jobs(spec(cluster={"slurm": JOB | options}, **keys))
     assert (jobs.each, jobs.options["job_extra_directives"]) == (each, directives)
+
+
+@pytest.mark.parametrize(
+    ("lines", "gpus"),
+    [
+        (["--gres=gpu:1,gpumem:20G"], 1),
+        (["--gres=gpumem:20G"], None),
+        (["--qos=high-GPU", "--gres-flags=enforce-binding", "--comment='-G 2'"], None),
+        (["--gres gpu"], 1),
+        (["--gres=gpu:a100"], 1),
+        (["--gres=lscratch:9,gpu:1g.10gb:2,gres/gpu:v100:1"], 3),
+        (["--gres=gpu:4", "--gres=lscratch:9"], None),
+        (["--gres=gpu:4", "--qos=x --gres=gpu:2  # not --gres=gpu:8"], 2),
+        (["-G2"], 2),
+        (["-G a100:3"], 3),
+        (["--gpus-per-node=a100:2,v100:1"], 3),
+        (["--tres-per-task=cpu=4,gres/gpu=2"], 2),
+        (["--gres=shard:4"], 1),
+    ],
+)
+def test_directives_are_read_as_slurm_reads_them(lines, gpus):
+    assert requested_gpus(lines) == gpus
+
+
+@pytest.mark.parametrize(
+    "allocation",
+    [{"MEM_PER_NODE": "1024"}, {"MEM_PER_CPU": "256"}, {"MEM_PER_GPU": "512", "GPUS_ON_NODE": "2"}],
+)
+def test_a_slurm_job_keeps_to_its_memory(monkeypatch, allocation):
+    for name, value in (allocation | {"CPUS_ON_NODE": "4"}).items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert usable_memory() == 2**30
+
+
+def test_a_slurm_job_that_was_given_no_gpu_takes_none(project, monkeypatch):
+    project.write("nvidia-smi", "#!/bin/sh\necho 'GPU 0: H100 (UUID: GPU-aa)'").chmod(0o755)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    job = {"SLURM_JOB_ID": "7", "PATH": f"{project.root}:{os.environ['PATH']}"}
+    project.counter("assert os.environ['CUDA_VISIBLE_DEVICES'] == ''").run(env=job)
+    assert "Submit it with --gres=gpu:1" in project.sweep(gpus=1).run(env=job, expect=2)
 
 
 @pytest.mark.parametrize(
@@ -215,30 +262,20 @@ def test_a_replacement_keeps_its_gpu_and_a_terminated_job_blames_no_trial(projec
     assert {each["TF_FORCE_GPU_ALLOW_GROWTH"] for each in seen} == {"true"}
 
 
-def test_two_gpus_make_the_engine_split_each_batch(project):
+def test_a_model_that_cannot_use_its_gpu_is_refused_or_takes_every_core(project):
     network = """
         import os
-        import keras, tensorflow as tf
+        from sweep.models.logreg import build
 
-        # One logical CPU stands for each GPU that this worker was given.
-        given = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
-        tf.config.set_logical_device_configuration(
-            tf.config.list_physical_devices("CPU")[0],
-            [tf.config.LogicalDeviceConfiguration()] * len(given),
-        )
-
-        class Noting(keras.layers.Dense):
-            def call(self, x):
-                if tf.distribute.has_strategy():
-                    print("replicas:", len(tf.distribute.get_strategy().extended.worker_devices))
-                return super().call(x)
-
-        def build(data):
-            layers = [keras.Input(data.input_shape), keras.layers.Flatten(), Noting(data.outputs)]
-            return keras.Sequential(layers)
+        with open("seen.txt", "a") as file:
+            print(os.environ["CUDA_VISIBLE_DEVICES"], os.environ["OMP_NUM_THREADS"], file=file)
     """
     project.write("net.py", network)
-    project.sweep(model="net.py:build", data="digits", minimize="val_loss", epochs=1, trials=1)
-    project.sweep(gpus=2).run(env={"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b,GPU-c"})
-    logs = [*project.study.glob("trials/*/train.log"), project.study / "workers.log"]
-    assert "replicas: 2" in "".join(log.read_text() for log in logs)
+    project.sweep(model="net.py:build", data="digits", minimize="val_loss", epochs=1, trials=2)
+    machine = {"CUDA_VISIBLE_DEVICES": "GPU-absent", "SLURM_CPUS_ON_NODE": "2"}
+    refusal = project.sweep(gpus=1, params={"lr": [0.1, 0.2]}).run(env=machine, expect=2)
+    assert "s.yaml:6: gpus:" in refusal and " 'tensorflow[and-cuda]'" in refusal
+    (project.root / "seen.txt").unlink()
+    assert project.sweep(gpus=None).run(env=machine).count("trains on the CPU") == 1
+    assert (project.root / "seen.txt").read_text().splitlines() == ["GPU-absent 2", " 1", " 1"]
+    assert list(project.results.status) == ["complete"] * 2

@@ -1,6 +1,8 @@
 """Studies on a real Slurm."""
 
+import os
 import shlex
+import shutil
 import signal
 import sys
 import time
@@ -120,3 +122,22 @@ def test_one_batch_job_carries_on_after_pre_emption(project, host):
     wait_until(lambda: not jobs(host), 60)
     assert "Resuming study" in (project.root / "batch.log").read_text()
     project.assert_whole(4)
+
+
+def test_jobs_on_another_cluster_are_seen_and_cancelled(project, host):
+    # A second cluster needs Slurm's database, so these pass this one off as it.
+    for tool, body in {
+        "sbatch": 'id=$(sed /--clusters=far/d | REAL "$@") && echo "$id;far"',
+        "squeue": '[ "$1" = --clusters=far ] || exit 0; shift; echo CLUSTER: far; REAL "$@"',
+        "scancel": 'for a; do [ $a = --clusters=far ] && ok=1 || b="$b $a"; done; ${ok:+REAL $b}',
+    }.items():
+        script = f"#!/bin/sh\n{body.replace('REAL', shutil.which(tool))}\n"
+        project.write(f"bin/{tool}", script).chmod(0o755)
+    options = {"job_extra_directives": ["--clusters=far"], "job_cpu": 4}  # one job must wait
+    project.counter(IN_JOB, cluster={"slurm": JOB | options})
+    run = project.start(env={"PATH": f"{project.root}/bin:{os.environ['PATH']}"})
+    project.await_writers(run, 1)
+    time.sleep(3)  # long enough to ask whether the waiting job is still there
+    assert sorted(jobs(host).values()) == ["PENDING", "RUNNING"]
+    run.kill()
+    wait_until(lambda: not jobs(host), 15)

@@ -142,3 +142,18 @@ def test_a_folder_with_someone_elses_results_is_refused(project):
     project.counter().write("runs/s/results.parquet", "theirs")
     assert "not part of a study" in project.run(expect=2)
     assert (project.study / "results.parquet").read_text() == "theirs"
+
+
+def test_a_file_system_without_locks_can_be_read_but_not_run_on(project):
+    project.counter().run()
+    lustre = """
+        import errno, fcntl, os
+
+        def flock(*_):
+            raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+        fcntl.flock = flock
+    """
+    without = {"PYTHONPATH": str(project.write("site/sitecustomize.py", lustre).parent)}
+    assert "4 complete" in project.cli("status", "s.yaml", env=without)
+    assert "`-o flock` for Lustre" in project.run(env=without, expect=1)

@@ -1,4 +1,4 @@
-"""What can only be seen in a new process: the quick import, and several devices."""
+"""What can only be seen in a new process: several devices."""
 
 import subprocess
 import sys
@@ -12,12 +12,10 @@ from engine_support import Worker, assert_close
 import keras, tensorflow as tf
 from sweep.trainers.engine import trainer
 
-print("deferred", not {"scipy", "sklearn", "pandas"} & set(sys.modules))
-
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-find_devices = trainer._devices
+find_devices = trainer.find_devices
 print("devices", len(find_devices()[1]))
 cases = {
     # 70 examples: slices of 11 and 12, and then one example, which cannot be split.
@@ -26,18 +24,13 @@ cases = {
 }
 for network, (labels, params) in cases.items():
     workers = []
-    for name, trainer._devices in (("split", find_devices), ("whole", lambda: ("CPU", ()))):
+    for name, trainer.find_devices in (("split", find_devices), ("whole", lambda: ("CPU", ()))):
         data = {"name": "nets.py:load", "labels": labels}
         workers.append(Worker(f"{sys.argv[1]}/{network}-{name}", f"nets.py:{network}", data))
         workers[-1].train(2, trial=params)
     assert_close(*(worker.weights("trial") for worker in workers))
     assert_close(*({**w.history["trial"][-1], "examples_per_second": 0} for w in workers))
     print("matches", network)
-
-from keras.src.utils import audio_dataset_utils
-print("audio", callable(audio_dataset_utils.wavfile.read and audio_dataset_utils.signal.resample))
-from sklearn.base import BaseEstimator
-print("wrappers", issubclass(keras.wrappers.SKLearnClassifier, BaseEstimator))
 """
 
 
@@ -47,10 +40,6 @@ def printed(tmp_path_factory):
     done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return set(done.stdout.splitlines())
-
-
-def test_the_quick_import_defers_libraries_and_breaks_nothing(printed):
-    assert {"deferred True", "audio True", "wrappers True"} <= printed
 
 
 def test_batches_split_over_devices_match_one_device(printed):

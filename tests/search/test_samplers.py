@@ -103,8 +103,8 @@ def test_gp_finds_the_valley_through_kills():
 
 
 def test_a_missing_package_is_named(monkeypatch):
-    monkeypatch.setattr("sweep.search.samplers.find_spec", lambda name: None)
-    with pytest.raises(InputError, match="pip install torch"):
+    monkeypatch.setattr("sweep.search.strategies.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"pip install.* torch"):
         Simulation(sampler="gp", trials=1).run()
 
 

@@ -27,4 +27,6 @@ def start_chromium():
 def settle(browser):
     """Waits until the report's charts are drawn, and fails on any error in the page."""
     wait_until(lambda: browser.execute_script("return document.body.ariaBusy") == "false", 60)
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+    errors = [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+    # Plotly 5 asks for the stylesheet of its maps, which the page does without and blocks.
+    assert not [error for error in errors if "maplibre" not in error["message"]]

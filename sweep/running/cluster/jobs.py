@@ -10,6 +10,7 @@ import dask
 from dask.utils import parse_bytes
 
 from sweep.errors import InputError, suggest
+from sweep.running.cluster.directives import requested_gpus, with_gpus
 from sweep.running.cluster.jobqueue import Job, SLURMJob
 from sweep.running.machine import Machine
 from sweep.running.resources import check_gpus, gpu_seats, room_on
@@ -45,7 +46,6 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "dashboard": (False,),
     "dashboard_address": (),
 }
-_GPU_REQUEST = re.compile(r"(--gres[= ]\S*gpu|--gpus(?:-per-\w+)?[= ]|-G ?)(?:[\w.-]*:)*(\d*)")
 _WALLTIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}|UNLIMITED|INFINITE", re.IGNORECASE)
 
 
@@ -137,13 +137,16 @@ def _bytes(value: Any) -> int:
 def _workers_in_a_job(spec: Spec, options: dict[str, Any]) -> int:
     """Also adds the directive that asks for GPUs, if they are wanted and the user gave none."""
     directives = options.get("job_extra_directives", [])
-    request = _GPU_REQUEST.search(" ".join(directives))
-    gpus = 0 if spec.gpus == 0 or not request else int(request[2] or 1)
-    if spec.gpus and not request:
+    try:
+        requested = requested_gpus(directives)
+    except ValueError as error:
+        raise InputError(f"{str(error).lower()}.", (*KEY, "job_extra_directives")) from None
+    gpus = 0 if spec.gpus == 0 else requested or 0
+    if spec.gpus and requested is None:
         gpus = math.ceil(spec.gpus)
         if processes := options.get("processes"):
             gpus = math.ceil(processes / gpu_seats(spec, gpus)) * gpus
-        options["job_extra_directives"] = [*directives, f"--gres=gpu:{gpus}"]
+        options["job_extra_directives"] = with_gpus(directives, gpus)
     machine = Machine(options["cores"], _bytes(options["memory"]), tuple(map(str, range(gpus))))
     each = options.get("processes") or room_on(machine, spec)
     check_gpus(spec, gpus, each, "a job")

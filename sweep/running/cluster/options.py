@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from sweep.errors import InputError, suggest
+from sweep.extras import how_to_install
 from sweep.spec.schema import Spec
 
 _PACKAGES = {"dask": ("distributed",), "slurm": ("distributed", "dask_jobqueue", "cryptography")}
@@ -34,7 +35,7 @@ def _kind(cluster: dict[str, Any]) -> str:
     for package in _PACKAGES[kind]:
         if importlib.util.find_spec(package) is None:
             raise InputError(
-                f"this needs the package {package}. Install sweep with its `{kind}` extra.",
+                f"this needs the package {package}. {how_to_install(kind)}",
                 ("cluster", kind),
             )
     address = _ADDRESS.fullmatch(str(value))

@@ -17,6 +17,7 @@ import dask
 from distributed import Scheduler, Security
 
 from sweep.errors import InputError, SweepError
+from sweep.running.cluster import commands
 from sweep.running.cluster.hub import Hub, nowhere_to_train
 from sweep.running.cluster.jobqueue import SLURMJob
 from sweep.running.cluster.jobs import KEY, Jobs
@@ -29,8 +30,6 @@ _TICK_SECONDS = 0.2
 _ASKING_SECONDS = (2.0, 30.0)  # Slurm's controller is shared, so ask it ever less often
 _RETRY_SECONDS = 60.0
 _LEAVING_SECONDS = 3.0
-# Reads job ids until the coordinator closes the pipe or dies, however it dies.
-_CANCELLER = "trap '' HUP INT TERM; jobs=$(cat); [ -z \"$jobs\" ] || scancel --quiet $jobs"
 _NO_WEB_PAGES = "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
 
 
@@ -39,7 +38,7 @@ class Fleet:
         self._plan, self._hub = jobs, hub
         self._logs = _resolve(setup.base, jobs.log_directory) or setup.paths.root / "slurm"
         self._key_folder = _resolve(setup.base, jobs.key_directory) or folder
-        self._jobs: dict[str, SLURMJob] = {}
+        self._jobs: dict[str, commands.Job] = {}
         self._joined: set[str] = set()
         self._accepted: set[str] = set()  # jobs that have passed the hub's checks
         self._wanted = self._most = 0  # jobs
@@ -84,7 +83,10 @@ class Fleet:
         jobs = counted(self._most, "Slurm job")
         self._hub.say(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
         canceller = subprocess.Popen(
-            ["/bin/sh", "-c", _CANCELLER], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+            ["/bin/sh", "-c", commands.CANCELLER],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
         )
         submitting: asyncio.Future[None] | None = None
         try:
@@ -125,20 +127,17 @@ class Fleet:
         options["worker_extra_args"] = [*options.get("worker_extra_args", []), *arguments]
         options["job_script_prologue"] = [*options.get("job_script_prologue", []), _NO_WEB_PAGES]
         name = f"job-{next(self._numbers)}"
-        job = SLURMJob(self._scheduler.contact_address or self._scheduler.address, name, **options)
-        log = f"{str(self._logs).replace('%', '%%')}/%j.log"
-        job.submit_command = shlex.join(["sbatch", "--output", log, "--open-mode=append"])
+        address = self._scheduler.contact_address or self._scheduler.address
         try:
-            await job.start()
-        except (RuntimeError, ValueError) as error:
-            complaint = str(error).rpartition("stderr:")[2].strip()
+            job = await commands.submit(SLURMJob(address, name, **options).job_script(), self._logs)
+        except commands.RefusedJobError as complaint:
             if not self._has_submitted:
                 raise InputError(f"Slurm refuses the job: {complaint}", KEY) from None
             self._hub.say(f"Warning: Slurm refuses another job for now: {complaint}")
             self._submit_at = time.monotonic() + _RETRY_SECONDS
             return
         assert canceller.stdin
-        canceller.stdin.write(f"{job.job_id}\n".encode())
+        canceller.stdin.write(job.for_canceller())
         self._jobs[name], self._has_submitted = job, True
         self._asking_seconds = _ASKING_SECONDS[0]
         self._ask_at = time.monotonic() + self._asking_seconds
@@ -156,7 +155,7 @@ class Fleet:
             self._wanted = max(len(self._jobs) - len(unwanted), 1)
             self._assignments = demand.assignments
             for name in unwanted:
-                await self._jobs.pop(name).close()
+                await commands.cancel(self._jobs.pop(name))
         # Only a new assignment shows that the trials which were waiting can now be trained.
         elif not demand.idle_since and demand.assignments > self._assignments:
             needed = math.ceil((len(demand.busy) + demand.waiting) / self._plan.each)
@@ -169,11 +168,11 @@ class Fleet:
             self._accepted |= new
             self._failed_starts = 0
         for name in (self._joined - present) & self._jobs.keys():
-            await self._jobs.pop(name).close()  # it may be frozen, or about to be requeued
+            await commands.cancel(self._jobs.pop(name))  # it may be frozen, or about to be requeued
         self._joined = present
         for name, address in addresses.items():
             if unfitness := self._hub.unfit.get(address):
-                await self._jobs.pop(name).close()
+                await commands.cancel(self._jobs.pop(name))
                 if self._count_failed_start():
                     raise nowhere_to_train(unfitness)
         if self._jobs.keys() <= present or time.monotonic() < self._ask_at:
@@ -181,7 +180,7 @@ class Fleet:
         self._asking_seconds = min(self._asking_seconds * 1.2, _ASKING_SECONDS[1])
         self._ask_at = time.monotonic() + self._asking_seconds
         for name in await self._ended() - present:
-            log = self._logs / f"{self._jobs.pop(name).job_id}.log"
+            log = self._logs / f"{self._jobs.pop(name).id}.log"
             if self._count_failed_start():
                 raise SweepError(
                     f"{self._failed_starts} Slurm jobs in a row ended before they reached the "
@@ -198,15 +197,8 @@ class Fleet:
         return not self._addresses()
 
     async def _ended(self) -> set[str]:
-        command = ["squeue", "--all", "--noheader", "--format=%A", f"--user={os.getuid()}"]
-        # A user's defaults for squeue would hide jobs.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
-        done = await asyncio.to_thread(
-            subprocess.run, command, env=environment, capture_output=True, text=True
-        )
-        queued = set(done.stdout.split())
-        ended = {name for name, job in self._jobs.items() if job.job_id not in queued}
-        return set() if done.returncode else ended
+        ended = await commands.ended(list(self._jobs.values()))
+        return {name for name, job in self._jobs.items() if job in ended}
 
 
 def _resolve(base: Path, folder: str | None) -> Path | None:

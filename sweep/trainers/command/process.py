@@ -75,9 +75,8 @@ class Process:
         if self.is_drained:
             time.sleep(timeout / 10)  # it is about to exit, or has closed its output
             return b""
-        poller = select.poll()
-        poller.register(self._output, select.POLLIN)
-        if not poller.poll(timeout * 1000):
+        # Not `poll`, which macOS does not support for a terminal.
+        if not select.select([self._output], [], [], timeout)[0]:
             return b""
         chunk = b""
         with suppress(OSError):  # how a terminal says that it has ended

@@ -10,11 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from sweep.errors import SweepError
-from sweep.spec.space import Params
 from sweep.store.checkpoints import is_bookkeeping
 from sweep.store.paths import TrialPaths
 from sweep.store.provenance import redact
-from sweep.trainers.base import Crash, Setup
+from sweep.trainers.base import Crash, Setup, Trainer
 from sweep.trainers.command import preloaded
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.lines import LineReader
@@ -40,16 +39,13 @@ def environment() -> dict[str, str]:
     return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
 
 
-class CommandTrainer:
+class CommandTrainer(Trainer):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._spec = setup, setup.spec
         self._template, self._reader = Template(setup.spec), LineReader(setup.spec)
         self._resumable = setup.spec.resume_args is not None
         self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
         self._leash = Leash()
-
-    def width(self, params: Params) -> int:
-        return 1
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials

@@ -8,14 +8,10 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
 
+from sweep.extras import require_tensorflow
 from sweep.trainers.base import Setup
 from sweep.trainers.data import Data, is_preloadable, load_data
-
-# Keras and TensorFlow import these whenever they are installed. That is a third of their import
-# time, and serves only audio folders and the scikit-learn wrappers.
-_DEFERRED = ("scipy", "sklearn", "pandas")
 
 _preloaded: list[tuple[Setup, Data]] = []
 
@@ -38,15 +34,16 @@ def data_for(setup: Setup) -> Data:
 
 
 def import_tensorflow() -> None:
-    """Imports TensorFlow and Keras, quickly. Every feature of both still works afterwards."""
+    """Imports TensorFlow, and Keras on top of it, with the settings that the engine needs."""
     if "tensorflow" in sys.modules:
         return
+    require_tensorflow()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if platform.machine() == "x86_64":  # TensorFlow leaves it off on AMD's processors
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    with _without_collection(), _hidden(_DEFERRED):
+    with _without_collection():
         importlib.import_module("tensorflow")
-        _load_on_demand(importlib.import_module("keras"))
+        importlib.import_module("keras")
 
 
 @contextmanager
@@ -60,36 +57,3 @@ def _without_collection() -> Iterator[None]:
         gc.freeze()
         if was_enabled:
             gc.enable()
-
-
-@contextmanager
-def _hidden(packages: tuple[str, ...]) -> Iterator[None]:
-    absent = [name for name in packages if name not in sys.modules]
-    modules: dict[str, Any] = sys.modules
-    modules.update(dict.fromkeys(absent))  # importing a None raises ImportError
-    try:
-        yield
-    finally:
-        for name in absent:
-            del modules[name]
-
-
-def _load_on_demand(keras: Any) -> None:
-    """Mends the two parts of Keras that took the hidden packages to be missing."""
-    from keras.src.utils import audio_dataset_utils
-    from keras.src.utils.module_utils import LazyModule
-
-    audio_dataset_utils.signal = LazyModule("scipy.signal", required_attr="resample")
-    audio_dataset_utils.wavfile = LazyModule("scipy.io.wavfile", required_attr="read")
-
-    for name in [n for n in sys.modules if n.startswith(("keras.wrappers", "keras.src.wrappers"))]:
-        del sys.modules[name]
-
-    def wrappers(name: str) -> Any:
-        if name != "wrappers":
-            raise AttributeError(f"module 'keras' has no attribute {name!r}")
-        return importlib.import_module("keras.wrappers")
-
-    for package in filter(None, (keras, sys.modules.get("keras._tf_keras.keras"))):
-        vars(package).pop("wrappers", None)
-        vars(package)["__getattr__"] = wrappers

@@ -14,11 +14,12 @@ from sweep.spec.space import Parameter, Params
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
 from sweep.trainers import sources
-from sweep.trainers.base import Setup
+from sweep.trainers.base import Setup, Trainer
 from sweep.trainers.data import is_stream
 from sweep.trainers.engine import options
 from sweep.trainers.engine.batches import ArrayBatches, Batches, as_tensors, batches_of
 from sweep.trainers.engine.builder import Builder
+from sweep.trainers.engine.devices import check_gpus, find_devices
 from sweep.trainers.engine.network import Network
 from sweep.trainers.engine.pictures import write_pictures
 from sweep.trainers.engine.preload import data_for
@@ -37,7 +38,7 @@ _TRACE_STEPS, _EPOCH_STEPS = 8000, 30
 _EXACT_EPOCHS = 50
 
 
-class ModelTrainer:
+class ModelTrainer(Trainer):
     def __init__(self, setup: Setup) -> None:
         self._spec = spec = setup.spec
         assert spec.model is not None
@@ -46,12 +47,13 @@ class ModelTrainer:
         self._builder = Builder(sources.load(reference, setup.base, ("model",)))
         options.check_names(spec, self._builder.own, self._builder.takes_any)
         options.check(spec, self._builder.own)
+        self.gpu_warning = check_gpus(spec, setup.gpus)
+        self._device, self._devices = find_devices()
         self._data = data_for(setup)
         self._train, self._validation = (
             part if is_stream(part) else as_tensors(part)
             for part in (self._data.train, self._data.validation)
         )
-        self._device, self._devices = _devices()
         self._warm_start = (
             WarmStart(spec.init_from, setup.base, setup.paths) if spec.init_from else None
         )
@@ -200,9 +202,3 @@ class ModelTrainer:
 
 def _is_endless(part: Any) -> bool:
     return is_stream(part) and bool(part.cardinality() == tf.data.INFINITE_CARDINALITY)
-
-
-def _devices() -> tuple[str, tuple[str, ...]]:
-    """The kind of device to train on, and their names if this worker has several."""
-    found = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return found[0].device_type, tuple(device.name for device in found) if found[1:] else ()

@@ -15,6 +15,7 @@ from sweep.trainers.tables.words import as_label, quoted
 if TYPE_CHECKING:
     from sweep.trainers.tables.table import Table
 
+TEXT = "string[pyarrow]"  # unlike "str", it keeps missing cells missing in pandas 2 too
 NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"])
 MINUS = "\N{MINUS SIGN}"
 GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -134,7 +135,7 @@ class Column:
 
     @cached_property
     def _written(self) -> pa.Array:
-        return pa.array(self.cells.astype("str").array)
+        return pa.array(self.cells.astype(TEXT).array)
 
     # Most columns are numbers that Arrow can cast, which spares matching each cell to a pattern.
 
@@ -165,7 +166,7 @@ class Column:
         for sign, divisor in {} if self.marks else SIGNS.items():
             if not self._misfits(f"[-+]?[{sign}][^{sign}]+|[^{sign}]+[{sign}]").any():
                 plain = pc.replace_substring(self.text, sign, "").fill_null("").to_pylist()
-                cells = pd.Series(plain, self.cells.index, "str")
+                cells = pd.Series(plain, self.cells.index, TEXT)
                 return Column(self.table, self.name, cells).numbers / divisor
         mark = self._decimal_mark()
         if (values := self._cast(mark)) is not None:

@@ -1,0 +1,40 @@
+"""The optional dependencies, and the command that installs each into this very environment."""
+
+import shlex
+import sys
+from importlib.util import find_spec
+
+from sweep.errors import InputError
+
+# What each of pyproject.toml's extras installs. Messages name these and not the extra, since
+# `pip install sweep-manager[dask]` looks for sweep itself on PyPI.
+EXTRAS = {
+    "cuda": ("tensorflow[and-cuda]",),
+    "dashboard": ("optuna-dashboard",),
+    "dask": ("dask[distributed]<2027",),
+    "gp": ("torch",),
+    "slurm": ("dask[distributed]<2027", "cryptography", "dask-jobqueue"),
+}
+
+
+def install_command(*requirements: str) -> str:
+    """The shell command that installs `requirements` for the Python that is running."""
+    if find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
+
+
+def how_to_install(extra: str) -> str:
+    """The sentence that ends a message about a missing extra."""
+    return f"Install the `{extra}` extra with: {install_command(*EXTRAS[extra])}"
+
+
+def require_tensorflow() -> None:
+    """Raises InputError, with the cure, if TensorFlow is not installed."""
+    if find_spec("tensorflow") is None:
+        raise InputError(
+            "a Keras model needs TensorFlow, which is not installed. It has builds for Linux and "
+            "for Macs with Apple silicon; elsewhere use a `function` or a `command`. Install it "
+            f"with: {install_command('tensorflow<2.23')}",
+            ("model",),
+        )
