@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sweep import keras as keras
     from sweep.api import run as run
+    from sweep.data.loading import Data as Data
+    from sweep.data.tables.preparation import Preparation as Preparation
     from sweep.errors import InputError as InputError
     from sweep.errors import SweepError as SweepError
     from sweep.results.study import Study as Study
     from sweep.results.study import load as load
-    from sweep.trainers.data import Data as Data
-    from sweep.trainers.tables.preparation import Preparation as Preparation
-    from sweep.trainers.trial import Trial as Trial
+    from sweep.worker.trial import Trial as Trial
 
 __version__ = "0.2.0"
 
 _HOMES = {
-    "Data": "trainers.data",
+    "Data": "data.loading",
     "InputError": "errors",
-    "Preparation": "trainers.tables.preparation",
+    "Preparation": "data.tables.preparation",
     "Study": "results.study",
     "SweepError": "errors",
-    "Trial": "trainers.trial",
+    "Trial": "worker.trial",
     "load": "results.study",
     "run": "api",
 }

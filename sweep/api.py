@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
+from sweep.coordinator.run import has_succeeded, run_study
 from sweep.errors import SweepError
 from sweep.results.study import Study
-from sweep.running.run import has_succeeded, run_study
 from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.paths import StudyPaths
 from sweep.views.terminal import RunView

@@ -26,13 +26,13 @@ class RefusedError(InputError):
     """Bad input that shows only once a trial is under way. It ends the run, not just the trial."""
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(word, list(known), n=1)), None)
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The sentence that offers the name in `known` nearest to `word`, or "" if none is near."""
+    close = get_close_matches(word, list(known), n=1)
+    return f"Did you mean {close[0]}?" if close else ""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The cure for an unknown name: its nearest match, or else every known name."""
     names = sorted(known)
-    if close := nearest(word, names):
-        return f"Did you mean {close}?"
-    return f"Use one of: {', '.join(names)}." if names else ""
+    return did_you_mean(word, names) or (f"Use one of: {', '.join(names)}." if names else "")

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sweep.trainers.fit.fitting import fit
-from sweep.trainers.fit.state import restore_model, save_model
+from sweep.integrations.keras.fitting import fit
+from sweep.integrations.keras.state import restore_model, save_model
 
 __all__ = ["fit", "restore", "save"]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep.trainers.tables import from_frame
+from sweep.data.tables import from_frame
 
 REVISION = 1
 ROWS = 8000

@@ -104,7 +104,7 @@ def _export_tensorboard(study: Study) -> None:
 
 
 def _export_optuna(study: Study, url: str, name: str) -> None:
-    from sweep.results.to_optuna import to_optuna
+    from sweep.integrations.optuna import to_optuna
 
     to_optuna(study.state, name, url)
     say(f"Copied {counted(len(study), 'trial')} to {redact(url)} as {name}")

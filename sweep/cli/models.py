@@ -48,16 +48,14 @@ def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
 
 
 def _trained(trial: TrialResult, epoch: str) -> "Trained":
-    from sweep.results.trained import Trained
-
     which: Any = int(epoch) if epoch.isdecimal() else epoch
-    return Trained(trial, which)
+    return trial.trained(which)
 
 
 @contextmanager
 def _quiet_tensorflow() -> Iterator[None]:
     """Keeps TensorFlow's start-up off the terminal, and the user's prints out of the result."""
-    from sweep.trainers.engine.preload import import_tensorflow
+    from sweep.engine.preload import import_tensorflow
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     terminal = os.dup(2)

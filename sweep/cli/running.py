@@ -37,7 +37,7 @@ def run(
     """Start the study, or carry it on."""
     sweep = read_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
-        from sweep.running.debug import debug_trial
+        from sweep.coordinator.debug import debug_trial
 
         debug_trial(sweep, say)
         return
@@ -52,7 +52,7 @@ def run(
 
 def check(file: FileArgument) -> None:
     """Validate a sweep file and show its space. Trains nothing."""
-    from sweep.running.check import check_sweep
+    from sweep.coordinator.check import check_sweep
 
     for line in check_sweep(read_sweep_file(file)):
         say(line)
@@ -62,7 +62,7 @@ def import_wandb(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The W&B sweep, in YAML or JSON.")],
 ) -> None:
     """Print the sweep file for a W&B sweep."""
-    from sweep.spec.wandb.translate import translate_wandb
+    from sweep.integrations.wandb.translate import translate_wandb
 
     # A sweep file is UTF-8, whatever the terminal's encoding.
     sys.stdout.buffer.write(translate_wandb(file).encode())

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from html import escape
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-from sweep.search.ranking import mean_value, rank
+from sweep.search.ranking import best_repeat, mean_value, rank
 from sweep.spec.names import short
 from sweep.store.paths import display_path
 from sweep.store.state import State
-
-if TYPE_CHECKING:
-    from sweep.results.study import Study
 
 _TOP = 5
 _HINT = (
@@ -19,27 +16,28 @@ _HINT = (
 )
 
 
-def summary_html(study: "Study") -> str:
-    state = study.state
+def summary_html(state: State, folder: Path, is_live: bool) -> str:
+    """The study in `folder` as HTML: its goal, how its trials stand, and the best of them."""
     counts = Counter(trial.status for trial in state.trials)
     statuses = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     goal = " and ".join(map(str, state.spec.objectives))
     heading = (
-        f"<p><b>{_text(display_path(study.dir))}</b>{' (running)' if study.live else ''}: "
+        f"<p><b>{_text(display_path(folder))}</b>{' (running)' if is_live else ''}: "
         f"{_text(goal)}<br>Trials: {statuses or 'none yet'}</p>"
     )
     # Jupyter typesets what lies between dollar signs unless told not to.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{_top(study)}{_HINT}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{_top(state)}{_HINT}</div>'
 
 
-def _top(study: "Study") -> str:
-    state = study.state
+def _top(state: State) -> str:
     objectives, swept = state.spec.objectives, state.spec.space.swept
     rows = []
-    for trial, members in zip(study.top(_TOP), rank(state, _TOP), strict=False):
-        means = (mean_value(members, objective.metric) for objective in objectives)
+    for repeats in rank(state, _TOP):
+        trial = best_repeat(state, repeats)
+        params = trial.configuration or {}
+        means = (mean_value(repeats, objective.metric) for objective in objectives)
         scores = ["" if mean is None else f"{mean:.5g}" for mean in means]
-        values = [short(trial.params[name]) if name in trial.params else "" for name in swept]
+        values = [short(params[name]) if name in params else "" for name in swept]
         rows.append(_row("td", [str(trial.number), trial.status, *scores, *values]))
     if not rows:
         return "<p>No trial has a score yet.</p>"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sweep.errors import InputError, SweepError
 from sweep.results.trial import TrialResult
-from sweep.search.ranking import best_member, leaders, pareto_front
+from sweep.search.ranking import best_repeat, leaders, pareto_front
 from sweep.spec.file import read_sweep_file
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
@@ -52,7 +52,7 @@ class Study:
     def pareto(self) -> list[TrialResult]:
         """One trial for each set that no other beats on every objective."""
         front = pareto_front(self.state)
-        return [self[best_member(self.state, members).number] for members in front]
+        return [self[best_repeat(self.state, repeats).number] for repeats in front]
 
     def lineage(self, trial: int | TrialResult | None = None) -> "pd.DataFrame":
         """The parameters that were in force in each epoch, up to a trial or else the best one."""
@@ -73,14 +73,14 @@ class Study:
 
     def to_optuna(self, storage: str | None = None) -> "optuna.Study":
         """A copy for Optuna's tools, in memory or in the storage at that URL."""
-        from sweep.results.to_optuna import to_optuna
+        from sweep.integrations.optuna import to_optuna
 
         return to_optuna(self.state, self.dir.name, storage)
 
     def _repr_html_(self) -> str:
         from sweep.results.notebook import summary_html
 
-        return summary_html(self)
+        return summary_html(self.state, self.dir, self.live)
 
     def __getitem__(self, number: int) -> TrialResult:
         if not 0 <= number < len(self):

@@ -1,32 +1,35 @@
 """Tables that take several trials together: a set's repeats, and a child's ancestors."""
 
-from statistics import stdev
-
 import pyarrow as pa
 
 from sweep.results.tables import parameter_column, unclashed
-from sweep.search.ranking import mean_value, rank
+from sweep.search.ranking import deviation, mean_value, rank, values_of
 from sweep.store.state import State, TrialState
 
 
 def summary_table(state: State) -> pa.Table:
     """One row for each current set, in the order of `best`. Those without a score come last."""
-    every = list(state.sets.values())
+    every = list(state.configurations.values())
     ranked = rank(state, len(every), every)
-    scored = {members[0].number for members in ranked}
-    sets = ranked + [members for members in every if members[0].number not in scored]
+    scored = {repeats[0].number for repeats in ranked}
+    configurations = ranked + [repeats for repeats in every if repeats[0].number not in scored]
     columns = {}
     for objective in state.spec.objectives:
         metric = objective.metric
         prefix = "" if objective is state.spec.objective else f"{metric}_"
-        values = [[v for t in members if (v := t.value(metric)) is not None] for members in sets]
-        columns[f"{prefix}mean"] = pa.array([mean_value(m, metric) for m in sets], pa.float64())
-        spreads = [stdev(repeats) if len(repeats) > 1 else None for repeats in values]
-        columns[f"{prefix}std"] = pa.array(spreads, pa.float64())
-        columns.setdefault("count", pa.array(map(len, values), pa.int64()))
-    numbers = [[trial.number for trial in members] for members in sets]
+        columns[f"{prefix}mean"] = pa.array(
+            [mean_value(m, metric) for m in configurations], pa.float64()
+        )
+        columns[f"{prefix}std"] = pa.array(
+            [deviation(m, metric) for m in configurations], pa.float64()
+        )
+        counts = [len(values_of(repeats, metric)) for repeats in configurations]
+        columns.setdefault("count", pa.array(counts, pa.int64()))
+    numbers = [[trial.number for trial in repeats] for repeats in configurations]
     columns["trials"] = pa.array(numbers, pa.list_(pa.int64()))
-    return pa.table(_parameters(state, [members[0] for members in sets], columns) | columns)
+    return pa.table(
+        _parameters(state, [repeats[0] for repeats in configurations], columns) | columns
+    )
 
 
 def lineage_table(state: State, trial: TrialState) -> pa.Table:

@@ -1,5 +1,6 @@
 """results.parquet and history.parquet. Types come from the space, so they never flip mid-run."""
 
+import time
 from collections.abc import Iterable
 from functools import reduce
 from itertools import chain, repeat
@@ -11,11 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sweep.search.ranking import pareto_front
+from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.spec.domains import Choice, canonical
 from sweep.store.files import replacing
 from sweep.store.paths import StudyPaths, trial_folder
 from sweep.store.state import State, TrialState
 
+_SECONDS_AN_EVENT, _SECONDS_A_TRIAL = 4e-7, 5e-6  # what writing both files takes
 _RESERVED = (
     *("trial", "status", "score", "best_epoch", "epochs", "seconds", "seed", "dir", "error"),
     *("current", "revision", "pareto", "parent", "epoch"),
@@ -32,6 +35,18 @@ class TableWriter:
     def __init__(self, state: State, paths: StudyPaths) -> None:
         self._state, self._paths = state, paths
         self._events = -1
+        self._due_at = self._next_time()
+
+    def refresh(self) -> None:
+        """Writes about every second, or less often to keep that to 1% of the run."""
+        if time.monotonic() >= self._due_at:
+            self.write()
+            self._due_at = max(self._next_time(), time.monotonic() + 1)
+
+    def _next_time(self) -> float:
+        state = self._state
+        cost = state.events * _SECONDS_AN_EVENT + len(state.trials) * _SECONDS_A_TRIAL
+        return time.monotonic() + 100 * cost
 
     def write(self) -> None:
         if self._events == self._state.events:
@@ -75,9 +90,11 @@ def results_table(state: State) -> pa.Table:
     if state.run.revision:
         columns["revision"] = pa.array([trial.revision for trial in trials], pa.int64())
     if len(state.spec.objectives) > 1:
-        front = {trial.number for members in pareto_front(state) for trial in members}
+        front = {trial.number for repeats in pareto_front(state) for trial in repeats}
         columns["pareto"] = pa.array([trial.number in front for trial in trials], pa.bool_())
-    if state.spec.scheduler_name == "pbt" or any(trial.parent is not None for trial in trials):
+    if scheduler_of(state.spec).keeps_population or any(
+        trial.parent is not None for trial in trials
+    ):
         columns["parent"] = pa.array([trial.parent for trial in trials], pa.int64())
     return pa.table(columns)
 
@@ -122,7 +139,7 @@ def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Ar
             domain = parameter.domain
             possible += domain.values() if isinstance(domain, Choice) else [domain.low]
     types = frozenset(map(_type_of, possible)) - {type(None)}
-    values = [trial.params.get(name, (trial.point or {}).get(name)) for trial in trials]
+    values = [trial.params.get(name, (trial.configuration or {}).get(name)) for trial in trials]
     if types in _TYPES:
         return pa.array(values, _TYPES[types])
     texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]

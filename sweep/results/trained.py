@@ -8,14 +8,14 @@ import numpy as np
 
 from sweep.errors import InputError, SweepError
 from sweep.extras import require_tensorflow
-from sweep.store.checkpoints import Checkpoint
 from sweep.store.files import explaining_write
-from sweep.store.paths import display_path
+from sweep.store.lookup import Epoch, find_checkpoint
+from sweep.store.paths import StudyPaths, display_path
+from sweep.store.state import State, TrialState
 from sweep.store.weights import FILE, read_weights
 
 if TYPE_CHECKING:
-    from sweep.results.trial import Epoch, TrialResult
-    from sweep.trainers.engine.recipe import Recipe
+    from sweep.engine.recipe import Recipe
 
 
 class Weights(dict[str, np.ndarray]):
@@ -31,9 +31,9 @@ class Weights(dict[str, np.ndarray]):
 class Trained:
     """One checkpoint of a trial that trained a Keras network."""
 
-    def __init__(self, trial: "TrialResult", epoch: "Epoch" = "best") -> None:
-        self._trial = trial
-        self._checkpoint: Checkpoint = trial.find_checkpoint(epoch)
+    def __init__(self, paths: StudyPaths, state: State, trial: TrialState, epoch: Epoch) -> None:
+        self._paths, self._state, self._trial = paths, state, trial
+        self._checkpoint = find_checkpoint(paths, trial, epoch)
         self.epoch = self._checkpoint.epoch
         if not (self._checkpoint.path / FILE).exists():
             raise SweepError(
@@ -48,18 +48,18 @@ class Trained:
 
     def model(self) -> Any:
         require_tensorflow()
-        from sweep.trainers.engine.restore import load_model
+        from sweep.engine.restore import load_model
 
         model = load_model(self._checkpoint.path, self._recipe())
         model.epoch = self.epoch
         return model
 
     def evaluate(self) -> dict[str, float]:
-        if self._trial.state.spec.model is None:
+        if self._state.spec.model is None:
             raise SweepError(
                 "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
             )
-        from sweep.trainers.engine.restore import evaluate
+        from sweep.engine.restore import evaluate
 
         return evaluate(self._checkpoint.path, self._recipe())
 
@@ -67,19 +67,19 @@ class Trained:
         """The files written, and the names of the user's own code that loading the model needs."""
         if path.suffix != ".keras":
             raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
-        from sweep.trainers.engine.restore import export_model
+        from sweep.engine.restore import export_model
 
         with explaining_write(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             own_code, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
-            if (preparation := self._trial.study_paths.preparation).exists():
+            if (preparation := self._paths.preparation).exists():
                 files.append(shutil.copyfile(preparation, path.with_suffix(".preparation.json")))
         return files, own_code
 
     def _recipe(self) -> "Recipe":
-        from sweep.trainers.engine.recipe import Recipe
+        from sweep.engine.recipe import Recipe
 
-        trial, paths = self._trial, self._trial.study_paths
-        runs = enumerate(trial.state.runs, 1)
-        number, run = [(n, run) for n, run in runs if run.revision == trial.record.revision][-1]
-        return Recipe(run, trial.record.params, trial.seed, paths.root, paths.source_copy(number))
+        trial, paths = self._trial, self._paths
+        runs = enumerate(self._state.runs, 1)
+        number, run = [(n, run) for n, run in runs if run.revision == trial.revision][-1]
+        return Recipe(run, trial.params, trial.seed, paths.root, paths.source_copy(number))

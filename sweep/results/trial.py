@@ -1,19 +1,17 @@
 """One trial of a loaded study."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from sweep.errors import InputError, SweepError
-from sweep.store.checkpoints import Checkpoint, list_checkpoints
+from sweep.store.checkpoints import Checkpoint
+from sweep.store.lookup import Epoch, find_checkpoint
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sweep.results.trained import Weights
-
-Epoch = int | Literal["best", "latest"]
+    from sweep.results.trained import Trained, Weights
 
 
 class TrialResult:
@@ -21,7 +19,7 @@ class TrialResult:
         self.study_paths, self.state, self.record = study, state, trial
         self.paths = study.trial(trial.name)
         self.number, self.seed, self.dir = trial.number, trial.seed, self.paths.root
-        self.params = dict(trial.params if trial.point is None else trial.point)
+        self.params = dict(trial.params if trial.configuration is None else trial.configuration)
         self.status, self.error = trial.status, trial.error
         self.score, self.best_epoch, self.epochs = state.score(trial), trial.best_epoch, trial.epoch
         self.metrics = {} if trial.scored is None else trial.history.row(trial.scored)
@@ -39,44 +37,21 @@ class TrialResult:
 
     def weights(self, epoch: Epoch = "best") -> "Weights":
         """The network's NumPy arrays by layer. Their `.epoch` says when they were saved."""
-        from sweep.results.trained import Trained
-
-        return Trained(self, epoch).weights()
+        return self.trained(epoch).weights()
 
     def model(self, epoch: Epoch = "best") -> Any:
         """A keras.Model, ready to predict. Its `.epoch` says when it was saved."""
+        return self.trained(epoch).model()
+
+    def trained(self, epoch: Epoch = "best") -> "Trained":
+        """The Keras network that this trial saved at that epoch."""
         from sweep.results.trained import Trained
 
-        return Trained(self, epoch).model()
+        return Trained(self.study_paths, self.state, self.record, epoch)
 
     def find_checkpoint(self, epoch: Epoch = "best") -> Checkpoint:
         """The verified checkpoint of that epoch, or an error that says why there is none."""
-        if not (isinstance(epoch, int) or epoch in ("best", "latest")):
-            raise InputError(f"An epoch is a number, best or latest, got {epoch!r}.")
-        kept = {c.epoch: c for c in list_checkpoints(self.paths) if not c.step}
-        if not kept:
-            raise SweepError(f"Trial {self.number} has no checkpoint: {self._why_no_checkpoint()}.")
-        wanted = {"best": self.best_epoch or max(kept), "latest": max(kept)}.get(str(epoch), epoch)
-        others = ", ".join(str(other) for other in kept if other != wanted) or "none"
-        if wanted not in kept:
-            raise SweepError(
-                f"Trial {self.number}'s checkpoint of epoch {wanted} was not kept. "
-                f"The epochs that were: {others}."
-            )
-        checkpoint = kept[int(wanted)]
-        if not checkpoint.is_intact():
-            raise SweepError(
-                f"Trial {self.number}'s checkpoint of epoch {wanted} is damaged, or a run has just "
-                f"replaced it. Other epochs: {others}."
-            )
-        return checkpoint
-
-    def _why_no_checkpoint(self) -> str:
-        if self.record.dropped:
-            return "checkpoints.top removed it"
-        if self.record.saved:
-            return f"{self.paths.checkpoints} is missing or empty"
-        return "its trainer saved none" if self.epochs else "it has not finished an epoch"
+        return find_checkpoint(self.study_paths, self.record, epoch)
 
     def __repr__(self) -> str:
         return f"<Trial {self.number} {self.status}: score {self.score}, {self.params}>"

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
-from sweep.search.catalogue import create_scheduler
-from sweep.search.lanes import Lanes
-from sweep.search.proposer import BLIND_SAMPLERS, Proposer
-from sweep.search.scheduler import Resume, Retire
+from sweep.protocol import AssignedTrial, Assignment, Event, TrialEvent, Verdict
+from sweep.search.queue import TrialQueue
+from sweep.search.samplers.proposer import Notes, Proposer
+from sweep.search.schedulers.base import Resume, Retire
+from sweep.search.schedulers.catalogue import create_scheduler
 from sweep.spec.names import folder_name, identity
 from sweep.spec.space import Params
 from sweep.store.state import UNFINISHED, State, TrialState
-from sweep.trainers.describe import Description
-from sweep.trainers.messages import Assignment, Member, Verdict
+from sweep.usercode.description import Description
 
 
 class Planner:
@@ -22,7 +21,7 @@ class Planner:
     """
 
     def __init__(
-        self, state: State, record: Callable[..., None], description: Description, workers: int
+        self, state: State, record: Callable[[Event], None], description: Description, workers: int
     ) -> None:
         self._state, self._spec, self._record = state, state.spec, record
         self._proposer = Proposer(state)
@@ -31,14 +30,14 @@ class Planner:
             self._proposer.check()
             self._scheduler.check()
         self.notices = self._scheduler.notices
-        is_blind = self._spec.sampler_name in BLIND_SAMPLERS or self._scheduler.starts_together
-        self._waiting = Lanes(state, description.per_member, is_blind)
+        is_blind = self._proposer.is_blind or self._scheduler.keeps_population
+        self._waiting = TrialQueue(state, description.may_differ_in_stack, is_blind)
         self._names = {trial.name.lower() for trial in state.trials}
         self._in_flight = 0
         self._attempts: dict[int, int] = {}
-        self._unproposed = max(self._spec.sets - len(state.roots()), 0)
-        for members in state.requested():
-            self._take_up(members)
+        self._unproposed = max(self._spec.configurations - len(state.roots()), 0)
+        for repeats in state.requested():
+            self._take_up(repeats)
         self._consult_scheduler()
         self.trials_left = self._unfinished()
         if self.trials_left:
@@ -48,7 +47,7 @@ class Planner:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether the space holds fewer sets than the file asks for."""
+        """Whether the space holds fewer configurations than the file asks for."""
         return not self._unproposed and len(self._state.roots()) < (self._spec.trials or 0)
 
     def expect_workers(self, workers: int) -> None:
@@ -60,7 +59,7 @@ class Planner:
         """Lines up the next assignment, and says whether there is one."""
         self._consult_scheduler()
         while self._unproposed and (
-            self._scheduler.starts_together or not self._waiting.is_stack_ready(self._fair_width())
+            self._scheduler.keeps_population or not self._waiting.is_stack_ready(self._fair_width())
         ):
             self._propose()
         if not self._waiting:
@@ -72,13 +71,15 @@ class Planner:
             return None
         trials, until = self._waiting.take(self._fair_width())
         self._in_flight += len(trials)
-        members = list(map(self._member, trials))
-        return Assignment(members, until, self._scheduler.judges_every_epoch, self._share)
+        assigned = list(map(self._assigned, trials))
+        return Assignment(assigned, until, self._scheduler.decides_every_epoch, self._share)
 
-    def judge(self, trial: TrialState) -> Verdict:
-        return Verdict(self._scheduler.judge(trial), self._scheduler.until(trial))
+    def on_trial_report(self, trial: TrialState) -> Verdict:
+        return Verdict(self._scheduler.on_trial_report(trial), self._scheduler.until(trial))
 
-    def take_back(self, trial: TrialState, alone: bool = False, width: int | None = None) -> None:
+    def on_trial_returned(
+        self, trial: TrialState, alone: bool = False, width: int | None = None
+    ) -> None:
         """Takes a trial back from a worker. If it is unfinished, it waits for the next one."""
         self._in_flight -= 1
         if alone:
@@ -88,8 +89,8 @@ class Planner:
         if trial.status in UNFINISHED:
             self._enqueue(trial)
         else:
-            self._proposer.observe(self._state.set_of(trial))
-            self._scheduler.observe(trial)
+            self._proposer.observe(self._state.repeats_of(trial))
+            self._scheduler.on_trial_end(trial)
 
     def _is_search_new(self) -> bool:
         """Checking may import Optuna, which a study that is only run again can do without."""
@@ -98,14 +99,14 @@ class Planner:
         before, keys = self._state.runs[-2].spec, ("sampler", "scheduler", "params", "epochs")
         return any(getattr(before, key) != getattr(self._spec, key) for key in keys)
 
-    def _take_up(self, members: list[TrialState]) -> None:
-        """Queues what an earlier run left of a set, and the repeats that it lacks."""
-        for trial in members:
+    def _take_up(self, repeats: list[TrialState]) -> None:
+        """Queues what an earlier run left of a configuration, and the repeats that it lacks."""
+        for trial in repeats:
             if trial.status in UNFINISHED:
                 self._enqueue(trial)
-        if members[0].parent is None:
-            for seed in sorted(set(self._spec.seeds) - {trial.seed for trial in members}):
-                self._create(members[0].point or {}, seed)
+        if repeats[0].parent is None:
+            for seed in sorted(set(self._spec.seeds) - {trial.seed for trial in repeats}):
+                self._create(repeats[0].configuration or {}, seed)
 
     def _unfinished(self) -> int:
         return len(self._waiting) + self._in_flight + self._unproposed * self._spec.repeats
@@ -119,15 +120,20 @@ class Planner:
     def _consult_scheduler(self) -> None:
         for decision in self._scheduler.decide(drained=not self._unfinished()):
             if isinstance(decision, Resume):
-                self._record("reopen", trial=decision.trial.number)
+                self._record({"event": "reopen", "trial": decision.trial.number})
                 self._enqueue(decision.trial, first=True)  # so that a good result comes early
             elif isinstance(decision, Retire):
                 trial = decision.trial
-                self._record("end", trial=trial.number, status="pruned", time=trial.finished_at)
+                self._record(
+                    {
+                        "event": "end",
+                        "trial": trial.number,
+                        "status": "pruned",
+                        "time": trial.finished_at,
+                    }
+                )
             else:
-                parent = decision.parent
-                origin = {"parent": parent.number, "parent_epoch": parent.saved}
-                self._create(decision.params, parent.seed, **origin)
+                self._create(decision.params, decision.parent.seed, decision.parent)
 
     def _enqueue(self, trial: TrialState, first: bool = False) -> None:
         self._waiting.add(trial, self._scheduler.until(trial), first)
@@ -139,38 +145,48 @@ class Planner:
             return
         self._unproposed -= 1
         for seed in self._spec.seeds:
-            facts = {"notes": proposal.notes} if proposal.notes and seed == self._spec.seed else {}
-            self._create(proposal.params, seed, **facts)
+            self._create(
+                proposal.params, seed, notes=proposal.notes if seed == self._spec.seed else None
+            )
 
-    def _create(self, params: Params, seed: int, **facts: Any) -> None:
-        draft = TrialState(len(self._state.trials), "", params, seed, **facts)
-        digest = identity(self._spec, self._state.set_key(draft), seed)
+    def _create(
+        self,
+        params: Params,
+        seed: int,
+        parent: TrialState | None = None,
+        notes: Notes | None = None,
+    ) -> None:
+        draft = TrialState(len(self._state.trials), "", params, seed)
+        if parent:
+            draft.parent, draft.parent_epoch = parent.number, parent.saved
+        digest = identity(self._spec, self._state.key_of(draft), seed)
         names = (folder_name(params, self._spec.space.swept, digest, n) for n in range(8, 33))
         name = next(name for name in names if name.lower() not in self._names)
         self._names.add(name.lower())
-        self._record("trial", trial=draft.number, name=name, params=params, seed=seed, **facts)
+        event = TrialEvent(event="trial", trial=draft.number, name=name, params=params, seed=seed)
+        if parent:
+            event["parent"], event["parent_epoch"] = parent.number, parent.saved
+        if notes:
+            event["notes"] = notes
+        self._record(event)
         trial = self._state.trials[-1]
-        self._proposer.observe(self._state.set_of(trial))
+        self._proposer.observe(self._state.repeats_of(trial))
         self._enqueue(trial)
 
-    def _member(self, trial: TrialState) -> Member:
+    def _assigned(self, trial: TrialState) -> AssignedTrial:
         attempt = self._attempts[trial.number] = self._attempts.get(trial.number, trial.attempt) + 1
-        objective, records = self._spec.objective, [(0, -math.inf)]
-        for index, value in trial.history.finite(objective.metric):
-            if objective.sign * value > records[-1][1]:
-                records.append((trial.history.epochs[index], objective.sign * value))
         parent = None
         if trial.parent is not None:
             parent = (self._state.trials[trial.parent].name, trial.parent_epoch)
-        return Member(
+        return AssignedTrial(
             trial.number,
             trial.name,
-            trial.params if trial.point is None else trial.point,
+            trial.params if trial.configuration is None else trial.configuration,
             trial.seed,
             attempt,
             trial.epoch,
             trial.attempt,
-            records,
+            trial.history.records(self._spec.objective),
             parent,
             trial.void,
         )

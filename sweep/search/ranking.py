@@ -1,99 +1,121 @@
-"""Which trials are best. Repeats of one set of parameters stand or fall by their mean."""
+"""Which trials are best. The repeats of one configuration stand or fall by their mean.
+
+`Objective.merit` orders values. Here it orders trials, for `best` and for every scheduler.
+"""
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Iterable
 from operator import ge, itemgetter
-from statistics import fmean
+from statistics import fmean, stdev
 
+from sweep.spec.objective import WORST
 from sweep.store.state import State, TrialState
 
-
-def mean_value(members: list[TrialState], metric: str) -> float | None:
-    """The mean over those members that have one. A set with a diverged member has none."""
-    if len(members) == 1:
-        return members[0].value(metric)
-    if any(trial.status == "diverged" for trial in members):
-        return None
-    values = [value for trial in members if (value := trial.value(metric)) is not None]
-    return fmean(values) if values else None
+Repeats = list[TrialState]  # the trials of one configuration
 
 
-def current_sets(state: State) -> Iterable[list[TrialState]]:
+def values_of(repeats: Repeats, metric: str) -> list[float]:
+    """The value of `metric` at the scored epoch, for each of the trials that has one."""
+    return [value for trial in repeats if (value := trial.value(metric)) is not None]
+
+
+def mean_value(repeats: Repeats, metric: str) -> float | None:
+    """The mean of `values_of`. A configuration that diverged with any seed has none."""
+    if len(repeats) == 1:
+        return repeats[0].value(metric)
+    values = values_of(repeats, metric)
+    return fmean(values) if values and all(t.status != "diverged" for t in repeats) else None
+
+
+def deviation(repeats: Repeats, metric: str) -> float | None:
+    """The standard deviation of `values_of`, if there are several."""
+    return stdev(values) if len(values := values_of(repeats, metric)) > 1 else None
+
+
+def merit_at(state: State, trial: TrialState, epoch: int, latest: bool = False) -> float:
+    """The merit of the score that a trial had on reaching `epoch`, or of its `latest` value."""
+    objective, last_row = state.spec.objective, bisect_left(trial.history.epochs, epoch)
+    values = [value for row, value in trial.history.finite(objective.metric) if row <= last_row]
+    counted = values[-1:] if latest or state.spec.score == "last" else values
+    return max(map(objective.merit, counted), default=WORST)
+
+
+def current_configurations(state: State) -> Iterable[Repeats]:
+    """The trials of each configuration in today's space. Quicker than `state.configurations`."""
     if all(run.spec.repeats == 1 for run in state.runs):
         return ([trial] for trial in state.trials if trial.current)
-    return state.sets.values()
+    return state.configurations.values()
 
 
-def meets_target(state: State, members: list[TrialState]) -> bool:
-    spec = state.spec
-    if spec.stop.target is None or len(members) < spec.repeats:
+def meets_target(state: State, repeats: Repeats) -> bool:
+    """Whether this configuration has reached `stop.target` for good."""
+    spec, objective = state.spec, state.spec.objective
+    if spec.stop.target is None or len(repeats) < spec.repeats:
         return False
     # A best epoch cannot be taken back, but a last epoch can.
-    if spec.score == "last" and any(trial.status != "complete" for trial in members):
+    if spec.score == "last" and any(trial.status != "complete" for trial in repeats):
         return False
-    if any(state.score(trial) is None for trial in members):
+    if any(state.score(trial) is None for trial in repeats):
         return False
-    mean = mean_value(members, spec.objective.metric)
-    return mean is not None and spec.objective.sign * (mean - spec.stop.target) >= 0
+    target = objective.merit(spec.stop.target)
+    return objective.merit(mean_value(repeats, objective.metric)) >= target
 
 
 def is_target_met(state: State) -> bool:
-    return any(meets_target(state, members) for members in current_sets(state))
+    """Whether any configuration has reached `stop.target`."""
+    return state.spec.stop.target is not None and any(
+        meets_target(state, repeats) for repeats in current_configurations(state)
+    )
 
 
-def rank(
-    state: State, count: int, sets: Iterable[list[TrialState]] | None = None
-) -> list[list[TrialState]]:
-    """The best `count` scored sets, best first. Complete ones come before the rest."""
-    spec = state.spec
-    metric, sign = spec.objective.metric, spec.objective.sign
+def rank(state: State, count: int, among: Iterable[Repeats] | None = None) -> list[Repeats]:
+    """The best `count` scored configurations, best first. Complete ones come before the rest."""
+    objective = state.spec.objective
     entries = (
-        (_is_complete(state, members) or meets_target(state, members), sign * mean, members)
-        for members in (current_sets(state) if sets is None else sets)
-        if (mean := mean_value(members, metric)) is not None
+        (_is_complete(state, repeats) or meets_target(state, repeats), merit, repeats)
+        for repeats in (current_configurations(state) if among is None else among)
+        if (merit := objective.merit(mean_value(repeats, objective.metric))) > WORST
     )
     # Of equals, the earliest stays in front.
-    return [members for *_, members in heapq.nlargest(count, entries, itemgetter(0, 1))]
+    return [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1))]
 
 
 def leaders(state: State, count: int) -> list[TrialState]:
-    """One trial for each of the best sets."""
-    return [best_member(state, members) for members in rank(state, count)]
+    """One trial for each of the best `count` configurations."""
+    return [best_repeat(state, repeats) for repeats in rank(state, count)]
 
 
-def best_member(state: State, members: list[TrialState]) -> TrialState:
-    sign = state.spec.objective.sign
+def best_repeat(state: State, repeats: Repeats) -> TrialState:
+    """The trial that stands for a configuration: its best, of those that still have a model."""
 
-    def merit(trial: TrialState) -> tuple[bool, bool, float]:
-        score = state.score(trial)
-        return score is not None, not trial.dropped, sign * (score or 0)
+    def key(trial: TrialState) -> tuple[bool, bool, float]:
+        merit = state.spec.objective.merit(state.score(trial))
+        return merit > WORST, not trial.dropped, merit
 
-    return max(members, key=merit)
+    return max(repeats, key=key)
 
 
-def pareto_front(state: State) -> list[list[TrialState]]:
-    """The sets that no other beats on every objective, by the first objective, best first.
+def pareto_front(state: State) -> list[Repeats]:
+    """The configurations that no other beats on every objective, best first by the first.
 
-    As in `rank`, sets that are not complete count only while none is.
+    As in `rank`, those that are not complete count only while none is.
     """
-    spec = state.spec
-    scored = []
-    for members in current_sets(state):
-        values = [mean_value(members, objective.metric) for objective in spec.objectives]
-        pairs = zip(spec.objectives, values, strict=True)
-        signed = [o.sign * value for o, value in pairs if value is not None]
-        if len(signed) == len(values):
-            scored.append((signed, members))
+    objectives, scored = state.spec.objectives, []
+    for repeats in current_configurations(state):
+        merits = [each.merit(mean_value(repeats, each.metric)) for each in objectives]
+        if WORST not in merits:
+            scored.append((merits, repeats))
     complete = [entry for entry in scored if _is_complete(state, entry[1])]
-    front: list[tuple[list[float], list[TrialState]]] = []
-    # In this order a set can be beaten only by an earlier one: most likely the latest, and with
-    # two objectives always by the latest too.
-    for signed, members in sorted(complete or scored, key=itemgetter(0), reverse=True):
-        rivals = front[-1:] if len(signed) == 2 else reversed(front)
-        if not any(other != signed and all(map(ge, other, signed)) for other, _ in rivals):
-            front.append((signed, members))
-    return [members for _, members in front]
+    front: list[tuple[list[float], Repeats]] = []
+    # In this order a configuration can be beaten only by an earlier one: most likely the latest,
+    # and with two objectives always by the latest too.
+    for merits, repeats in sorted(complete or scored, key=itemgetter(0), reverse=True):
+        rivals = front[-1:] if len(merits) == 2 else reversed(front)
+        if not any(other != merits and all(map(ge, other, merits)) for other, _ in rivals):
+            front.append((merits, repeats))
+    return [repeats for _, repeats in front]
 
 
-def _is_complete(state: State, members: list[TrialState]) -> bool:
-    return [trial.status for trial in members].count("complete") >= state.spec.repeats
+def _is_complete(state: State, repeats: Repeats) -> bool:
+    return [trial.status for trial in repeats].count("complete") >= state.spec.repeats

@@ -38,7 +38,7 @@ class Choice:
     def values(self) -> Iterator[Any]:
         return iter(self.by_text.values())
 
-    def member(self, value: Any) -> Any:
+    def spelling(self, value: Any) -> Any:
         """This domain's own spelling of `value`. Raises LookupError if it lies outside."""
         if (text := canonical(value)) in self.by_text:
             return self.by_text[text]
@@ -84,7 +84,7 @@ class Range:
             return float(value)
         return self.at(min(round((value - self.low) / self.step), int(self.size) - 1))
 
-    def member(self, value: Any) -> Any:
+    def spelling(self, value: Any) -> Any:
         """This domain's own spelling of `value`. Raises LookupError if it lies outside."""
         if is_number(value) and self.low <= value <= self.high and self.nearest(value) == value:
             return self.nearest(value)

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from sweep.errors import InputError, Key, suggest
+from sweep.errors import InputError
 from sweep.spec.document import Document, read_document
-from sweep.spec.schema import Checkpoints, Section, Spec, Stop
+from sweep.spec.options import parse_options
+from sweep.spec.schema import Spec
 
-_SECTIONS: dict[Key, type[Section]] = {(): Spec, ("stop",): Stop, ("checkpoints",): Checkpoints}
 _OBJECTS_CURE = (
     "a `model` study reads its network and data from files, so that it can load them again later: "
     "'model': 'net.py:build', 'data': {'path': 'table.parquet', 'target': COLUMN}. To train on "
@@ -86,34 +84,13 @@ def _plain(value: Any) -> Any:
 
 def _validate(data: dict[str, Any], flags: Mapping[str, Any]) -> Spec:
     try:
-        return Spec.model_validate({k: v for k, v in data.items() if not _is_blank(k, v)})
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-    key, cause = _written_part(error["loc"], data), error["msg"].removeprefix("Value error, ")
-    if error["type"] == "extra_forbidden":
-        known = _SECTIONS[key[:-1]].model_fields
-        raise InputError(f"unknown key. {suggest(str(key[-1]), known)}", key)
-    if error["type"] in ("model_type", "dict_type"):
-        cause = "expected a mapping, {key: value}"
-    elif "[key]" in error["loc"]:
-        cause = "a name must be text, so quote it"
-    message = f"{cause.replace('Input should be', 'expected')}, got {error['input']!r:.80}."
-    if key and key[0] in flags:
-        raise InputError(f"--{key[0]}: {message}")
-    raise InputError(message, key)
+        return parse_options(Spec, {k: v for k, v in data.items() if not _is_blank(k, v)})
+    except InputError as error:
+        if error.key and error.key[0] in flags:
+            raise InputError(f"--{error.key[0]}: {error}") from None
+        raise
 
 
 def _is_blank(key: str, value: Any) -> bool:
     """A key with nothing after it, as when its lines are commented out, takes its default."""
     return value is None and key in Spec.model_fields
-
-
-def _written_part(location: tuple[Any, ...], data: Any) -> tuple[Any, ...]:
-    """Drops the names of union members that pydantic mixes into a location."""
-    key = []
-    for part in location:
-        keys = range(len(data)) if isinstance(data, list) else data
-        if isinstance(data, dict | list) and part in keys:
-            key.append(part)
-            data = data[part]
-    return tuple(key)

@@ -14,7 +14,7 @@ _MAX_PIECE = 40
 _UNSAFE = re.compile(r"[^A-Za-z0-9._+-]+")
 
 
-def configuration(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+def configuration_key(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """Equal for parameters that train the same.
 
     Leaving out what equals a default is as good as filling the defaults in, and stays true when a

@@ -5,7 +5,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from sweep.errors import InputError, Key, nearest, suggest
+from sweep.errors import InputError, Key, did_you_mean, suggest
 from sweep.spec.domains import Choice, Domain, Range, canonical, is_number
 from sweep.spec.space import Parameter, Params, Space
 
@@ -40,7 +40,7 @@ def parse_start(point: Params, space: Space, key: Key) -> Params:
             raise InputError(f"no such parameter. {suggest(name, space.parameters)}", (*key, name))
         domain = space.parameters[name].domain
         try:
-            pinned[name] = domain.member(value)
+            pinned[name] = domain.spelling(value)
         except LookupError:
             raise InputError(
                 f"{value} lies outside this parameter's values ({domain}). Widen them in params.",
@@ -141,16 +141,16 @@ def _named_values(wanted: Any, domain: Domain, key: Key) -> list[Any]:
     if domain.size == math.inf:
         raise InputError("a condition needs a choice or a stepped range to look at.", key)
     with suppress(LookupError):
-        return [domain.member(wanted)]  # a list may itself be one choice
+        return [domain.spelling(wanted)]  # a list may itself be one choice
     texts = [str(value) for value in domain.values()] if isinstance(domain, Choice) else []
     found = []
     for value in wanted if isinstance(wanted, list) else [wanted]:
         try:
-            found.append(domain.member(value))
+            found.append(domain.spelling(value))
         except LookupError:
             # A choice that was edited away is harmless, but a misspelt one is not.
-            if isinstance(value, str) and (close := nearest(value, texts)):
-                raise InputError(f"it is never {value}. Did you mean {close}?", key) from None
+            if isinstance(value, str) and (cure := did_you_mean(value, texts)):
+                raise InputError(f"it is never {value}. {cure}", key) from None
     if not found:
         raise InputError(f"it is never {wanted}. Its values are {domain}.", key)
     return found

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from sweep.errors import InputError, nearest
+from sweep.errors import InputError, did_you_mean
 from sweep.spec.domains import is_number
+from sweep.spec.objective import Objective
+from sweep.spec.options import Count, Section
 from sweep.spec.params import parse_space, parse_start
 from sweep.spec.space import Params, Space
 
@@ -60,28 +61,10 @@ def _arguments(value: Any) -> Any:
     return [str(v) if is_number(v) else v for v in value] if isinstance(value, list) else value
 
 
-Count = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(parse_duration)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Named = Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_name_and_options)]
 Arguments = Annotated[str | list[str], BeforeValidator(_arguments)]
-
-
-@dataclass(frozen=True)
-class Objective:
-    metric: str
-    sign: int  # 1 to maximize and -1 to minimize, so that sign * value is always better larger
-
-    @property
-    def direction(self) -> Literal["maximize", "minimize"]:
-        return "maximize" if self.sign > 0 else "minimize"
-
-    def __str__(self) -> str:
-        return f"{self.direction} {self.metric}"
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Checkpoints(Section):
@@ -167,22 +150,21 @@ class Spec(Section):
 
     @cached_property
     def seeds(self) -> range:
-        """Those of each set of parameters."""
+        """The seeds that each configuration trains with."""
         return range(self.seed, self.seed + self.repeats)
 
     @cached_property
-    def sets(self) -> int:
-        """How many sets of parameters the study will hold."""
+    def configurations(self) -> int:
+        """How many configurations the study will hold."""
         return int(min(self.trials or self.space.size, self.space.size))
 
     def unreported_objective(self, reported: Collection[str]) -> InputError | None:
         """The error for the first objective that is not among the trainer's metrics."""
         for objective in (o for o in self.objectives if o.metric not in reported):
-            close = nearest(objective.metric, reported)
+            cure = did_you_mean(objective.metric, reported) or "Name one of those, or report it."
             return InputError(
                 f"the trainer never reports {objective.metric}. "
-                f"It reports {', '.join(reported) or 'nothing'}. "
-                + (f"Did you mean {close}?" if close else "Name one of those, or report it."),
+                f"It reports {', '.join(reported) or 'nothing'}. {cure}",
                 (objective.direction,),
             )
         return None

@@ -54,7 +54,7 @@ class Space:
         """The number of points, found without listing them."""
         return self._count(self._parents_first, {}) if self.is_finite else math.inf
 
-    def point(self, choose: Callable[[Parameter], Any]) -> Params:
+    def configuration(self, choose: Callable[[Parameter], Any]) -> Params:
         """Asks `choose` for each active parameter, parents first."""
         chosen: Params = {}
         for parameter in self._parents_first:
@@ -87,7 +87,9 @@ class Space:
         """The point of this space that trains the same as `params`, if there is one."""
         filled = {**defaults, **params}
         try:
-            point = self.point(lambda parameter: parameter.domain.member(filled[parameter.name]))
+            point = self.configuration(
+                lambda parameter: parameter.domain.spelling(filled[parameter.name])
+            )
         except LookupError:
             return None
         dropped = params.keys() - point.keys()

@@ -20,8 +20,8 @@ from typing import Any
 
 import xxhash
 
+from sweep.protocol import Report
 from sweep.store.files import DiskFullError, is_disk_full
-from sweep.store.history import Report
 from sweep.store.paths import TrialPaths
 
 MANIFEST = ".manifest.json"

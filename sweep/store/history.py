@@ -3,13 +3,8 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
-
-class Report(NamedTuple):
-    epoch: int
-    seconds: float
-    metrics: dict[str, float]
+from sweep.spec.objective import WORST, Objective
 
 
 class History:
@@ -55,6 +50,14 @@ class History:
         for index, value in enumerate(self.metrics.get(metric, ())):
             if value is not None and math.isfinite(value):
                 yield index, value
+
+    def records(self, objective: Objective) -> list[tuple[int, float]]:
+        """Each epoch that was better than all before it, with its merit."""
+        records = [(0, WORST)]
+        for row, value in self.finite(objective.metric):
+            if (merit := objective.merit(value)) > records[-1][1]:
+                records.append((self.epochs[row], merit))
+        return records
 
 
 def has_diverged(metrics: Mapping[str, float], objectives: list[str]) -> bool:

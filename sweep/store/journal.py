@@ -12,7 +12,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from sweep.errors import InputError
-from sweep.store.state import Event, State
+from sweep.protocol import Event
+from sweep.store.state import State
 
 FORMAT = 1
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
@@ -37,7 +38,7 @@ class JournalReader:
                     break
                 try:
                     self._read(from_json(line))
-                except (ValueError, LookupError, TypeError, AttributeError):
+                except (ValueError, LookupError, TypeError, AttributeError, AssertionError):
                     raise InputError(
                         f"{self.path}:{self._lines + 1}: the journal is damaged at this line, and "
                         "was left untouched. Restore it from a copy, or start again with --fresh."
@@ -46,7 +47,7 @@ class JournalReader:
                 self.offset += len(line)
         return self.state
 
-    def _read(self, event: Event) -> None:
+    def _read(self, event: Any) -> None:
         if self._lines:
             self.state.apply(event)
         elif event["format"] > FORMAT:
@@ -68,10 +69,9 @@ class Journal:
         self._unwritten = [] if self._size else [_ENCODER.encode({"format": FORMAT})]
         self._descriptor: int | None = None
 
-    def record(self, event: str, **fields: Any) -> None:
-        entry = {"event": event, **fields}
-        self.state.apply(entry)
-        self._unwritten.append(_ENCODER.encode(entry))
+    def record(self, event: Event) -> None:
+        self.state.apply(event)
+        self._unwritten.append(_ENCODER.encode(event))
 
     def flush(self) -> None:
         if not (self._unwritten and self._path):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from sweep.protocol import Report
 from sweep.store.checkpoints import Checkpoint, list_checkpoints
-from sweep.store.history import Report
 from sweep.store.paths import TrialPaths
 
 

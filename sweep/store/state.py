@@ -1,18 +1,27 @@
 """The study's state: a pure fold over the journal's events. docs/guarantees.md lists them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, assert_never
 
+from sweep.protocol import (
+    AmendEvent,
+    DropEvent,
+    EndEvent,
+    EpochEvent,
+    Event,
+    ReopenEvent,
+    RunEvent,
+    StartEvent,
+    Status,
+    SyncedEvent,
+    TrialEvent,
+)
 from sweep.spec.domains import canonical, same
-from sweep.spec.names import configuration
+from sweep.spec.names import configuration_key
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.history import History, has_diverged
 
-Event = dict[str, Any]
-Status = Literal[
-    "pending", "running", "interrupted", "paused", "complete", "pruned", "diverged", "failed"
-]
 UNFINISHED = ("pending", "running", "interrupted")
 
 
@@ -29,7 +38,7 @@ class TrialState:
     status: Status = "pending"
     history: History = field(default_factory=History)
     scored: int | None = None  # the row of history that gives the score
-    point: Params | None = None  # its place in today's space; None outside it
+    configuration: Params | None = None  # its place in today's space; None outside it
     attempt: int = 0
     crashes: int = 0
     seconds: float = 0.0  # over all attempts
@@ -57,7 +66,7 @@ class TrialState:
 
     @property
     def current(self) -> bool:
-        return self.point is not None
+        return self.configuration is not None
 
     def value(self, metric: str) -> float | None:
         """`metric` at the scored epoch. A failed or diverged trial has none."""
@@ -85,11 +94,10 @@ class State:
         self.trials: list[TrialState] = []
         self.events = 0
         self._objectives: list[str] = []
-        self._best_sign = 0  # the objective's, or 0 where the last epoch gives the score
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
         self.unsynced: dict[int, int] = {}
-        self._sets: dict[str, list[TrialState]] = {}
-        self._set_of: dict[int, list[TrialState]] = {}
+        self._configurations: dict[str, list[TrialState]] = {}
+        self._repeats_of: dict[int, list[TrialState]] = {}
         self._grouped = 0  # how many trials those two cover
 
     @property
@@ -107,31 +115,33 @@ class State:
         return list({name: None for trial in self.trials for name in trial.history.metrics})
 
     @property
-    def sets(self) -> dict[str, list[TrialState]]:
-        """Current trials by `set_key`, oldest first. A set's members differ only in seed."""
+    def configurations(self) -> dict[str, list[TrialState]]:
+        """Current trials by `key_of`, oldest first. Repeats differ only in seed."""
         self._group()
-        return self._sets
+        return self._configurations
 
-    def set_of(self, trial: TrialState) -> list[TrialState]:
+    def repeats_of(self, trial: TrialState) -> list[TrialState]:
         """A current trial and its repeats."""
         self._group()
-        return self._set_of[trial.number]
+        return self._repeats_of[trial.number]
 
     def roots(self) -> list[list[TrialState]]:
-        """The sets that a sampler proposed, as against a scheduler's children."""
-        return [members for members in self.sets.values() if members[0].parent is None]
+        """The configurations that a sampler proposed, as against a scheduler's children."""
+        return [repeats for repeats in self.configurations.values() if repeats[0].parent is None]
 
     def requested(self) -> list[list[TrialState]]:
-        """The sets, and those of their members, that today's `trials` and `repeats` cover."""
-        children = [members for members in self.sets.values() if members[0].parent is not None]
+        """The configurations and repeats that today's `trials` and `repeats` cover."""
+        children = [
+            repeats for repeats in self.configurations.values() if repeats[0].parent is not None
+        ]
         return [
-            [trial for trial in members if trial.seed in self.spec.seeds]
-            for members in (*self.roots()[: self.spec.sets], *children)
+            [trial for trial in repeats if trial.seed in self.spec.seeds]
+            for repeats in (*self.roots()[: self.spec.configurations], *children)
         ]
 
-    def set_key(self, trial: TrialState) -> str:
+    def key_of(self, trial: TrialState) -> str:
         # A child also depends on where it started, so it is never a repeat of another trial.
-        key = configuration(trial.point or trial.params, self.run.defaults)
+        key = configuration_key(trial.configuration or trial.params, self.run.defaults)
         return key if trial.parent is None else f"{key}<{trial.parent}@{trial.parent_epoch}"
 
     def interrupt_running(self) -> None:
@@ -141,16 +151,42 @@ class State:
 
     def apply(self, event: Event) -> None:
         self.events += 1
-        _HANDLERS[event["event"]](self, event)
+        match event["event"]:
+            case "epoch":
+                self._on_epoch(event)
+            case "trial":
+                self._on_trial(event)
+            case "start":
+                self._on_start(event)
+            case "end":
+                self._on_end(event)
+            case "amend":
+                self._on_amend(event)
+            case "reopen":
+                self._on_reopen(event)
+            case "drop":
+                self._on_drop(event)
+            case "synced":
+                self._on_synced(event)
+            case "run":
+                self._on_run(event)
+            case _:
+                assert_never(event)
 
-    def _on_run(self, event: Event) -> None:
+    def _on_run(self, event: RunEvent) -> None:
         before = self.spec if self.runs else None
         spec = Spec.model_validate(event["spec"])
         self.runs.append(
-            Run(spec, *(event[key] for key in ("time", "base", "defaults", "sources", "revision")))
+            Run(
+                spec,
+                event["time"],
+                event["base"],
+                event["defaults"],
+                event["sources"],
+                event["revision"],
+            )
         )
         self._objectives = [objective.metric for objective in spec.objectives]
-        self._best_sign = spec.objective.sign if spec.score == "best" else 0
         self.interrupt_running()
         if before is None:
             return
@@ -158,18 +194,17 @@ class State:
             [spec.params, self.run.defaults]
         ):
             for trial in self.trials:
-                trial.point = self._place(trial)
-            self._sets, self._set_of, self._grouped = {}, {}, 0
+                trial.configuration = self._place(trial)
+            self._configurations, self._repeats_of, self._grouped = {}, {}, 0
         if (before.objectives, before.score) != (spec.objectives, spec.score):
             for trial in self.trials:
                 self._score_again(trial)
                 if trial.unscored and trial.scored is not None:
                     trial.status, trial.error, trial.unscored = "complete", None, False
 
-    def _on_trial(self, event: Event) -> None:
+    def _on_trial(self, event: TrialEvent) -> None:
         if event["trial"] != len(self.trials):
             raise ValueError(f"expected trial {len(self.trials)}")
-        fields = {key: event[key] for key in ("parent", "parent_epoch", "notes") if key in event}
         params = event["params"]
         self.trials.append(
             TrialState(
@@ -178,19 +213,21 @@ class State:
                 params,
                 event["seed"],
                 self.run.defaults,
-                point=params,
+                event.get("parent"),
+                event.get("parent_epoch", 0),
+                event.get("notes", {}),
+                configuration=params,
                 revision=self.run.revision,
-                **fields,
             )
         )
 
-    def _on_start(self, event: Event) -> None:
+    def _on_start(self, event: StartEvent) -> None:
         trial = self.trials[event["trial"]]
         trial.status, trial.attempt, trial.error = "running", event["attempt"], None
         trial.saved, trial.revision = event["epoch"], self.run.revision
         self._discard_after(trial, event["epoch"])
 
-    def _on_epoch(self, event: Event) -> None:
+    def _on_epoch(self, event: EpochEvent) -> None:
         # Nearly every event is one of these, so this avoids properties and needless calls.
         trial = self.trials[event["trial"]]
         epoch, seconds, epochs = event["epoch"], event["seconds"], trial.history.epochs
@@ -203,7 +240,7 @@ class State:
             trial.saved = epoch
             self.unsynced[trial.number] = self.events
 
-    def _on_amend(self, event: Event) -> None:
+    def _on_amend(self, event: AmendEvent) -> None:
         trial = self.trials[event["trial"]]
         trial.history.amend(event["metrics"])
         row = len(trial.history) - 1
@@ -214,7 +251,7 @@ class State:
         else:
             self._consider(trial, row, trial.history.row(row))
 
-    def _on_end(self, event: Event) -> None:
+    def _on_end(self, event: EndEvent) -> None:
         trial = self.trials[event["trial"]]
         trial.status, trial.error = event["status"], event.get("error")
         trial.finished_at = event["time"]
@@ -231,12 +268,12 @@ class State:
                 trial.status, trial.unscored = "failed", True
                 trial.error = f"the trainer never reported {missing[0]}. It reported {reported}."
 
-    def _on_drop(self, event: Event) -> None:
+    def _on_drop(self, event: DropEvent) -> None:
         trial = self.trials[event["trial"]]
         trial.dropped, trial.saved = True, 0
         self.unsynced[trial.number] = self.events
 
-    def _on_reopen(self, event: Event) -> None:
+    def _on_reopen(self, event: ReopenEvent) -> None:
         trial = self.trials[event["trial"]]
         if trial.status == "failed":
             trial.crashes, trial.seconds_excused = 0, trial.seconds
@@ -246,17 +283,17 @@ class State:
             trial.void, trial.saved = trial.attempt, 0
             self._discard_after(trial, 0)
 
-    def _on_synced(self, event: Event) -> None:
+    def _on_synced(self, event: SyncedEvent) -> None:
         self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}
 
     def _group(self) -> None:
         """Only on demand, since most readers have no need of it."""
         for trial in self.trials[self._grouped :]:
             if trial.current:
-                members = self._set_of[trial.number] = self._sets.setdefault(
-                    self.set_key(trial), []
+                repeats = self._repeats_of[trial.number] = self._configurations.setdefault(
+                    self.key_of(trial), []
                 )
-                members.append(trial)
+                repeats.append(trial)
         self._grouped = len(self.trials)
 
     def _place(self, trial: TrialState) -> Params | None:
@@ -275,15 +312,13 @@ class State:
             self._consider(trial, index, trial.history.row(index))
 
     def _consider(self, trial: TrialState, index: int, metrics: dict[str, float]) -> None:
-        metric = self._objectives[0]
-        if metric not in metrics:
+        spec = self.runs[-1].spec
+        objective = spec.objective
+        if objective.metric not in metrics:
             return
-        if self._best_sign and trial.scored is not None:
-            best = trial.history.metrics[metric][trial.scored]
-            if best is not None and self._best_sign * (metrics[metric] - best) <= 0:
+        if spec.score == "best" and trial.scored is not None:
+            best = trial.history.metrics[objective.metric][trial.scored]
+            if objective.merit(metrics[objective.metric]) <= objective.merit(best):
                 return
         if not has_diverged(metrics, self._objectives):
             trial.scored = index
-
-
-_HANDLERS = {name[4:]: method for name, method in vars(State).items() if name.startswith("_on_")}

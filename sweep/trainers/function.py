@@ -8,12 +8,13 @@ import cloudpickle
 
 from sweep.errors import InputError
 from sweep.spec.file import SweepFile
-from sweep.trainers import sources
-from sweep.trainers.base import Setup, Trainer
-from sweep.trainers.describe import Description
-from sweep.trainers.objects import add_object, pickle_object
-from sweep.trainers.seeding import Seeder
-from sweep.trainers.trial import Trial
+from sweep.usercode import importing
+from sweep.usercode.description import Description
+from sweep.usercode.objects import add_object, pickle_object
+from sweep.worker.seeding import Seeder
+from sweep.worker.setup import Setup
+from sweep.worker.trainer import Trainer
+from sweep.worker.trial import Trial
 
 _KEY = ("function",)
 
@@ -37,8 +38,8 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
-    sources.pin(setup.code or {})
-    sources.import_all(setup.spec.preload, setup.base)
+    importing.pin(setup.code or {})
+    importing.import_all(setup.spec.preload, setup.base)
 
 
 def create(setup: Setup) -> Trainer:
@@ -46,8 +47,8 @@ def create(setup: Setup) -> Trainer:
     if setup.function:
         return FunctionTrainer(cloudpickle.loads(setup.function))
     assert setup.spec.function is not None
-    reference = sources.qualified(setup.spec.function, "train")
-    return FunctionTrainer(sources.load(reference, setup.base, _KEY))
+    reference = importing.qualified(setup.spec.function, "train")
+    return FunctionTrainer(importing.load(reference, setup.base, _KEY))
 
 
 class FunctionTrainer(Trainer):

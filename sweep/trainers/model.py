@@ -2,14 +2,15 @@
 
 import ast
 
+from sweep.engine import options
 from sweep.errors import InputError
 from sweep.extras import require_tensorflow
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
-from sweep.trainers.base import Setup, Trainer
-from sweep.trainers.describe import Description, find_function, literal_defaults
-from sweep.trainers.engine import options
-from sweep.trainers.sources import builtin_folder, qualified
+from sweep.usercode.description import Description, find_function, literal_defaults
+from sweep.usercode.importing import builtin_folder, qualified
+from sweep.worker.setup import Setup
+from sweep.worker.trainer import Trainer
 
 
 def describe(file: SweepFile) -> Description:
@@ -24,7 +25,7 @@ def describe(file: SweepFile) -> Description:
     description.defaults = {k: v for k, v in options.DEFAULTS.items() if k not in own}
     if tree and build:
         description.defaults |= literal_defaults(build, tree)
-    description.per_member = options.PER_MEMBER - own
+    description.may_differ_in_stack = options.MAY_DIFFER_IN_STACK - own
     description.mutable = options.MUTABLE
     _add_data(description, spec)
     options.check(spec, own)
@@ -33,14 +34,14 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
-    from sweep.trainers.engine.preload import preload
+    from sweep.engine.preload import preload
 
     preload(setup)
 
 
 def create(setup: Setup) -> Trainer:
     require_tensorflow()
-    from sweep.trainers.engine.trainer import ModelTrainer
+    from sweep.engine.trainer import ModelTrainer
 
     return ModelTrainer(setup)
 

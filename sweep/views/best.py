@@ -19,9 +19,11 @@ def best_picture(screen: Screen, study: Study) -> list[Text]:
     trial, objective = study.best, study.state.spec.objective
     [leader] = ranked_leaders(study.state, 1)
     lines = []
-    if sets := front(study.state):
-        caption = f"Pareto front: {counted(len(sets), 'trial')} that no other beats on every count"
-        lines += [Text(caption, "bold"), *leader_table(screen, sets), Text()]
+    if pareto := front(study.state):
+        caption = (
+            f"Pareto front: {counted(len(pareto), 'trial')} that no other beats on every count"
+        )
+        lines += [Text(caption, "bold"), *leader_table(screen, pareto), Text()]
     status = "" if trial.status == "complete" else f" ({trial.status})"
     lines.append(
         Text.assemble(

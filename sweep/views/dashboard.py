@@ -11,8 +11,8 @@ from optuna.storages import InMemoryStorage
 
 from sweep.errors import InputError, SweepError
 from sweep.extras import how_to_install
+from sweep.integrations.optuna import to_optuna
 from sweep.results.study import Study, load
-from sweep.results.to_optuna import to_optuna
 
 try:
     from optuna_dashboard import wsgi

@@ -1,9 +1,8 @@
-"""The ranking as views show it: sets of parameters, each with the figures of its repeats."""
+"""The ranking as views show it: configurations, each with the figures of its repeats."""
 
 from dataclasses import dataclass
-from statistics import stdev
 
-from sweep.search.ranking import best_member, mean_value, pareto_front, rank
+from sweep.search.ranking import best_repeat, deviation, mean_value, pareto_front, rank, values_of
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import State, TrialState
@@ -11,9 +10,9 @@ from sweep.store.state import State, TrialState
 
 @dataclass(frozen=True)
 class Leader:
-    """A scored set of parameters."""
+    """A configuration that has a score."""
 
-    members: list[TrialState]
+    repeats: list[TrialState]
     state: State
 
     @property
@@ -22,11 +21,11 @@ class Leader:
 
     @property
     def trial(self) -> TrialState:
-        return best_member(self.state, self.members)
+        return best_repeat(self.state, self.repeats)
 
     @property
     def params(self) -> Params:
-        return self.members[0].point or {}
+        return self.repeats[0].configuration or {}
 
     @property
     def score(self) -> float:
@@ -34,23 +33,23 @@ class Leader:
 
     @property
     def scores(self) -> list[float]:
-        return [score for score in map(self.state.score, self.members) if score is not None]
+        return values_of(self.repeats, self.spec.objective.metric)
 
     @property
     def spread(self) -> float | None:
-        return stdev(scores) if len(scores := self.scores) > 1 else None
+        return deviation(self.repeats, self.spec.objective.metric)
 
     def mean(self, metric: str) -> float | None:
-        return mean_value(self.members, metric)
+        return mean_value(self.repeats, metric)
 
 
 def ranked_leaders(state: State, count: int | None = None) -> list[Leader]:
     """The best `count`, or all, best first."""
-    return [Leader(members, state) for members in rank(state, count or len(state.trials))]
+    return [Leader(repeats, state) for repeats in rank(state, count or len(state.trials))]
 
 
 def front(state: State) -> list[Leader]:
     """The Pareto front, if there are several objectives."""
     if len(state.spec.objectives) == 1:
         return []
-    return [Leader(members, state) for members in pareto_front(state)]
+    return [Leader(repeats, state) for repeats in pareto_front(state)]

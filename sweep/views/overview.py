@@ -4,8 +4,10 @@ import heapq
 import time
 from typing import get_args
 
+from sweep.protocol import Status
 from sweep.search.ranking import is_target_met
-from sweep.store.state import UNFINISHED, State, Status, TrialState
+from sweep.search.schedulers.catalogue import scheduler_of
+from sweep.store.state import UNFINISHED, State, TrialState
 from sweep.views.leaders import ranked_leaders
 
 _TOP = 5
@@ -49,10 +51,10 @@ class Overview:
         )
 
         unfinished = [trial for status in UNFINISHED for trial in by_status[status]]
-        is_population = spec.scheduler_name == "pbt"
-        # A population's paused members only wait for the rest of their generation.
+        is_population = scheduler_of(spec).keeps_population
+        # A population's paused repeats only wait for the rest of their generation.
         self.done = len(trials) - len(unfinished) - (self.counts["paused"] if is_population else 0)
-        requested = spec.sets * spec.repeats
+        requested = spec.configurations * spec.repeats
         children = sum(trial.parent is not None for trial in trials)
         self.total = max(requested + children, self.done + len(self.running))
         self.epochs = sum(len(trial.history.epochs) for trial in trials)

@@ -34,7 +34,7 @@ def live_picture(
         work = [("running", [trial.number]) for trial in overview.running]
     else:
         noun, most = "worker", _WORKER_ROWS
-        work = [(f"worker {n}", activity[slot]) for n, slot in enumerate(sorted(activity), 1)]
+        work = [(f"worker {n}", activity[worker]) for n, worker in enumerate(sorted(activity), 1)]
     room = min(max(screen.height - len(head + top + failures) - _SPARE_ROWS, 2), most)
     rows = [_work(screen, overview, label, numbers) for label, numbers in work[:room]]
     if len(work) > room:
@@ -146,7 +146,7 @@ def _work(screen: Screen, overview: Overview, label: str, numbers: list[int]) ->
     if len(trials) > 1:
         what, detail = f"stack of {len(trials):<2}", f"trials {' '.join(map(str, numbers))}"
     else:
-        what, params = f"trial {numbers[0]:<5}", trials[0].point or trials[0].params
+        what, params = f"trial {numbers[0]:<5}", trials[0].configuration or trials[0].params
         detail = " ".join(f"{n}={short(params[n])}" for n in spec.space.swept if n in params)
     return screen.cut(line.append(f"{what} {epoch:<12} ").append(one_line(detail), "dim"))
 

@@ -41,8 +41,8 @@ def best_json(study: Study) -> str:
         record["checkpoint"] = str(trial.checkpoint)
     except SweepError:
         record["checkpoint"] = None
-    if sets := front(study.state):
-        record["pareto"] = [_leader(study, member) for member in sets]
+    if configurations := front(study.state):
+        record["pareto"] = [_leader(study, member) for member in configurations]
     return json.dumps(record, indent=2)
 
 
@@ -68,6 +68,6 @@ def _leader(study: Study, leader: Leader) -> dict[str, Any]:
         "metrics": _finite(trial.metrics),
         "dir": str(trial.dir),
     }
-    if len(leader.members) > 1:
+    if len(leader.repeats) > 1:
         record |= {"mean": leader.score, "std": leader.spread, "count": len(leader.scores)}
     return record

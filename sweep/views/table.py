@@ -41,7 +41,7 @@ def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
     columns = [["trial", *(str(trial.number) for trial in trials)]]
     for objective in spec.objectives:
         columns.append([objective.metric, *(number(s.mean(objective.metric)) for s in leaders)])
-    if any(len(leader.members) > 1 for leader in leaders):
+    if any(len(leader.repeats) > 1 for leader in leaders):
         spreads = (leader.spread for leader in leaders)
         columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
         columns.insert(3, ["seeds", *(str(len(leader.scores)) for leader in leaders)])

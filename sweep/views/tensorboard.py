@@ -124,7 +124,7 @@ class EventWriter:
     def _hparams(self, trial: TrialState) -> dict[str, Any]:
         """A column has one type, so choices that are not all numbers become text."""
         parameters, hparams = self.state.spec.space.parameters, {}
-        for name, value in (trial.point or trial.params).items():
+        for name, value in (trial.configuration or trial.params).items():
             domain = parameters[name].domain if name in parameters else None
             others = [] if domain is None or isinstance(domain, Range) else domain.values()
             if not all(map(is_number, [value, *others])):

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-sys.path[:1] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[1] / "core")]
+sys.path[:1] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[1] / "coordinator")]
 
 from soak import assert_same_study, kill_until_finished  # noqa: E402
 from support import Project  # noqa: E402

@@ -21,11 +21,11 @@ sys.path[0] = str(Path(__file__).parents[1] / "engine")
 from engine_support import Worker, compile_like_engine  # noqa: E402
 from ruamel.yaml import YAML  # noqa: E402
 
+from sweep.data.loading import load_data  # noqa: E402
+from sweep.engine import options  # noqa: E402
+from sweep.engine.builder import Builder  # noqa: E402
 from sweep.spec.file import read_sweep_file  # noqa: E402
-from sweep.trainers import sources  # noqa: E402
-from sweep.trainers.data import load_data  # noqa: E402
-from sweep.trainers.engine import options  # noqa: E402
-from sweep.trainers.engine.builder import Builder  # noqa: E402
+from sweep.usercode import importing  # noqa: E402
 
 EPOCHS = 3
 LONGEST_EPOCH = {"fashion_cnn": 40}  # in steps
@@ -45,12 +45,14 @@ params: {batch_size: 100, layers: %d, lr: {float: [1e-4, 1e-2], log: true}}
 
 def first_point(spec):
     start = spec.starts[0] if spec.starts else {}
-    return spec.space.point(lambda p: start.get(p.name, options.extremes(p)[-(p.name == "depth")]))
+    return spec.space.configuration(
+        lambda p: start.get(p.name, options.extremes(p)[-(p.name == "depth")])
+    )
 
 
 def time_engine(spec, params, folder):
     """Seconds for a whole trial, from `build` on, and for its last epoch; and the stack's width."""
-    keys = {"params": spec.params, "trials": spec.sets, "epochs": spec.epochs}
+    keys = {"params": spec.params, "trials": spec.configurations, "epochs": spec.epochs}
     worker = Worker(folder, spec.model, spec.data, **keys)
     started = time.perf_counter()
     worker.train(EPOCHS - 1, seed=1, trial=params)  # another seed, so that it builds afresh
@@ -63,7 +65,7 @@ def time_engine(spec, params, folder):
 def time_fit(spec, params, data, xla):
     import keras
 
-    builder = Builder(sources.load(sources.qualified(spec.model, "build"), SWEEPS))
+    builder = Builder(importing.load(importing.qualified(spec.model, "build"), SWEEPS))
     settings = options.settings_of(params, builder.own)
     size = settings["batch_size"]
     examples = (settings["steps_per_epoch"] or len(data.train[0])) * size

@@ -17,7 +17,7 @@ from statistics import fmean
 import numpy as np
 import optuna
 
-from sweep.running.run import create_setup
+from sweep.coordinator.run import create_setup
 from sweep.spec.domains import Choice, canonical
 from sweep.spec.file import read_sweep_file
 from sweep.store.history import has_diverged
@@ -96,8 +96,10 @@ class Task:
     def ours(self, seed, workers=2, **edits):
         """The best score, and the epochs spent."""
         keys = {"function": None, "minimize": None, **self.keys, "seed": seed, **edits}
-        study = Simulation(self.metrics, per_member=self._description.per_member, **keys)
-        study.on_assignment = lambda a: self.train([m.params for m in a.members], a.until)
+        study = Simulation(
+            self.metrics, may_differ_in_stack=self._description.may_differ_in_stack, **keys
+        )
+        study.on_assignment = lambda a: self.train([m.params for m in a.trials], a.until)
         study.run(workers)
         scores = [study.state.score(trial) for trial in study.having("complete")]
         return self._best(scores), len(study.trained)
@@ -109,7 +111,7 @@ class Task:
 
         def objective(trial):
             nonlocal spent
-            params, values = spec.space.point(partial(suggest, trial)), []
+            params, values = spec.space.configuration(partial(suggest, trial)), []
             for epoch in range(1, spec.epochs + 1):
                 # Hyperband stops a trial only at a rung, so no epoch is trained in vain.
                 self.train([params], min(stop for stop in stops if stop >= epoch))

@@ -50,7 +50,7 @@ def measure_run(folder, output):
 
 
 def measure_report(folder):
-    sys.path.append(str(Path(__file__).parent.parent / "views"))
+    sys.path.append(str(Path(__file__).parent.parent))
     from made_studies import make_study
 
     def loss(params, epoch, _):

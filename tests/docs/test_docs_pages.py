@@ -72,7 +72,7 @@ def test_a_study_has_the_files_that_are_drawn(project):
 
 def test_every_shipped_sweep_file_is_valid():
     files = list((REPOSITORY / "sweeps").glob("*.yaml"))
-    assert files and all(read_sweep_file(file).spec.sets for file in files)
+    assert files and all(read_sweep_file(file).spec.configurations for file in files)
 
 
 def test_the_wheel_lists_every_package():

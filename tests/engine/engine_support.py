@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from sweep.running.assignment import train_assignment
+from sweep.engine.preload import import_tensorflow
+from sweep.protocol import AssignedTrial, Assignment, Ended, Halt, Progress
 from sweep.spec.schema import Spec
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.paths import StudyPaths
 from sweep.store.weights import read_weights
-from sweep.trainers.base import Setup
-from sweep.trainers.engine.preload import import_tensorflow
-from sweep.trainers.messages import Assignment, Ended, Halt, Member, Progress
+from sweep.worker.assignment import train_assignment
+from sweep.worker.setup import Setup
 
 import_tensorflow()
 
 import keras  # noqa: E402
 
-from sweep.trainers.engine.batches import batch_order  # noqa: E402
-from sweep.trainers.engine.options import settings_of  # noqa: E402
-from sweep.trainers.engine.trainer import ModelTrainer  # noqa: E402
+from sweep.engine.backends.tensorflow.batches import batch_order  # noqa: E402
+from sweep.engine.options import settings_of  # noqa: E402
+from sweep.engine.trainer import ModelTrainer  # noqa: E402
 
 HERE = Path(__file__).parent
 
@@ -60,7 +60,7 @@ class Worker:
             done, tries = len(self.history[name]), self._attempts[name]
             self._attempts[name] += 1
             members.append(
-                Member(number, name, trials[name], seed, tries + 1, done, tries, [], None)
+                AssignedTrial(number, name, trials[name], seed, tries + 1, done, tries, [], None)
             )
         link, stacker = Coordinator(halt_at), _Stacker(self.trainer.train)
         assignment = Assignment(members, epochs, False, share=len(members))

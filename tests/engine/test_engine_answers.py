@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from engine_support import Worker, assert_close, assert_same, fit_like_engine, keras
 
-from sweep.trainers.engine import plan
-from sweep.trainers.engine.batches import batch_order
-from sweep.trainers.engine.convolutions import padded_first
+from sweep.engine.backends.tensorflow import plan
+from sweep.engine.backends.tensorflow.batches import batch_order
+from sweep.engine.backends.tensorflow.convolutions import padded_first
 
 DATA = "nets.py:load"
 SGD = {"optimizer": "sgd", "lr": 0.3, "batch_size": 16}  # 70 examples, so the last batch is short
@@ -197,7 +197,7 @@ def test_so_is_one_that_draws_from_tensorflows_own_generator(tmp_path):
 def test_dropout_drops_its_share_independently():
     import keras
 
-    from sweep.trainers.engine.dropout import hashed_masks
+    from sweep.engine.backends.tensorflow.dropout import hashed_masks
 
     layer = keras.layers.Dropout(0.5, seed=1)
     with hashed_masks([layer], np.array([0.25])):

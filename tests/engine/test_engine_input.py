@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from engine_support import HERE, Worker
 
+from sweep.data.loading import load_data
+from sweep.engine import options
 from sweep.errors import InputError
 from sweep.spec.schema import Spec
-from sweep.trainers.data import load_data
-from sweep.trainers.engine import options
 
 DATA = "nets.py:load"
 RATE = {"float": [0.1, 0.9]}
@@ -145,7 +145,7 @@ def test_bad_data(tmp_path, returned, message):
 
 
 def test_tensors_share_the_memory_of_the_data(tmp_path):
-    from sweep.trainers.engine.batches import as_tensors
+    from sweep.engine.backends.tensorflow.batches import as_tensors
 
     x = load_data("digits", tmp_path, 0).train[0]
     tensor = as_tensors(x)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from engine_support import Worker, assert_close, assert_same, keras
 
-from sweep.trainers.engine import outline, plan, traced
+from sweep.engine import outline, traced
+from sweep.engine.backends.tensorflow import plan
 
 tf = sys.modules["tensorflow"]  # as the engine imports it
 DATA = "nets.py:load"

@@ -10,7 +10,7 @@ SCRIPT = """
 import sys
 from engine_support import Worker, assert_close
 import keras, tensorflow as tf
-from sweep.trainers.engine import trainer
+from sweep.engine import trainer
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_visible_devices([], "GPU")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from engine_support import Worker, assert_close, assert_same
 
+from sweep.engine.backends.tensorflow import loop, plan
 from sweep.errors import InputError
 from sweep.store.weights import read_arrays
-from sweep.trainers.engine import loop, plan
 
 DATA, STREAM = "nets.py:load", "nets.py:stream"
 ADAM = {"lr": 0.02, "batch_size": 16, "schedule": "half_life", "clip_norm": 1.0}
@@ -17,7 +17,7 @@ METRICS = ("loss", "accuracy", "val_loss", "grad_norm", "learning_rate")
 
 @pytest.fixture
 def step_by_step(monkeypatch):
-    monkeypatch.setattr(loop, "_STRETCH_SECONDS", 1e-9)
+    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_halt_inside_an_epoch_resumes_bit_for_bit(
     assert worker.ended["broken"].status == "interrupted"
     assert worker.checkpoints("broken")[-1].epoch == 1
     assert worker.checkpoints("broken")[-1].step > 0
-    monkeypatch.setattr(loop, "_STRETCH_SECONDS", 10)
+    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 10)
     assert_same(worker.train(3, whole=params), worker.train(3, broken=params))
     for metric in METRICS:
         assert worker.column("broken", metric) == worker.column("whole", metric)
@@ -135,9 +135,9 @@ def test_every_trial_starts_from_the_same_weights(tmp_path):
 def test_reshaping_is_opt_in(tmp_path):
     import keras
 
+    from sweep.engine.warm_start import WarmStart
     from sweep.store.paths import StudyPaths
     from sweep.store.weights import write_arrays
-    from sweep.trainers.engine.warm_start import WarmStart
 
     write_arrays(tmp_path, {"weights/w": np.arange(6.0).reshape(2, 3)})
     wanted = {"weights/w": keras.Variable(np.zeros((3, 2), "float32"))}
@@ -157,7 +157,7 @@ def test_a_mean_that_a_partway_checkpoint_lacks_is_unknown_for_that_epoch(tmp_pa
         del arrays["totals/abs_error"]
         return arrays, notes
 
-    monkeypatch.setattr("sweep.trainers.engine.stack.read_arrays", without_it)
+    monkeypatch.setattr("sweep.engine.stack.read_arrays", without_it)
     worker.train(2, trial={"batch_size": 4})
     assert list(np.isnan(worker.column("trial", "abs_error"))) == [True, False]
     assert worker.ended["trial"].status == "paused"

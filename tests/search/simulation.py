@@ -7,13 +7,13 @@ import math
 import random
 from pathlib import Path
 
-from sweep.running.edits import begin_run
+from sweep.coordinator.edits import begin_run
 from sweep.search.planner import Planner
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.store.history import has_diverged
 from sweep.store.state import State
-from sweep.trainers.describe import Description
+from sweep.usercode.description import Description
 
 X = {"x": {"float": [0.0, 1.0]}}
 
@@ -35,9 +35,11 @@ class Killed(Exception):
 class Simulation:
     """`curve(params, seed, epoch)` gives an epoch's metrics, or raises. It takes about a second."""
 
-    def __init__(self, curve=bowl, saves=True, per_member=None, mutable=None, **keys):
+    def __init__(self, curve=bowl, saves=True, may_differ_in_stack=None, mutable=None, **keys):
         self.curve, self.saves = curve, saves
-        self.description = Description(Path(), per_member=per_member, mutable=mutable)
+        self.description = Description(
+            Path(), may_differ_in_stack=may_differ_in_stack, mutable=mutable
+        )
         self.keys = {"function": "f.py:train", "minimize": "loss", "params": X, **keys}
         self.events, self.trained, self.assignments, self.notices = [], [], [], []
         self.idle_seconds = self.now = 0.0
@@ -72,12 +74,12 @@ class Simulation:
             assert len(self.events) < 50_000, "it makes no progress"
         return self
 
-    def record(self, event, **fields):
+    def record(self, event):
         if self._events_left <= 0:
             raise Killed
         self._events_left -= 1
-        self.events.append(json.dumps({"event": event, **fields}))
-        self.state.apply({"event": event, **fields})
+        self.events.append(json.dumps(event))
+        self.state.apply(event)
 
     def _drive(self, workers):
         busy, order = [], itertools.count()
@@ -95,10 +97,12 @@ class Simulation:
     def _train(self, assignment):
         """Yields the seconds that each epoch of the stack takes."""
         live = {}
-        for member in assignment.members:
+        for member in assignment.trials:
             trial = self.trials[member.number]
             start = trial.saved or trial.parent_epoch
-            self.record("start", trial=trial.number, attempt=member.attempt, epoch=start)
+            self.record(
+                {"event": "start", "trial": trial.number, "attempt": member.attempt, "epoch": start}
+            )
             live[trial] = assignment.until
         epoch = start
         while True:
@@ -109,11 +113,11 @@ class Simulation:
             if not live:
                 return
             epoch += 1
-            yield 0.5 + random.Random(assignment.members[0].number).random()
+            yield 0.5 + random.Random(assignment.trials[0].number).random()
             for trial in list(live):
-                self._report(trial, epoch, assignment.judged, live)
+                self._report(trial, epoch, assignment.asks_every_epoch, live)
 
-    def _report(self, trial, epoch, judged, live):
+    def _report(self, trial, epoch, asks_every_epoch, live):
         try:
             metrics = self.curve(trial.params, trial.seed, epoch)
         except ArithmeticError:
@@ -121,18 +125,25 @@ class Simulation:
         diverged = has_diverged(metrics, [])
         saved = self.saves and not diverged
         self.record(
-            "epoch", trial=trial.number, epoch=epoch, seconds=1, metrics=metrics, saved=saved
+            {
+                "event": "epoch",
+                "trial": trial.number,
+                "epoch": epoch,
+                "seconds": 1,
+                "metrics": metrics,
+                "saved": saved,
+            }
         )
         self.trained.append((trial.number, epoch))
         if diverged:
             return self._end(trial, "diverged", live)
         at_end = epoch >= (live[trial] or 1)
-        if epoch < (self.state.spec.epochs or 1) and (not saved if at_end else judged):
-            go_on, live[trial] = self.planner.judge(trial)
+        if epoch < (self.state.spec.epochs or 1) and (not saved if at_end else asks_every_epoch):
+            go_on, live[trial] = self.planner.on_trial_report(trial)
             if not go_on:
                 self._end(trial, "pruned", live)
 
     def _end(self, trial, status, live):
         del live[trial]
-        self.record("end", trial=trial.number, status=status, time=self.now)
-        self.planner.take_back(trial)
+        self.record({"event": "end", "trial": trial.number, "status": status, "time": self.now})
+        self.planner.on_trial_returned(trial)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulation import Simulation, bowl, noisy
 
-from sweep.search.asha import rung_counts, rung_epochs
 from sweep.search.ranking import leaders, rank
+from sweep.search.schedulers.asha import rung_counts, rung_epochs
 
 
 def asha(curve=bowl, **keys):
@@ -59,7 +59,7 @@ def test_the_best_third_of_every_rung_goes_on_and_most_epochs_are_saved():
 def test_whatever_the_kills_no_epoch_trains_twice_and_the_winner_finishes(
     trials, epochs, workers, every, stack
 ):
-    study = asha(noisy, trials=trials, epochs=epochs, stack=stack, per_member={"x"})
+    study = asha(noisy, trials=trials, epochs=epochs, stack=stack, may_differ_in_stack={"x"})
     study.run_with_kills(every + 4 * workers * stack, workers=workers)
     assert len(study.trials) == trials
     assert len(set(study.trained)) == len(study.trained) == sum(t.epoch for t in study.trials)
@@ -110,15 +110,15 @@ def test_without_the_scheduler_every_paused_trial_finishes():
 
 
 def test_stacks_regroup_at_each_rung():
-    study = asha(per_member={"x"}, trials=54, stack=18).run()
+    study = asha(may_differ_in_stack={"x"}, trials=54, stack=18).run()
     first_stack = {
-        m.number: n for n, a in enumerate(study.assignments) for m in a.members if a.until == 1
+        m.number: n for n, a in enumerate(study.assignments) for m in a.trials if a.until == 1
     }
     assert Counter(first_stack.values()).most_common(1)[0][1] == 18
     later = [a for a in study.assignments if a.until > 1]
-    assert max(len(a.members) for a in later) >= 6
-    assert any(len({first_stack[m.number] for m in a.members}) > 1 for a in later)
-    assert all(len({m.journal_epoch for m in a.members}) == 1 for a in later)
+    assert max(len(a.trials) for a in later) >= 6
+    assert any(len({first_stack[m.number] for m in a.trials}) > 1 for a in later)
+    assert all(len({m.journal_epoch for m in a.trials}) == 1 for a in later)
 
 
 def test_a_trainer_that_saves_nothing_is_stopped_instead_and_told_once():
@@ -149,7 +149,9 @@ def test_a_rung_before_the_first_score_holds_nobody_back():
 @pytest.mark.parametrize("saves", [True, False])
 def test_repeats_move_as_one(saves):
     study = asha(noisy, saves=saves, repeats=2).run().run(repeats=3)
-    assert all(len({t.epoch for t in members}) == 1 for members in study.state.sets.values())
+    assert all(
+        len({t.epoch for t in members}) == 1 for members in study.state.configurations.values()
+    )
     assert [trial.epoch for trial in rank(study.state, 1)[0]] == [9, 9, 9]
 
 

@@ -57,8 +57,8 @@ def test_only_what_keeps_shapes_mutates(keys, changed):
 
 
 def test_workers_and_stacks_change_nothing():
-    stacked = pbt(per_member={"x", "rate"}, sampler="tpe", trials=12).run(3)
-    assert max(len(a.members) for a in stacked.assignments if a.until > 2) > 1
+    stacked = pbt(may_differ_in_stack={"x", "rate"}, sampler="tpe", trials=12).run(3)
+    assert max(len(a.trials) for a in stacked.assignments if a.until > 2) > 1
     assert family(stacked) == family(pbt(sampler="tpe", trials=12).run(1))
 
 

@@ -2,7 +2,7 @@ import optuna
 import pytest
 from simulation import Simulation, noisy
 
-from sweep.search.pruners import create_pruner
+from sweep.search.schedulers.pruners import create_pruner
 
 PRUNERS = [
     "median",
@@ -58,7 +58,7 @@ def test_a_pruned_trial_stays_pruned_through_kills_and_more_epochs():
 def test_repeats_share_a_fate():
     study = pruned_by("median", repeats=3).run()
     assert study.having("pruned")
-    for members in study.state.sets.values():
+    for members in study.state.configurations.values():
         assert len({(trial.status, trial.epoch) for trial in members}) == 1
 
 

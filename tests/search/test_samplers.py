@@ -7,7 +7,7 @@ import pytest
 from simulation import Simulation, bowl
 
 from sweep.errors import InputError
-from sweep.search.samplers import Dice
+from sweep.search.samplers.base import RandomDraws
 
 PLANE = {"x": {"float": [0.0, 1.0]}, "y": {"float": [0.01, 100.0], "log": True}}
 MIXED = PLANE | {
@@ -63,14 +63,14 @@ def test_edits_failures_and_asha_leave_a_sampler_working(sampler):
     narrower = MIXED | {"x": {"float": [0.1, 0.9]}, "kind": ["b", "a", 1]}
     study.run(2, params=narrower, trials=30, retry_failed=True)
     study.run(2, minimize=None, maximize="loss", trials=34, epochs=4)
-    assert len(study.state.sets) == sum(trial.current for trial in study.trials) == 34
+    assert len(study.state.configurations) == sum(trial.current for trial in study.trials) == 34
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=str)
 def test_a_small_space_is_used_up_without_repeats(sampler):
     space = {"x": {"float": [0.0, 1.0], "step": 0.25}, "y": [1, 10, 100]}
     study = Simulation(valley, sampler=sampler, params=space, trials=20).run(2)
-    assert len(study.state.sets) == len(study.trials) == 15
+    assert len(study.state.configurations) == len(study.trials) == 15
     assert study.planner.is_exhausted
 
 
@@ -103,13 +103,13 @@ def test_gp_finds_the_valley_through_kills():
 
 
 def test_a_missing_package_is_named(monkeypatch):
-    monkeypatch.setattr("sweep.search.strategies.find_spec", lambda name: None)
+    monkeypatch.setattr("sweep.search.samplers.builtin.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install.* torch"):
         Simulation(sampler="gp", trials=1).run()
 
 
 def test_seeding_again_draws_what_a_new_sampler_would():
-    dice, unit = Dice(), optuna.distributions.FloatDistribution(0, 1)
+    dice, unit = RandomDraws(), optuna.distributions.FloatDistribution(0, 1)
     for seed in (7, 8, 7):
         draw, fresh = dice.seeded(seed), optuna.samplers.RandomSampler(seed)
         for _ in range(2):

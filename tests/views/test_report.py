@@ -210,10 +210,20 @@ def test_a_lineage_whose_parent_has_started_again(page, tmp_path):
         begin(journal, trials=2, epochs=3, scheduler="pbt", params={"x": {"float": [0, 1]}})
         add_trial(journal, {"x": 0.1}, lambda *_: 1)
         birth = {"parent": 0, "parent_epoch": 1}
-        journal.record("trial", trial=1, name="t1", params={"x": 0.2}, seed=0, **birth)
+        journal.record(
+            {"event": "trial", "trial": 1, "name": "t1", "params": {"x": 0.2}, "seed": 0, **birth}
+        )
         for epoch in (2, 3):
-            journal.record("epoch", trial=1, epoch=epoch, seconds=1, metrics={"loss": 0.5})
-        journal.record("reopen", trial=0, restart=True)
+            journal.record(
+                {
+                    "event": "epoch",
+                    "trial": 1,
+                    "epoch": epoch,
+                    "seconds": 1,
+                    "metrics": {"loss": 0.5},
+                }
+            )
+        journal.record({"event": "reopen", "trial": 0, "restart": True})
         journal.flush()
     page.open(sweep.load(tmp_path))
     assert "lineage" in page.charts()

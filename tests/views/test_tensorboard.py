@@ -77,8 +77,8 @@ def test_only_what_changed_is_written(tmp_path):
         add_trial(journal, {"x": x}, lambda _, epoch, __: epoch)
     EventWriter(journal.state, paths).finish()
     untouched, extended, taken_back = before = files()
-    journal.record("epoch", trial=1, epoch=4, seconds=1, metrics={"loss": 4})
-    journal.record("epoch", trial=2, epoch=2, seconds=1, metrics={"loss": 9})
+    journal.record({"event": "epoch", "trial": 1, "epoch": 4, "seconds": 1, "metrics": {"loss": 4}})
+    journal.record({"event": "epoch", "trial": 2, "epoch": 2, "seconds": 1, "metrics": {"loss": 9}})
     EventWriter(journal.state, paths).finish()
     assert files()[untouched] == before[untouched]
     assert files()[extended].startswith(before[extended])

@@ -5,14 +5,16 @@ import shutil
 from pathlib import Path
 
 from sweep.errors import InputError
+from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
-from sweep.trainers import sources
-from sweep.trainers.base import Setup, Trainer
 from sweep.trainers.command.lines import LineReader
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
-from sweep.trainers.describe import Description, fingerprint_file
+from sweep.usercode import importing
+from sweep.usercode.description import Description, fingerprint_file
+from sweep.worker.setup import Setup
+from sweep.worker.trainer import Trainer
 
 _SCRIPTS = (".sh", ".bash", ".r", ".jl", ".js", ".ts", ".rb", ".pl", ".lua", ".m", ".awk", ".jar")
 
@@ -37,7 +39,7 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
-    sources.import_all(setup.spec.preload, setup.base)
+    importing.import_all(setup.spec.preload, setup.base)
 
 
 def create(setup: Setup) -> Trainer:
@@ -51,10 +53,10 @@ def _check_keys(spec: Spec, template: Template) -> None:
             "this needs a command that starts `python script.py` or `python -m module`.",
             ("preload",),
         )
-    if spec.scheduler_name == "pbt":
+    if scheduler_of(spec).keeps_population:
         raise InputError(
-            "pbt copies a trial's checkpoint, but a command keeps its files to itself. "
-            "Use asha, or a `function` trainer.",
+            f"{spec.scheduler_name} copies a trial's checkpoint, but a command keeps its files to "
+            "itself. Use asha, or a `function` trainer.",
             ("scheduler",),
         )
     if spec.checkpoints.every != 1:
@@ -75,7 +77,7 @@ def _add_program(description: Description, template: Template) -> None:
     script = script_and_arguments(words)
     if script and script[0] == "-m":
         for name in (script[1], f"{script[1]}.__main__"):
-            if sources.find_module(name, [str(base)]):
+            if importing.find_module(name, [str(base)]):
                 description.add_module(name, "command")
     elif script and script[0] in literal:
         description.existing(script[0], "command")

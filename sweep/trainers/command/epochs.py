@@ -10,7 +10,7 @@ from typing import Any, Self
 from sweep.store.checkpoints import Save
 from sweep.trainers.command.lines import Line, Weight
 from sweep.trainers.command.numbering import Metrics, Numbering
-from sweep.trainers.trial import Trial
+from sweep.worker.trial import Trial
 
 MAX_METRICS = 200
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from sweep.errors import InputError, RefusedError, nearest
+from sweep.errors import InputError, RefusedError, did_you_mean
 from sweep.spec.schema import Spec
 from sweep.trainers.command.numbering import Metrics
 
@@ -200,10 +200,9 @@ def _compile(source: str, objectives: list[str]) -> re.Pattern[str]:
         return pattern
     for name in objectives:
         if _snake_case(name) not in map(_snake_case, pattern.groupindex):
-            close = nearest(name, pattern.groupindex)
+            cure = f"Add (?P<{_snake_case(name)}>\\S+). {did_you_mean(name, pattern.groupindex)}"
             raise InputError(
-                f"it has no group for the objective {name}. Add (?P<{_snake_case(name)}>\\S+)."
-                + (f" Did you mean {close}?" if close else ""),
+                f"it has no group for the objective {name}. {cure}".rstrip(),
                 key,
             )
     return pattern

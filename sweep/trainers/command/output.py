@@ -9,7 +9,7 @@ from pathlib import Path
 from sweep.store.paths import TrialPaths
 from sweep.trainers.command.epochs import Epochs, Place
 from sweep.trainers.command.lines import LineReader
-from sweep.trainers.trial import Trial
+from sweep.worker.trial import Trial
 
 HEADING = "sweep: running "  # starts each attempt's part of the log
 CHUNK_BYTES = 64 * 1024

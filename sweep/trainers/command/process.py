@@ -15,13 +15,13 @@ from typing import NoReturn
 import psutil
 
 from sweep.trainers.command.output import CHUNK_BYTES
-from sweep.trainers.lifeline import Leash, descendants_of, kill_tree
+from sweep.worker.lifeline import GroupGuard, descendants_of, kill_tree
 
 
 class Process:
-    def __init__(self, leash: Leash, terminal: bool) -> None:
+    def __init__(self, guard: GroupGuard, terminal: bool) -> None:
         """C and most languages hold their output back from a pipe, but not from a `terminal`."""
-        self._leash = leash
+        self._guard = guard
         self._output, self._their_end = os.openpty() if terminal else os.pipe()
         if terminal:
             tty.setraw(self._their_end)
@@ -99,10 +99,10 @@ class Process:
             kill_tree(self._pid, self._descendants)
             while self.status is None:
                 time.sleep(0.002)
-            self._leash.hold(None)
+            self._guard.hold(None)
         os.close(self._output)
 
     def _adopt(self, pid: int) -> None:
         self._pid = pid
-        self._leash.hold(pid)
+        self._guard.hold(pid)
         os.close(self._their_end)

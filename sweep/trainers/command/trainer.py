@@ -13,7 +13,6 @@ from sweep.errors import SweepError
 from sweep.store.checkpoints import is_bookkeeping
 from sweep.store.paths import TrialPaths
 from sweep.store.provenance import redact
-from sweep.trainers.base import Crash, Setup, Trainer
 from sweep.trainers.command import preloaded
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.lines import LineReader
@@ -21,9 +20,11 @@ from sweep.trainers.command.numbering import Numbering
 from sweep.trainers.command.output import HEADING, Output, read_checkpoint
 from sweep.trainers.command.process import Process
 from sweep.trainers.command.template import Template, script_and_arguments
-from sweep.trainers.lifeline import Leash
-from sweep.trainers.trial import Trial
 from sweep.wording import death
+from sweep.worker.lifeline import GroupGuard
+from sweep.worker.setup import Setup
+from sweep.worker.trainer import Crash, Trainer
+from sweep.worker.trial import Trial
 
 _QUIET_SECONDS = 0.03  # without output, after which an epoch's lines are taken to be over
 _CHATTY_SECONDS = 0.5  # for a program that is never quiet
@@ -45,7 +46,7 @@ class CommandTrainer(Trainer):
         self._template, self._reader = Template(setup.spec), LineReader(setup.spec)
         self._resumable = setup.spec.resume_args is not None
         self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
-        self._leash = Leash()
+        self._guard = GroupGuard()
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
@@ -60,7 +61,7 @@ class CommandTrainer(Trainer):
         gap = "\n" if _log_size(trial) else ""
         _echo(f"{gap}{HEADING}{redact(shlex.join(arguments))}\n".encode(errors="replace"))
         output = Output(trial, self._reader, place, _log_size(trial), self._resumable)
-        with closing(Process(self._leash, terminal=not self._template.is_python)) as process:
+        with closing(Process(self._guard, terminal=not self._template.is_python)) as process:
             self._start(process, arguments)
             status = _follow(process, output, trial)
         if status is not None:

@@ -1,5 +1,6 @@
 """What to try next. Each rule speaks only when the trials so far support it."""
 
+from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.store.state import UNFINISHED, State
 from sweep.views.advice.base import Advice
 from sweep.views.advice.budget import more_epochs, more_seeds
@@ -13,15 +14,15 @@ __all__ = ["Advice", "advise"]
 def advise(state: State) -> list[Advice]:
     spec = state.spec
     unfinished = {trial for trial in state.trials if trial.status in UNFINISHED}
-    ranked = [leader for leader in ranked_leaders(state) if unfinished.isdisjoint(leader.members)]
+    ranked = [leader for leader in ranked_leaders(state) if unfinished.isdisjoint(leader.repeats)]
     if not ranked:
         return []
     region = find_divergence(state, ranked[0].params)
     advice = [region.advice(spec) if region else None]
     # With several objectives, no trials are simply the best.
     if len(spec.objectives) == 1:
-        # A population's members descend from one another, so their agreement is no evidence.
-        names = [] if spec.scheduler_name == "pbt" else spec.space.swept
+        # A population's repeats descend from one another, so their agreement is no evidence.
+        names = [] if scheduler_of(spec).keeps_population else spec.space.swept
         advice += [widen(ranked, name) for name in names if not (region and region.name == name)]
         advice += [more_epochs(ranked), more_seeds(ranked)]
     return [item for item in advice if item]

@@ -3,7 +3,7 @@
 import math
 from statistics import fmean
 
-from sweep.spec.schema import Objective
+from sweep.spec.objective import Objective
 from sweep.store.state import TrialState
 from sweep.views.advice.base import Advice
 from sweep.views.leaders import Leader
@@ -49,7 +49,7 @@ def more_seeds(ranked: list[Leader]) -> Advice | None:
         "seeds",
         f"The two leaders differ by {number(gap)}, less than their seeds do (std {spread:.2g}).",
         "Add seeds to tell them apart; only the new ones train:",
-        f"repeats: {2 * max(len(leader.members) for leader in pair)}",
+        f"repeats: {2 * max(len(leader.repeats) for leader in pair)}",
     )
 
 

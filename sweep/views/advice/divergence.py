@@ -69,7 +69,7 @@ def find_divergence(state: State, best: Params) -> Region | None:
         return None
     space, found = state.spec.space, []
     for name in space.swept:
-        active = [trial for trial in ended if name in (trial.point or {})]
+        active = [trial for trial in ended if name in (trial.configuration or {})]
         regions = [
             region
             for region in _regions(space.parameters[name], active)
@@ -82,7 +82,7 @@ def find_divergence(state: State, best: Params) -> Region | None:
 
 def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]:
     name = parameter.name
-    values = [(trial.point or {})[name] for trial in trials]
+    values = [(trial.configuration or {})[name] for trial in trials]
     is_ordered = is_numeric(parameter.domain)
     keys = values if is_ordered else list(map(repr, values))
     tried = Counter(keys)

@@ -22,11 +22,11 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     domain = spec.space.parameters[name].domain
     if name not in ranked[0].params or not is_numeric(domain) or domain.size < 3:
         return None
-    sets = [leader for leader in ranked if name in leader.params]
+    configurations = [leader for leader in ranked if name in leader.params]
     if isinstance(domain, Range) and domain.size > _FEW_VALUES:
-        side = _side_of_range(sets, name, domain)
+        side = _side_of_range(configurations, name, domain)
     else:
-        side = _side_of_values(sets, name, sorted(domain.values()))
+        side = _side_of_values(configurations, name, sorted(domain.values()))
     if not side:
         return None
     if isinstance(domain, Range):
@@ -49,51 +49,54 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     )
 
 
-def _leaders(sets: list[Leader], fewest: int) -> list[Leader]:
+def _leaders(configurations: list[Leader], fewest: int) -> list[Leader]:
     """The best tenth, and all that tie with them: their order says nothing."""
-    count = min(max(len(sets) // 10, fewest), _MOST_LEADERS, len(sets))
-    while count < len(sets) and sets[count].score == sets[count - 1].score:
+    count = min(max(len(configurations) // 10, fewest), _MOST_LEADERS, len(configurations))
+    while (
+        count < len(configurations)
+        and configurations[count].score == configurations[count - 1].score
+    ):
         count += 1
-    return sets[:count]
+    return configurations[:count]
 
 
-def _side_of_range(sets: list[Leader], name: str, domain: Range) -> int:
+def _side_of_range(configurations: list[Leader], name: str, domain: Range) -> int:
     """1 if the leaders sit at the upper edge, -1 at the lower, and else 0."""
-    if len(sets) < _FEWEST_SETS:
+    if len(configurations) < _FEWEST_SETS:
         return 0
     scale = math.log if domain.log else float
     low, high = scale(domain.low), scale(domain.high)
-    places = [(scale(leader.params[name]) - low) / (high - low) for leader in sets]
+    places = [(scale(leader.params[name]) - low) / (high - low) for leader in configurations]
     side = 1 if places[0] > 0.5 else -1
     gaps = [1 - place for place in places] if side > 0 else places
-    leading = gaps[: len(_leaders(sets, 3))]
+    leading = gaps[: len(_leaders(configurations, 3))]
     if gaps[0] > _AT_EDGE or sum(gap <= _NEAR_EDGE for gap in leading) < _NEARLY_ALL * len(leading):
         return 0
     # Worse trials between the leaders and the edge show that the peak is inside.
     nearest = min(leading)
     if nearest > _ON_EDGE and sum(gap < nearest for gap in gaps) >= 3:
         return 0
-    return side if len(leading) < len(sets) else 0
+    return side if len(leading) < len(configurations) else 0
 
 
-def _side_of_values(sets: list[Leader], name: str, values: list[float]) -> int:
-    side = {values[0]: -1, values[-1]: 1}.get(sets[0].params[name], 0)
-    if not side or len({leader.params[name] for leader in sets}) < 3:
+def _side_of_values(configurations: list[Leader], name: str, values: list[float]) -> int:
+    side = {values[0]: -1, values[-1]: 1}.get(configurations[0].params[name], 0)
+    if not side or len({leader.params[name] for leader in configurations}) < 3:
         return 0
     *_, inner, edge = values[::side]
-    sign = sets[0].spec.objective.sign
-    # A grid has sets that differ in nothing else, which is the fairest comparison.
+    sign = configurations[0].spec.objective.sign
+    # A grid has configurations that differ in nothing else, which is the fairest comparison.
     twins: dict[str, dict[float, float]] = {}
-    for leader in sets[:_MOST_PAIRED]:
+    for leader in configurations[:_MOST_PAIRED]:
         if leader.params[name] in (inner, edge):
             others = canonical({k: v for k, v in leader.params.items() if k != name})
             twins.setdefault(others, {})[leader.params[name]] = sign * leader.score
     wins = [pair[edge] > pair[inner] for pair in twins.values() if len(pair) == 2]
     if 2 * len(wins) > len(twins):
         return side if sum(wins) >= _NEARLY_ALL * len(wins) else 0
-    if len(sets) < _FEWEST_SETS:
+    if len(configurations) < _FEWEST_SETS:
         return 0
-    at_edge = [leader.params[name] == edge for leader in _leaders(sets, 5)]
+    at_edge = [leader.params[name] == edge for leader in _leaders(configurations, 5)]
     return side if all(at_edge) else 0
 
 

@@ -4,8 +4,8 @@ import random
 
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-from sweep.results.to_optuna import Translator, create_study, quiet_optuna
-from sweep.search.ranking import current_sets, mean_value
+from sweep.integrations.optuna import Translator, create_study, quiet_optuna
+from sweep.search.ranking import current_configurations, mean_value
 from sweep.store.state import UNFINISHED, State
 
 _FEWEST_SETS = 10
@@ -17,16 +17,20 @@ _LEADING_SHARE = 0.3
 def importance(state: State) -> dict[str, float]:
     """Shares of one, for the first objective. Empty if the trials cannot tell."""
     spec, metric = state.spec, state.spec.objective.metric
-    ended = [s for s in current_sets(state) if all(t.status not in UNFINISHED for t in s)]
+    ended = [s for s in current_configurations(state) if all(t.status not in UNFINISHED for t in s)]
     scored = [
-        (s[0].point or {}, mean) for s in ended if (mean := mean_value(s, metric)) is not None
+        (s[0].configuration or {}, mean)
+        for s in ended
+        if (mean := mean_value(s, metric)) is not None
     ]
     scores = {score for _, score in scored}
     if len(scored) < _FEWEST_SETS or len(spec.space.swept) < 2 or len(scores) < 2:
         return {}
     # A parameter that makes trials diverge matters.
     worst = min(scores) if spec.objective.sign > 0 else max(scores)
-    scored += [(s[0].point or {}, worst) for s in ended if any(t.status == "diverged" for t in s)]
+    scored += [
+        (s[0].configuration or {}, worst) for s in ended if any(t.status == "diverged" for t in s)
+    ]
     # Shuffled, so that ties do not favour the start of a grid.
     sample = random.Random(0).sample(scored, min(len(scored), _MOST_SETS))
     translator = Translator(spec)

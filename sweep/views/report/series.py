@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from sweep.results.tables import column_names
-from sweep.search.asha import rung_counts
+from sweep.search.schedulers.asha import rung_counts
 from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
 from sweep.store.provenance import redact
@@ -30,7 +30,7 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
     order = [
         trial.number
         for leader in ranked
-        for trial in dict.fromkeys([leader.trial, *leader.members])
+        for trial in dict.fromkeys([leader.trial, *leader.repeats])
         if state.score(trial) is not None
     ]
     objectives = [objective.metric for objective in spec.objectives]
@@ -84,7 +84,7 @@ def _metric(trials: list[TrialState], name: str, column: str, role: str) -> dict
 
 def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
     domain = state.spec.space.parameters[name].domain
-    points = [trial.point or trial.params for trial in state.trials]
+    points = [trial.configuration or trial.params for trial in state.trials]
     given = [point[name] for point in points if name in point]
     if is_numeric(domain) and all(is_number(value) and math.isfinite(value) for value in given):
         is_log = domain.log if isinstance(domain, Range) else _looks_log(sorted(domain.values()))

@@ -1,0 +1,77 @@
+"""`check`: everything that a run would verify before it trains, with nothing left behind."""
+
+import math
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from sweep.coordinator.run import create_setup, rehearse
+from sweep.errors import InputError, SweepError
+from sweep.pools.local.pool import LocalPool
+from sweep.pools.resources import plan_alone, plan_resources
+from sweep.protocol import Died, GpuUnusable, Refused
+from sweep.spec.file import SweepFile, located
+from sweep.spec.params import describe_conditions
+from sweep.store.files import log_tail
+from sweep.store.paths import StudyPaths, display_path
+from sweep.trainers import trainer_module
+from sweep.usercode.description import Description
+
+_EXAMPLES = 4
+
+
+def check_sweep(file: SweepFile) -> list[str]:
+    """Raises InputError, or returns the lines that describe the sweep."""
+    spec = file.spec
+    with located(file.document):
+        description = trainer_module(spec).describe(file)
+        examples = rehearse(file, description, _EXAMPLES).trials[:_EXAMPLES]
+        workers = plan_resources(spec).workers
+        # Only the engine can tell whether a network fits its data.
+        table = _try_trainer(file, description) if spec.kind == "model" else []
+    size = "continuous" if spec.space.size == math.inf else f"{spec.space.size:,} configurations"
+    width = max(map(len, spec.params), default=0)
+    return [
+        f"{spec.kind}: {getattr(spec, spec.kind)}, to {', '.join(map(str, spec.objectives))}",
+        f"{spec.configurations * spec.repeats:,} trials by {spec.sampler_name}"
+        + (f", of {spec.epochs} epochs" if spec.epochs else "")
+        + (f", under {spec.scheduler_name}" if spec.scheduler else "")
+        + (
+            f", on a {next(iter(spec.cluster))} cluster"
+            if spec.cluster
+            else f", on {workers} workers"
+        ),
+        *table,
+        f"Space ({size}):",
+        *(
+            f"  {name:{width}}  {parameter.domain}"
+            + (f"  (when {describe_conditions(parameter)})" if parameter.when else "")
+            for name, parameter in spec.space.parameters.items()
+        ),
+        f"Folders, in {display_path(StudyPaths(file.study).trials)}:",
+        *(f"  {trial.name}" for trial in examples),
+        "The sweep file is valid.",
+    ]
+
+
+def _try_trainer(file: SweepFile, description: Description) -> list[str]:
+    """Returns any warning, and what became of the columns if the data is a table."""
+    resources = plan_alone(file.spec)
+    with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
+        setup = create_setup(replace(file, study=Path(folder)), description)
+        with closing(LocalPool(setup, resources, 1)) as pool:
+            while not (messages := pool.poll(1)):
+                pass
+        message = messages[0][1]
+        warnings = [message.warning] if isinstance(message, GpuUnusable) else []
+        if isinstance(message, Refused):
+            raise InputError(message.message, message.key)
+        if isinstance(message, Died):
+            log = log_tail(setup.paths.workers_log)
+            raise SweepError(f"A worker {message.cause} while loading the trainer:\n\n{log}")
+        if not setup.paths.preparation.exists():
+            return warnings
+        from sweep.data.tables.preparation import Preparation
+
+        return warnings + Preparation.load(setup.paths.root).summary()

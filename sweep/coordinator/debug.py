@@ -1,0 +1,72 @@
+"""`run --debug`: one throwaway trial in this process, where pdb and tracebacks work as usual."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sweep.coordinator.run import create_setup, rehearse
+from sweep.pools.resources import plan_alone
+from sweep.protocol import Amended, AssignedTrial, Assignment, Progress
+from sweep.spec.file import SweepFile, located
+from sweep.spec.names import short
+from sweep.store.checkpoints import Attempt
+from sweep.store.resume import ResumePoint
+from sweep.trainers import trainer_module
+from sweep.worker.trial import Channel, Clock, Stopped, Trial
+
+
+class _Echo:
+    """Stands where the coordinator would, and only prints."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self.reported: dict[str, float] = {}
+
+    def send(self, message: Any) -> None:
+        if isinstance(message, Progress):
+            self.reported |= message.report.metrics
+            metrics = "  ".join(f"{k}={short(v)}" for k, v in message.report.metrics.items())
+            self._say(f"epoch {message.report.epoch}  {metrics}")
+        elif isinstance(message, Amended):
+            self.reported |= message.metrics
+
+    def recv(self) -> Any:
+        raise EOFError("nothing waits for a verdict without a scheduler")
+
+    def poll(self) -> bool:
+        return False
+
+
+def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
+    spec = file.spec
+    with located(file.document), tempfile.TemporaryDirectory(prefix="sweep-debug-") as folder:
+        file = replace(file, study=Path(folder))
+        description = trainer_module(spec).describe(file)
+        first = rehearse(file, description, trials=1).trials[0]
+        resources = plan_alone(spec)
+        setup = replace(create_setup(file, description), gpus=resources.gpus_each)
+        os.environ.update(resources.worker_variables(0))
+        trainer = trainer_module(spec).create(setup)
+        if trainer.gpu_warning:
+            say(trainer.gpu_warning)
+        say(f"Debugging {first.name}. Nothing is kept.")
+        assigned = AssignedTrial(0, first.name, first.params, first.seed, 1, 0, 0, [], None)
+        echo = _Echo(say)
+        trial = Trial(
+            setup,
+            Assignment([assigned], spec.epochs, asks_every_epoch=False),
+            assigned,
+            ResumePoint(None, [], []),
+            Attempt(setup.paths.trial(first.name), 1),
+            Channel(echo),
+            Clock(1),
+        )
+        with suppress(Stopped):
+            trainer.train([trial])
+        if error := spec.unreported_objective(echo.reported):
+            raise error
+        say(f"The trial ended as {trial.ended().status}.")

@@ -1,0 +1,305 @@
+"""The coordinator's loop: hands out assignments, and turns what workers say into events."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import assert_never
+
+from sweep.coordinator.failures import FailureWatch
+from sweep.errors import InputError, SweepError
+from sweep.pools.base import Pool
+from sweep.protocol import (
+    Amended,
+    Declined,
+    Died,
+    Ended,
+    EndEvent,
+    Ending,
+    FromWorker,
+    GpuUnusable,
+    Halt,
+    Idle,
+    Progress,
+    Ready,
+    Refused,
+    Report,
+    Started,
+    Status,
+)
+from sweep.search.planner import Planner
+from sweep.search.ranking import meets_target
+from sweep.store.files import log_tail
+from sweep.store.journal import Journal
+from sweep.store.paths import StudyPaths
+from sweep.store.state import TrialState
+
+GRACE_SECONDS = 3.0  # for running trials to reach a point where they can save
+_POLL_SECONDS = 0.05
+_STARTUP_DEATHS = 3
+
+
+@dataclass
+class _Work:
+    """What one worker is doing."""
+
+    attempts: dict[int, int]  # by trial, for those that have not ended
+    width: int
+    heard_at: float = field(default_factory=time.monotonic)
+    deadline: float = math.inf
+
+
+class Coordinator:
+    def __init__(
+        self,
+        journal: Journal,
+        paths: StudyPaths,
+        planner: Planner,
+        pool: Pool,
+        say: Callable[[str], None],
+    ) -> None:
+        self._journal, self._state, self._spec = journal, journal.state, journal.state.spec
+        self._paths, self._planner, self._pool, self._say = paths, planner, pool, say
+        self._failures = FailureWatch(self._state, paths)
+        self._idle: list[int] = []
+        self._busy: dict[int, _Work] = {}
+        self._replaced: set[int] = set()
+        self._startup_deaths = 0
+        self._has_warned_of_gpu = False
+        self._halt_at = time.monotonic() + (self._spec.stop.after or math.inf)
+        self._give_up_at = math.inf
+        self.has_started = False  # whether a worker has accepted the trainer
+        self.stop_rule: str | None = None
+        self.error: SweepError | None = None
+
+    @property
+    def activity(self) -> dict[int, list[int]]:
+        """The trials that each worker is training."""
+        return {worker: [] for worker in self._idle} | {
+            worker: list(work.attempts) for worker, work in self._busy.items()
+        }
+
+    @property
+    def is_halting(self) -> bool:
+        return self._give_up_at < math.inf
+
+    def step(self) -> bool:
+        """Handles what has happened since the last step. False when the run is over."""
+        try:
+            messages = self._pool.poll(_POLL_SECONDS)
+        except SweepError as error:
+            self.halt(error)
+            return False
+        for worker, message in messages:
+            if worker not in self._replaced:
+                self._on_message(worker, message)
+        now = time.monotonic()
+        for worker in [worker for worker, work in self._busy.items() if now > work.deadline]:
+            # A machine that is out of reach may have finished in time.
+            if now - self._pool.lag(worker) > self._busy[worker].deadline:
+                self._time_out(worker)
+        while self._planner.notices:
+            self._say(self._planner.notices.pop(0))
+        if now > self._halt_at and not self.is_halting:
+            self.halt(stop_rule=f"stop.after: the run has used its {self._spec.stop.after:g} s")
+        if self.is_halting:
+            return bool(self._busy) and now < self._give_up_at
+        while self._idle and (assignment := self._planner.assign()):
+            # A trial is in the journal before it has a folder.
+            self._journal.flush()
+            worker, trials = self._idle.pop(), assignment.trials
+            self._pool.send(worker, assignment)
+            self._busy[worker] = _Work({t.number: t.attempt for t in trials}, len(trials))
+            self._set_deadline(self._busy[worker])
+        return bool(self._busy) or self._planner.prepare()
+
+    def halt(self, error: SweepError | None = None, stop_rule: str | None = None) -> None:
+        """Starts nothing more, and asks running trials to save and stop."""
+        if self.is_halting:
+            return
+        self.error, self.stop_rule = error, stop_rule
+        self._give_up_at = time.monotonic() + GRACE_SECONDS
+        for worker in self._busy:
+            self._pool.send(worker, Halt())
+
+    def abandon(self) -> None:
+        """Records the trials that were still training when the workers were ended."""
+        for worker in list(self._busy):
+            self._lose(worker, "interrupted")
+
+    def _on_message(self, worker: int, message: FromWorker) -> None:
+        match message:
+            case Progress():
+                self._on_progress(worker, message)
+            case Started():
+                self._on_started(worker, message)
+            case Ended():
+                self._on_ended(worker, message)
+            case Idle():
+                self._on_idle(worker, message)
+            case Amended():
+                self._on_amended(message)
+            case Declined():
+                self._on_declined(worker, message)
+            case Ready():
+                self._on_ready(worker)
+            case Died():
+                self._on_died(worker, message)
+            case Refused(text, is_input, key):
+                self.halt(InputError(text, key) if is_input else SweepError(text))
+            case GpuUnusable(warning):
+                if not self._has_warned_of_gpu:
+                    self._has_warned_of_gpu = True
+                    self._say(warning)
+            case _:
+                assert_never(message)
+
+    def _on_ready(self, worker: int) -> None:
+        self.has_started, self._startup_deaths = True, 0
+        self._planner.expect_workers(self._pool.size)
+        self._idle.append(worker)
+
+    def _on_declined(self, worker: int, declined: Declined) -> None:
+        work = self._busy[worker]
+        for number in declined.numbers:
+            del work.attempts[number]
+            self._planner.on_trial_returned(self._state.trials[number], width=declined.width)
+        work.width = len(work.attempts)
+
+    def _on_started(self, worker: int, started: Started) -> None:
+        work, trial = self._busy[worker], self._state.trials[started.number]
+        if started.damaged or started.epoch < trial.saved:
+            lost = ", ".join(started.damaged) or f"of epoch {trial.saved}"
+            self._say(
+                f"Warning: trial {trial.number}'s checkpoint {lost} is damaged or missing, so it "
+                f"goes on from epoch {started.epoch}."
+            )
+        # Before the start event, which tells the next attempt that these are not missing.
+        for report in started.missed:
+            self._record_epoch(trial, report, saved=report.epoch == started.epoch)
+        attempt = work.attempts[trial.number]
+        self._journal.record(
+            {"event": "start", "trial": trial.number, "attempt": attempt, "epoch": started.epoch}
+        )
+        self._set_deadline(work)
+
+    def _on_progress(self, worker: int, progress: Progress) -> None:
+        trial = self._state.trials[progress.number]
+        self._busy[worker].heard_at = time.monotonic()
+        self._record_epoch(trial, progress.report, progress.saved)
+        if progress.waiting:
+            verdict = self._planner.on_trial_report(trial)
+            if not verdict.go_on:
+                # Pruners do not always give the same answer twice, so the first one is kept.
+                self._record_end(Ended(trial.number, "pruned"), "pruned")
+                self._journal.flush()
+            self._pool.send(worker, verdict)
+        self._check_target(trial)
+
+    def _on_amended(self, amended: Amended) -> None:
+        trial = self._state.trials[amended.number]
+        if trial.history and amended.metrics:
+            self._journal.record(
+                {"event": "amend", "trial": trial.number, "metrics": amended.metrics}
+            )
+
+    def _on_ended(self, worker: int, ended: Ended) -> None:
+        work, trial = self._busy[worker], self._state.trials[ended.number]
+        del work.attempts[trial.number]
+        status, is_fault = ended.status, ended.status in ("failed", "crashed")
+        out_of_time = self._time_left(trial) <= ended.seconds
+        in_stack = is_fault and work.width > 1 and not out_of_time
+        if trial.status == "pruned":
+            status = "pruned"
+        elif in_stack or (status == "crashed" and self.is_halting):
+            status = "interrupted"  # nobody knows yet which member, if any, is to blame
+        crashed = status == "crashed"
+        if status == "crashed":
+            retry = trial.crashes < self._spec.retries
+            status = "interrupted" if retry else "failed"
+            if retry:
+                self._say(f"Trial {trial.number} crashed and will be tried again: {ended.error}")
+        self._record_end(ended, status, crashed)
+        self._planner.on_trial_returned(trial, alone=in_stack)
+        self._check_target(trial)
+        if error := self._failures.after(trial):
+            self.halt(error)
+
+    def _on_idle(self, worker: int, idle: Idle) -> None:
+        del self._busy[worker]
+        if idle.leaked:
+            self._replace(worker)
+        else:
+            self._idle.append(worker)
+
+    def _on_died(self, worker: int, died: Died) -> None:
+        if worker in self._busy:
+            status: Ending = "crashed" if died.is_crash else "interrupted"
+            self._lose(worker, status, f"its worker {died.cause}")
+        elif worker in self._idle:
+            self._idle.remove(worker)
+        elif died.is_crash:
+            self._startup_deaths += 1
+            if self._startup_deaths >= _STARTUP_DEATHS:
+                log = self._paths.workers_log
+                cause = f"A worker {died.cause} while loading the trainer. The end of {log}:"
+                self.halt(SweepError(f"{cause}\n\n{log_tail(log)}"))
+
+    def _lose(self, worker: int, status: Ending, error: str | None = None) -> None:
+        work = self._busy[worker]
+        # Time that an interruption throws away does not count towards `timeout`.
+        lost = 0 if status == "interrupted" else time.monotonic() - work.heard_at
+        seconds = round(lost / work.width, 6)
+        for number in list(work.attempts):
+            self._on_ended(worker, Ended(number, status, seconds, error=error))
+        del self._busy[worker]
+
+    def _set_deadline(self, work: _Work) -> None:
+        if self._spec.timeout:
+            work.heard_at = time.monotonic()
+            left = min(self._time_left(self._state.trials[number]) for number in work.attempts)
+            work.deadline = work.heard_at + left * work.width
+
+    def _time_left(self, trial: TrialState) -> float:
+        return (self._spec.timeout or math.inf) - (trial.seconds - trial.seconds_excused)
+
+    def _time_out(self, worker: int) -> None:
+        """Members of a stack that still have time go back to train alone."""
+        self._replace(worker)
+        self._lose(worker, "failed", f"timed out after {self._spec.timeout:g} s of training")
+
+    def _replace(self, worker: int) -> None:
+        self._replaced.add(worker)
+        self._pool.replace(worker)
+
+    def _check_target(self, trial: TrialState) -> None:
+        if meets_target(self._state, self._state.repeats_of(trial)):
+            self.halt(stop_rule=f"stop.target: trial {trial.number} reached it")
+
+    def _record_epoch(self, trial: TrialState, report: Report, saved: bool) -> None:
+        epoch, seconds, metrics = report
+        self._journal.record(
+            {
+                "event": "epoch",
+                "trial": trial.number,
+                "epoch": epoch,
+                "seconds": seconds,
+                "metrics": metrics,
+                "saved": saved,
+            }
+        )
+
+    def _record_end(self, ended: Ended, status: Status, crashed: bool = False) -> None:
+        now = round(time.time(), 3)
+        event = EndEvent(
+            event="end", trial=ended.number, status=status, time=now, seconds=ended.seconds
+        )
+        if ended.saved:
+            event["saved"] = ended.saved
+        if ended.early:
+            event["early"] = True
+        if crashed:
+            event["crashed"] = True
+        if ended.error and status == "failed":
+            event["error"] = ended.error
+        self._journal.record(event)

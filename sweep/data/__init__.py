@@ -1,0 +1,1 @@
+"""A `model` trainer's examples: loaders, tables, targets and splits. Imports no framework."""

@@ -1,0 +1,192 @@
+"""Decides what each column holds. Where cells allow two readings, it asks instead of guessing."""
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from sweep.data.tables.column import Column, Labels
+from sweep.data.tables.options import Options, TableError, Task
+from sweep.data.tables.table import Table
+from sweep.data.tables.words import loose, quoted
+
+Kind = Literal["number", "date", "category"]
+
+MAX_CATEGORIES = 1000
+FEW = 20  # distinct values that are plausible as classes
+FAULTS_SHOWN = 5
+LIKE_NUMBER = re.compile(r"(?:[A-Z]{1,3}[$ ])?\W{0,3}\d[\d\s.,']*(?:[eE][-+]?\d+)?\D{0,8}")
+LIKE_DATE = re.compile(
+    r"\d{1,4}([-/. ])(?:\d{1,2}|[^\W\d]{3,9})\1\d{2,4}\b.*|\w{3,9} \d{1,2}, \d{4}.*|\d+:\d\d.*"
+)
+LIKE_INDEX = re.compile(r"(?i:^(?:id|index|row|no|nr|#|column 1|unnamed: 0)\.?$|[ _]id$)|Id$")
+LIKE_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+def labelled_rows(target: Column) -> np.ndarray:
+    """Which rows have a target. The others cannot train or score anything."""
+    table, (names, codes) = target.table, target.labels
+    labelled = np.array([name != "" for name in names], bool)[codes]
+    if target.marks:
+        labelled &= target.present
+    elif table.reading.missing is None and (doubtful := labelled & ~target.present).any():
+        raise target.fault(
+            doubtful,
+            "could be a label or a missing one. List it under `missing` to leave such rows out, "
+            "or set `missing: []` to keep it.",
+        )
+    if not labelled.any():
+        raise TableError(f"{table.source} has no rows with a value in {target.name!r}.", "target")
+    if table.separator and labelled[-1]:
+        for column in table.columns.values():
+            if LIKE_TOTAL.fullmatch(last := str(column.cells.iloc[-1]).strip()):
+                alike = (column.cells.str.strip() == last).to_numpy()
+                if alike.sum() == 1:
+                    raise column.fault(alike, "marks a row of totals. Delete the row.")
+    return labelled
+
+
+def task(target: Column, options: Options) -> Task:
+    """Labels are classified and amounts regressed. Whole numbers can be either."""
+    if options.task or loose(target.name) in map(loose, options.categorical):
+        return options.task or "classify"
+    if target.stored != "number" and _kind_of_cells(target) != "number":
+        return "classify"
+    values = np.unique(target.numbers)
+    whole = (values == values.round()).all()
+    numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    if whole and (len(values) <= 2 or (numbered and len(values) <= FEW)):
+        return "classify"
+    if not whole or (len(values) > FEW and not numbered):
+        return "regress"
+    raise TableError(
+        f"{target} holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, which "
+        "could be classes or amounts. Set `task` to classify or regress.",
+        "target",
+    )
+
+
+def classes(target: Column, options: Options) -> np.ndarray:
+    """A number for each row's class."""
+    names, codes = _checked_labels(target)
+    distinct, merged = np.unique(list(map(options.spelling, names)), return_inverse=True)
+    if len(distinct) == 1:
+        raise target.fault(codes == 0, "is the only class: there is nothing to learn.")
+    if _nearly_unique(len(distinct), len(codes)):
+        raise TableError(
+            f"{target} has {len(distinct)} classes in {len(codes)} rows, too few of each to learn "
+            "from. Check `target`, or set `task` to regress.",
+            "target",
+        )
+    return merged[codes]
+
+
+def features(table: Table, target: str, options: Options) -> dict[str, Kind]:
+    """The kind of every input column. Several columns' faults are reported together."""
+    listed: dict[str, str] = {}
+    for key in ("ignore", "numeric", "categorical"):
+        for entry in getattr(options, key):
+            spread = [name for name in table.columns if name.startswith(f"{entry}[")]
+            for name in spread if entry in table.shapes else [table.find(entry, key).name]:
+                if listed.setdefault(name, key) != key:
+                    raise TableError(f"{name!r} is also under `{listed[name]}`. Keep one.", key)
+    listed[target] = "ignore"
+    kinds, faults = {}, []
+    for name, column in table.columns.items():
+        try:
+            if kind := _kind(column, listed.get(name)):
+                kinds[name] = kind
+        except TableError as fault:
+            faults.append(str(fault))
+    if len(faults) > FAULTS_SHOWN:
+        faults[FAULTS_SHOWN:] = [f"{len(faults) - FAULTS_SHOWN} more columns have faults."]
+    if faults:
+        raise TableError("\n".join(faults))
+    if not kinds:
+        raise TableError(f"{table.source} has no column to learn from besides {target!r}.")
+    return kinds
+
+
+def _kind(column: Column, listed: str | None) -> Kind | None:
+    """None for a column that is not used. Reads it too, so that its faults show now."""
+    if listed == "ignore":
+        return None
+    if listed == "categorical":
+        _checked_labels(column)
+        return "category"
+    if listed == "numeric":
+        _ = column.numbers
+        return "number"
+    if column.stored == "number":
+        return _unless_row_numbers(column)
+    if column.text.null_count == len(column.text):
+        return None
+    kind = _kind_of_cells(column)
+    if kind == "date":
+        _ = column.dates
+    elif kind == "category":
+        count, rows = len(_checked_labels(column).names), len(column.cells)
+        if count > MAX_CATEGORIES or _nearly_unique(count, rows):
+            raise TableError(
+                f"{column} has {count} different values in {rows} rows, like names or "
+                f"identifiers. List it under `ignore`, or under `categorical` to use up to "
+                f"{MAX_CATEGORIES} of the commonest."
+            )
+    else:
+        padded = column.padded
+        doubt = "could be a number or a code. List the column under `numeric` or `categorical`."
+        if not column.table.separator:
+            raise column.fault(column.present, f"is stored as text, and {doubt}")
+        if padded.any():
+            raise column.fault(padded, f"has a leading zero, and {doubt}")
+        return _unless_row_numbers(column)
+    return kind
+
+
+def _kind_of_cells(column: Column) -> Kind:
+    """What a column is meant to hold, even if some of its cells are spoilt."""
+    if column.stored == "other":
+        problem = "is not a number, a date or text. List the column under `ignore`."
+        raise column.fault(column.present, problem)
+    if column.stored != "text":
+        return "date" if column.stored == "date" else "category"
+    if column.marks:
+        return "number"
+    # Distinct values, so that numbers are still noticed among many cells that say "unknown".
+    distinct = column.text.unique().drop_null()[:MAX_CATEGORIES].to_pylist()
+    patterns: dict[Kind, re.Pattern[str]] = {"date": LIKE_DATE, "number": LIKE_NUMBER}
+    for kind, pattern in patterns.items():
+        if 3 * sum(bool(pattern.fullmatch(cell[:100])) for cell in distinct) >= len(distinct):
+            return kind
+    return "category"
+
+
+def _unless_row_numbers(column: Column) -> Kind | None:
+    """In a file sorted by its target, the row number gives the answer away."""
+    if np.isnan(column.numbers).all():
+        return None
+    # A step is more than 1 where rows were left out.
+    if not LIKE_INDEX.search(column.name) or np.diff(column.numbers).min(initial=np.inf) != 1:
+        return "number"
+    if column.name == "column 1":  # unnamed, as pandas and R write their index
+        return None
+    raise TableError(
+        f"{column} counts the rows, so a network could learn the file's order from it. List it "
+        "under `ignore`, or under `numeric` if it is a measurement."
+    )
+
+
+def _checked_labels(column: Column) -> Labels:
+    if column.table.reading.spellings is None:
+        seen: dict[str, str] = {}
+        for code, label in enumerate(column.labels.names):
+            if (first := seen.setdefault(loose(label), label)) != label:
+                raise column.fault(
+                    column.labels.codes == code,
+                    f"may be {quoted(first)} spelt another way. Set `spellings` to merge or keep.",
+                )
+    return column.labels
+
+
+def _nearly_unique(distinct: int, rows: int) -> bool:
+    return distinct > max(FEW, rows // 2)

@@ -1,0 +1,248 @@
+"""What was learned from a table's training rows, as JSON that can prepare any other rows."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from sweep.data.tables import files
+from sweep.data.tables.kinds import MAX_CATEGORIES, Kind
+from sweep.data.tables.options import Options, Reading, Task
+from sweep.data.tables.table import Table
+from sweep.data.tables.words import loose, quoted, tidy
+from sweep.errors import InputError
+
+NAMES_SHOWN = 30
+
+
+class Scaled(BaseModel):
+    """A column of numbers, or of dates as days. A missing cell counts as the mean."""
+
+    name: str
+    kind: Literal["number", "date"]
+    mean: float = 0.0
+    scale: float = 1.0
+    flag_missing: bool = False  # adds an input that is 1 where the cell was missing
+
+    def _read(self, table: Table) -> np.ndarray:
+        column = table.find(self.name)
+        return column.dates if self.kind == "date" else column.numbers
+
+    def values(self, table: Table) -> np.ndarray:
+        return (self._read(table) - self.mean) / self.scale
+
+    def fit(self, table: Table, rows: np.ndarray) -> Self:
+        values = self._read(table)[rows]
+        missing = np.isnan(values)
+        self.flag_missing = bool(missing.any())
+        known = values[~missing] if self.flag_missing else values
+        if len(known):
+            # Not `std() or 1`: rounding leaves a constant column a tiny deviation.
+            self.mean, self.scale = float(known.mean()), float(known.std() if np.ptp(known) else 1)
+        return self
+
+
+class Labelled(BaseModel):
+    """A column of categories. A missing cell is the category "", and an unknown one comes last."""
+
+    name: str
+    categories: list[str] = []
+
+    def codes(self, table: Table) -> np.ndarray:
+        spelling, (names, codes) = table.reading.spelling, table.find(self.name).labels
+        known = {spelling(category): code for code, category in enumerate(self.categories)}
+        return np.array([known.get(spelling(name), len(known)) for name in names], np.int32)[codes]
+
+    def fit(self, table: Table, rows: np.ndarray, limit: int | None = None) -> Self:
+        names, codes = table.find(self.name).labels
+        commonest: dict[str, str] = {}
+        for code in pd.Series(codes[rows]).value_counts().index:
+            commonest.setdefault(table.reading.spelling(names[code]), names[code])
+        self.categories = sorted(list(commonest.values())[:limit], key=loose)
+        if self._are_integers():
+            self.categories.sort(key=int)
+        return self
+
+    def check_encoding(self, table: Table) -> None:
+        """New rows in UTF-8, read in the first file's encoding, would pass for new categories."""
+        encoding, column = table.reading.encoding, table.get(self.name)
+        garbled = {tidy(name.encode().decode(encoding, "replace")) for name in self.categories}
+        if (
+            column
+            and (found := np.isin(column.labels.names, [*garbled - {*self.categories}])).any()
+        ):
+            problem = f'is UTF-8 that was read as {encoding}. Pass encoding="utf-8".'
+            raise column.fault(found[column.labels.codes], problem)
+
+    def labels(self) -> np.ndarray:
+        """The categories with the type that they had in the table."""
+        if self.categories == ["false", "true"]:
+            return np.array([False, True])
+        return np.array(self.categories).astype(np.int64 if self._are_integers() else str)
+
+    def _are_integers(self) -> bool:
+        return all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in self.categories)
+
+
+class Preparation(BaseModel):
+    """Turns rows into a network's input, and the network's output into the target's own terms.
+
+    preparation = sweep.Preparation.load("best.preparation.json")
+    preparation.decode(model.predict(preparation.apply("new_rows.csv")))
+    """
+
+    format: Literal[1] = 1
+    reading: Reading
+    numbers: list[Scaled]
+    labels: list[Labelled]
+    target: Scaled | Labelled
+    shape: tuple[int, ...] | None = None  # of each input, where the table is one array of images
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """From an export's companion file, or from the folder of a study."""
+        file = Path(path, "preparation.json") if Path(path).is_dir() else Path(path)
+        try:
+            return cls.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            raise InputError(f"There is no {file}. Only a study of a table has one.") from None
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise InputError(f"{file} is not a preparation of format 1: {cause}.") from None
+
+    def apply(self, rows: Any, **reading: Any) -> np.ndarray:
+        """The network's input for a file, a DataFrame, a mapping of columns, or mappings of cells.
+
+        Columns are found by name. Keywords such as `decimal` replace those of the sweep file.
+        """
+        options = Reading.parse(self.reading.model_dump(exclude_none=True) | reading)
+        names = [column.name for column in self.numbers + self.labels]
+        if isinstance(rows, np.ndarray) and not rows.dtype.names:
+            arrays = {name.partition("[")[0] for name in names}
+            if len(arrays) > 1:
+                raise InputError("Columns are found by name: pass a DataFrame or a mapping.")
+            rows = {arrays.pop(): rows}
+        if isinstance(rows, str | os.PathLike):
+            table = files.read(Path(rows), options, names)
+            for label in self.labels:
+                label.check_encoding(table)
+        else:
+            table = files.in_memory(rows, options)
+        if absent := [quoted(name) for name in names if not table.get(name)]:
+            raise InputError(
+                f"{table.source} has no column {_some(absent)}, which the "
+                "model was trained on. Add it, with empty cells if need be, or list it under "
+                "`ignore` and train again. If it is there, pass the file's own `encoding`."
+            )
+        return self.inputs(table)
+
+    def decode(self, predictions: Any, logits: bool | None = None) -> np.ndarray:
+        """A label, or an amount in the target's units, for each row of the network's output.
+
+        `logits` is needed only where one output stands for two classes.
+        """
+        outputs = np.asarray(predictions, float).reshape(len(predictions), -1)
+        expected = 1 if isinstance(self.target, Scaled) else len(self.target.categories)
+        if (outputs.shape[1], expected) == (1, 2):
+            if logits is None:
+                raise InputError("Pass logits=False if the one output is a sigmoid, else True.")
+            outputs = np.hstack([np.full_like(outputs, 0 if logits else 0.5), outputs])
+        if outputs.shape[1] != expected:
+            raise InputError(f"Expected {expected} outputs for each row, got {outputs.shape[1]}.")
+        if isinstance(self.target, Scaled):
+            return outputs[:, 0] * self.target.scale + self.target.mean
+        return self.target.labels()[outputs.argmax(axis=1)]
+
+    def summary(self) -> list[str]:
+        """What each column became, so that a user can notice one that should not be an input."""
+        target = self.target
+        lists = {
+            "numbers": [quoted(column.name) for column in self.numbers if column.kind == "number"],
+            "dates": [quoted(column.name) for column in self.numbers if column.kind == "date"],
+            "categories": [f"{quoted(c.name)} ({len(c.categories)})" for c in self.labels],
+            "classes": list(map(quoted, target.categories)) if isinstance(target, Labelled) else [],
+        }
+        task = "classify" if lists["classes"] else "regress"
+        return [f"Table, to {task} {quoted(target.name)}:"] + [
+            f"  {kind}: {_some(names)}" for kind, names in lists.items() if names
+        ]
+
+    @classmethod
+    def fit(
+        cls,
+        table: Table,
+        rows: np.ndarray,
+        features: Mapping[str, Kind],
+        target: str,
+        task: Task,
+        options: Options,
+    ) -> Self:
+        """Looks at no rows but `rows`."""
+        output = Labelled(name=target) if task == "classify" else Scaled(name=target, kind="number")
+        preparation = cls(
+            reading=Reading(**options.model_dump(include=set(Reading.model_fields))),
+            numbers=[
+                Scaled(name=name, kind=kind).fit(table, rows)
+                for name, kind in features.items()
+                if kind != "category"
+            ],
+            labels=[
+                Labelled(name=name).fit(table, rows, MAX_CATEGORIES)
+                for name, kind in features.items()
+                if kind == "category"
+            ],
+            target=output.fit(table, rows),
+        )
+        for name, shape in table.shapes.items():
+            alone = all(column.startswith(f"{name}[") for column in features)
+            if alone and len(shape) > 1 and preparation.numeric == np.prod(shape):
+                pixels = pd.DataFrame({pixel: table.find(pixel).cells for pixel in features})
+                preparation._keep_shape(pixels.to_numpy()[rows], shape)
+        return preparation
+
+    def _keep_shape(self, values: np.ndarray, shape: tuple[int, ...]) -> None:
+        """One scale for all positions, or a convolution would see a distorted image."""
+        self.shape = shape
+        mean, scale = float(values.mean(dtype=float)), float(values.std(dtype=float)) or 1.0
+        for column in self.numbers:
+            column.mean, column.scale = mean, scale
+
+    @property
+    def numeric(self) -> int:
+        """How many inputs come before the one-hot blocks."""
+        return sum(1 + column.flag_missing for column in self.numbers)
+
+    @property
+    def categories(self) -> list[int]:
+        """The width of each one-hot block."""
+        return [len(column.categories) + 1 for column in self.labels]
+
+    def inputs(self, table: Table) -> np.ndarray:
+        x = np.zeros((len(table), self.numeric + sum(self.categories)), np.float32)
+        start = 0
+        for number in self.numbers:
+            values = number.values(table)
+            missing = np.isnan(values)
+            x[:, start] = np.where(missing, 0, values)
+            if number.flag_missing:
+                x[:, start + 1] = missing
+            start += 1 + number.flag_missing
+        for label, width in zip(self.labels, self.categories, strict=True):
+            x[np.arange(len(table)), start + label.codes(table)] = 1
+            start += width
+        return x.reshape(len(x), *self.shape) if self.shape else x
+
+    def targets(self, table: Table) -> np.ndarray:
+        if isinstance(self.target, Labelled):
+            return self.target.codes(table)
+        return self.target.values(table).astype(np.float32)[:, None]
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - NAMES_SHOWN
+    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

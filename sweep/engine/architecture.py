@@ -1,0 +1,120 @@
+"""A network's layers, kept in each checkpoint so that it loads with none of the user's files.
+
+Keras's own description is enough for stock layers. The user's layers and functions are pickled
+beside it, by value.
+"""
+
+import inspect
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+import keras
+import numpy as np
+
+from sweep.engine.overrides import layers_of, overridden
+from sweep.errors import SweepError
+from sweep.store.weights import Arrays
+from sweep.usercode.ownership import is_user_file
+
+GROUP = "architecture/"
+_CONFIG, _CODE, _PROBLEM = (GROUP + name for name in ("config", "code", "problem"))
+
+
+def pack_architecture(model: keras.Model) -> Arrays:
+    """Never raises: a network that cannot be described can still be trained."""
+    try:
+        code = own_code(model)
+        with _lambdas_by_name(model, code):
+            config = keras.saving.serialize_keras_object(model)
+        config.pop("compile_config", None)
+        packed = {_CONFIG: json.dumps(config).encode()}
+        if code:
+            with _project_by_value():
+                packed[_CODE] = cloudpickle.dumps(code)
+    except Exception as error:
+        packed = {_PROBLEM: " ".join(str(error).split())[:200].encode()}
+    return {name: np.frombuffer(content, np.uint8) for name, content in packed.items()}
+
+
+def unpack_architecture(arrays: Arrays) -> keras.Model:
+    """A model with fresh weights."""
+    if _CONFIG not in arrays:
+        cause = arrays[_PROBLEM].tobytes().decode() if _PROBLEM in arrays else "none was saved"
+        raise SweepError(f"Keras could not describe the network: {cause}")
+    try:
+        code = cloudpickle.loads(arrays[_CODE].tobytes()) if _CODE in arrays else {}
+        config = json.loads(arrays[_CONFIG].tobytes(), object_hook=partial(_trimmed, code))
+        with keras.saving.custom_object_scope(code):
+            return keras.saving.deserialize_keras_object(config, code)
+    except Exception as error:
+        raise SweepError(f"Keras could not rebuild the network: {str(error)[-300:]}") from error
+
+
+def stock_config(arrays: Arrays) -> bytes | None:
+    """Keras's description of a network, if it has one and none of the user's code."""
+    return arrays[_CONFIG].tobytes() if arrays.keys() == {_CONFIG} else None
+
+
+def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """Keras describes every layer with a name and dtype, which not every `__init__` takes."""
+    kind = code.get(str(entry.get("registered_name")))
+    if isinstance(kind, type):
+        taken = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+            for key in {"name", "trainable", "dtype"} - taken.keys():
+                entry["config"].pop(key, None)
+    return entry
+
+
+def own_code(model: keras.Model) -> dict[str, Any]:
+    """The classes and functions in the network that are not Keras's."""
+    layers, code = model._flatten_layers(), {}
+    for holder in (*layers, *(op for layer in layers for op in getattr(layer, "operations", ()))):
+        attributes = [] if isinstance(holder, keras.Model) else vars(holder).values()
+        for value in (holder, *attributes):
+            found = value if isinstance(value, FunctionType) else type(value)
+            is_described = found is value or hasattr(found, "get_config")
+            is_wrapper = found is value and hasattr(found, "__wrapped__")  # of a layer's method
+            if is_described and not is_wrapper and found.__module__.partition(".")[0] != "keras":
+                code[keras.saving.get_registered_name(found)] = found
+    return code
+
+
+def _lambdas_by_name(model: keras.Model, code: dict[str, Any]) -> AbstractContextManager[None]:
+    """Keras saves a lambda's bytecode without its globals, so refer to the pickled one instead."""
+
+    def name_of(function: Any) -> str:
+        code[name := f"lambda_{len(code)}"] = function
+        return name
+
+    layers = layers_of(model, keras.layers.Lambda)
+    return overridden(layers, "_serialize_function_to_config", lambda _: name_of)
+
+
+@contextmanager
+def _project_by_value() -> Iterator[None]:
+    """Installed libraries are pickled by name, and all other modules by value."""
+    known = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if name not in known and _is_project(name, getattr(module, "__dict__", {}))
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_project(name: str, namespace: dict[str, Any]) -> bool:
+    file = namespace.get("__file__")
+    return namespace.get("__name__") == name and isinstance(file, str) and is_user_file(file)

@@ -1,0 +1,1 @@
+"""What the engine runs on. Each backend holds all that is its framework's own."""

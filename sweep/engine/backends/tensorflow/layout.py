@@ -1,0 +1,47 @@
+"""Dense kernels held as (outputs, inputs), the other way round from Keras.
+
+A stack's first layer then multiplies the shared batch by one contiguous (members x outputs, inputs)
+matrix, and its gradient arrives in that same order, with no kernel transposed at any step.
+"""
+
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from sweep.engine.network import Network, Tensors
+from sweep.engine.overrides import layers_of, overridden
+
+
+class Layout:
+    def __init__(self, network: Network, flipped: bool) -> None:
+        layers = layers_of(network.model, keras.layers.Dense) if flipped else []
+        self._layers = [layer for layer in layers if _is_plain(layer)]
+        kernels = {id(layer.kernel) for layer in self._layers}
+        self._names = tuple(name for name, w in network.weights.items() if id(w) in kernels)
+
+    def flip(self, state: Tensors) -> Tensors:
+        """Converts kernels and their optimizer slots from either order to the other."""
+        return {
+            name: tf.linalg.matrix_transpose(value) if name.endswith(self._names) else value
+            for name, value in state.items()
+        }
+
+    def products(self) -> AbstractContextManager[None]:
+        """Makes the layers undo `flip`, so that the graph's optimizer cancels the two."""
+        return overridden(self._layers, "call", lambda layer: partial(_flipped_call, layer))
+
+
+def _is_plain(layer: keras.layers.Dense) -> bool:
+    return layer.built and layer.dtype_policy.name == "float32" and not layer.lora_enabled
+
+
+def _flipped_call(layer: keras.layers.Dense, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+    if inputs.shape.rank != 2 or inputs.dtype != tf.float32:
+        return keras.layers.Dense.call(layer, inputs)
+    outputs = tf.matmul(tf.transpose(layer.kernel), inputs, transpose_b=True)
+    if layer.bias is not None:
+        outputs += tf.expand_dims(layer.bias, 1)
+    return layer.activation(tf.transpose(outputs))

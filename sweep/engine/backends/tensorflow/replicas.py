@@ -1,0 +1,83 @@
+"""One trial on several devices: each takes a slice of every batch, and the gradients are summed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from sweep.engine.backends.tensorflow.dropout import FIRST_ROW
+from sweep.engine.network import Network, Tensors, batch_size
+from sweep.engine.overrides import layers_of, overridden
+from sweep.engine.variables import RANDOM
+
+# (state, x, y, the slice's share of the batch) -> (gradients, changes to the state)
+Differentiate = Callable[..., tuple[Tensors, Tensors]]
+
+
+class _Unscaled(tf.distribute.MirroredStrategy):
+    """Keras divides some losses by this number. Slices differ in size, so we weigh them instead."""
+
+    num_replicas_in_sync = 1
+
+
+class Replicas:
+    def __init__(self, network: Network, devices: Sequence[str]) -> None:
+        self._network, self._count = network, len(devices)
+        self._strategy = _Unscaled(
+            list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
+        )
+
+    def split(
+        self, function: Differentiate, state: Tensors, x: Any, y: Any
+    ) -> tuple[Tensors, Tensors]:
+        """What `function` would return for the whole batch."""
+        size = tf.shape(tf.nest.flatten(x)[0])[0]
+        return tf.cond(
+            size >= self._count,
+            lambda: self._in_slices(function, state, x, y, size),
+            lambda: function(state, x, y),
+        )
+
+    def _in_slices(
+        self, function: Differentiate, state: Tensors, x: Any, y: Any, size: tf.Tensor
+    ) -> tuple[Tensors, Tensors]:
+        def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
+            index = context.replica_id_in_sync_group
+            start, stop = size * index // self._count, size * (index + 1) // self._count
+            return index, start, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
+
+        @tf.autograph.experimental.do_not_convert
+        def differentiate(index: int, start: tf.Tensor, batch: Any) -> tuple[Tensors, Tensors]:
+            FIRST_ROW.set(start)
+            share = batch_size(batch) / batch_size(x)
+            return function(self._reseeded(state, index), *batch, share)
+
+        slices = self._strategy.experimental_distribute_values_from_function(slice_for)
+        model = self._network.model
+        with (
+            # Statistics are those of the whole batch. The devices' traces take turns at each such
+            # layer, so one must not clear the losses that another has added so far.
+            overridden(
+                layers_of(model, keras.layers.BatchNormalization), "synchronized", lambda _: True
+            ),
+            overridden(model._flatten_layers(), "_clear_losses", lambda _: lambda: None),
+        ):
+            results = self._strategy.run(differentiate, slices)
+        gradients, changes = zip(*self._strategy.experimental_local_results(results), strict=True)
+        sums = {
+            name: state[name] + tf.add_n([change[name] - state[name] for change in changes])
+            for name in self._network.sums
+            if name in changes[0]
+        }
+        total = {name: tf.add_n([part[name] for part in gradients]) for name in gradients[0]}
+        return total, changes[0] | sums
+
+    def _reseeded(self, state: Tensors, index: int) -> Tensors:
+        """Without this, every slice would get the same noise. Dropout goes by the row instead."""
+        shared = {id(layer.seed_generator.state) for layer in self._network.dropouts}
+        return state | {
+            name: state[name] + tf.constant([index, 0], state[name].dtype)
+            for name, variable in self._network.variables.items()
+            if name.startswith(RANDOM) and variable.shape == (2,) and id(variable) not in shared
+        }

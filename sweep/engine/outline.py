@@ -1,0 +1,58 @@
+"""Which networks can run the same traced program.
+
+A sweep over widths, dropout rates or seeds builds a new network for nearly every trial, and tracing
+one can take longer than training it. Networks of plain layers that differ in nothing else have one
+outline. Their weights and rates are a program's arguments, so one trace serves them all.
+"""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+import keras
+from keras import layers, regularizers
+
+from sweep.engine.architecture import stock_config
+from sweep.engine.network import Network
+from sweep.store.weights import Arrays
+
+# None of these reads a size from anywhere but its weights and its input.
+_PLAIN = (
+    *(layers.InputLayer, layers.Flatten, layers.Dense, layers.Dropout, layers.BatchNormalization),
+    *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.Rescaling, layers.Concatenate),
+    *(keras.Sequential, keras.src.models.Functional),
+)
+_PLAIN_REGULARIZERS = (regularizers.L1, regularizers.L2, regularizers.L1L2, type(None))
+_PLAIN_ACTIVATIONS = frozenset(
+    "linear relu relu6 leaky_relu elu selu gelu silu mish tanh sigmoid softplus softmax".split()  # noqa: SIM905
+)
+_INCIDENTAL = frozenset({"units", "rate", "shape", "build_config", "shared_object_id"})
+
+
+def outline_of(network: Network, architecture: Arrays) -> Hashable | None:
+    """None for a network that needs a program of its own."""
+    model, config = network.model, stock_config(architecture)
+    parts = model._flatten_layers()
+    parts += [step for part in parts for step in getattr(part, "operations", ())]
+    has_own_code = model.compiled or hasattr(model, "augment") or hasattr(model, "targets")
+    if config is None or has_own_code or not all(_is_plain(part, network) for part in parts):
+        return None
+    essentials = json.dumps(json.loads(config, object_hook=_without_sizes))
+    dropping = tuple(part in network.dropouts for part in parts)
+    return essentials, dropping, *map(tuple, (network.initial, network.trainable, network.heads))
+
+
+def _is_plain(part: Any, network: Network) -> bool:
+    if type(part) is layers.Dropout:
+        return part.rate == 0 or part in network.dropouts
+    if type(part) not in _PLAIN or getattr(part, "axis", -1) != -1:
+        return False
+    penalties = (part.activity_regularizer, *(weight.regularizer for weight in part.weights))
+    activation = getattr(part, "activation", keras.activations.linear)
+    return getattr(activation, "__name__", None) in _PLAIN_ACTIVATIONS and all(
+        type(penalty) in _PLAIN_REGULARIZERS for penalty in penalties
+    )
+
+
+def _without_sizes(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in _INCIDENTAL}

@@ -1,0 +1,95 @@
+"""How a finished trial's network and data were made, so that they can be made again."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sweep.data.loading import Data, load_data
+from sweep.engine.builder import Builder
+from sweep.engine.network import Network
+from sweep.errors import InputError, SweepError
+from sweep.spec.space import Params
+from sweep.store.state import Run
+from sweep.usercode import importing
+from sweep.usercode.description import fingerprint_code, fingerprint_file
+
+
+@dataclass(frozen=True)
+class Recipe:
+    run: Run
+    params: Params
+    seed: int
+    study: Path
+    source_copy: Path  # the study's own copy of the user's Python files
+
+    @cached_property
+    def data(self) -> Data:
+        for name, fingerprint in self.run.sources.items():
+            path = self._base / name
+            if path.suffix != ".py" and path.exists() and fingerprint_file(path) != fingerprint:
+                raise SweepError(f"{path} has changed since this trial trained. Put it back.")
+        source = self.run.spec.data or {}
+        reference = str(source if isinstance(source, str) else source.get("name"))
+        # Data files lie around the original, so prefer it to the copy for as long as it lasts.
+        is_gone = ":" in reference and not _has(self._base, reference)
+        try:
+            with _no_bytecode():
+                base = self.source_copy if is_gone else self._base
+                return load_data(source, base, self.run.spec.seed)
+        except InputError as error:
+            raise SweepError(
+                f"The study's data is needed, but is not at hand: {error} "
+                "If the study has moved, run this from its sweep file's folder."
+            ) from None
+
+    @cached_property
+    def builder(self) -> Builder:
+        reference = importing.qualified(self.run.spec.model or "", "build")
+        copied = [name for name in self.run.sources if (self.source_copy / name).is_file()]
+        is_unchanged = all(
+            _fingerprint(self._base / name) == self.run.sources[name] for name in copied
+        )
+        use_copy = not is_unchanged and _has(self.source_copy, reference)
+        with _no_bytecode():
+            return Builder(importing.load(reference, self.source_copy if use_copy else self._base))
+
+    def network(self) -> Network:
+        builder, data = self.builder, self.data
+        with _no_bytecode():
+            return Network(builder.build(data, builder.arguments(self.params), self.seed), data)
+
+    @cached_property
+    def _base(self) -> Path:
+        """The sweep file's folder: where the study last saw it, or else the working directory."""
+        places = (Path(os.path.normpath(self.study / self.run.base)), Path.cwd())
+        return max(
+            places, key=lambda place: sum((place / name).exists() for name in self.run.sources)
+        )
+
+
+def _has(folder: Path, reference: str) -> bool:
+    target = reference.rpartition(":")[0]
+    if target.endswith(".py"):
+        return (folder / target).exists()
+    return bool(importing.find_module(target, [str(folder)]))
+
+
+def _fingerprint(path: Path) -> str | None:
+    with suppress(OSError, SyntaxError):
+        return fingerprint_code(ast.parse(path.read_bytes()))
+    return None
+
+
+@contextmanager
+def _no_bytecode() -> Iterator[None]:
+    """Importing from the study must leave nothing in it."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = before

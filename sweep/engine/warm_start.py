@@ -1,0 +1,115 @@
+"""`init_from`: a new trial's first weights, taken from a trial of another study."""
+
+import shutil
+import uuid
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sweep.errors import InputError, SweepError, suggest
+from sweep.search.ranking import leaders
+from sweep.store.files import sync_file_system
+from sweep.store.journal import JournalReader
+from sweep.store.lookup import find_checkpoint
+from sweep.store.paths import StudyPaths
+from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays, write_arrays
+
+KEY = ("init_from",)
+_KEYS = ("path", "trial", "epoch", "reshape")
+
+
+class WarmStart:
+    def __init__(self, source: str | Mapping[str, Any], base: Path, study: StudyPaths) -> None:
+        self._options: dict[str, Any] = {"path": source} if isinstance(source, str) else {**source}
+        for key in self._options.keys() - set(_KEYS):
+            raise InputError(f"unknown key. {suggest(key, _KEYS)}", (*KEY, key))
+        if not isinstance(self._options.get("path"), str):
+            raise InputError("give the `path` of a study, a trial or a checkpoint.", KEY)
+        for key, kind, expected in (("trial", int, "a number"), ("reshape", bool, "true or false")):
+            if key in self._options and type(self._options[key]) is not kind:
+                raise InputError(f"expected {expected}.", (*KEY, key))
+        self._path = (base / Path(self._options["path"]).expanduser()).resolve()
+        self._copy, self._is_pinned = study.init_from, False
+
+    @property
+    def origin(self) -> str:
+        """The folder of the checkpoint that the weights came from."""
+        return self._start[1]["origin"]
+
+    def pin(self) -> None:
+        """Copies the weights into the study, since their source may train on, move or go.
+
+        The first worker to do so decides for all.
+        """
+        if not self._copy.exists():
+            aside = self._copy.with_name(f".{uuid.uuid4().hex}.{self._copy.name}")
+            aside.mkdir(parents=True)
+            try:
+                write_arrays(aside, *self._start)
+                sync_file_system(aside)
+                aside.rename(self._copy)  # fails if another worker's is there
+            except OSError:
+                if not self._copy.exists():
+                    raise
+            finally:
+                shutil.rmtree(aside, ignore_errors=True)
+        if not self._is_pinned:
+            self._start, self._is_pinned = read_arrays(self._copy), True
+
+    def _find_checkpoint(self) -> Path:
+        path, number = self._path, self._options.get("trial")
+        if (path / FILE).exists():
+            return path
+        is_trial = StudyPaths(path.parent.parent).journal.exists() and path.is_dir()
+        if not (is_trial or StudyPaths(path).journal.exists()):
+            raise InputError(f"{path} is not the folder of a study, a trial or a checkpoint.", KEY)
+        try:
+            paths = StudyPaths(path.parent.parent if is_trial else path)
+            state = JournalReader(paths.journal).catch_up()
+            if is_trial:
+                number = [trial.name for trial in state.trials].index(path.name)
+            if number is not None and not 0 <= number < len(state.trials):
+                raise SweepError(f"there is no trial {number}: it has {len(state.trials)}, from 0.")
+            if not (found := leaders(state, 1) if number is None else [state.trials[number]]):
+                raise SweepError(f"no trial of {path} has a score yet.")
+            return find_checkpoint(paths, found[0], self._options.get("epoch", "best")).path
+        except (SweepError, LookupError, ValueError) as error:
+            raise InputError(str(error), KEY) from None
+
+    @cached_property
+    def _start(self) -> tuple[Arrays, dict[str, Any]]:
+        """The weights, and a note of their origin."""
+        if self._copy.exists():
+            return read_arrays(self._copy)
+        origin = self._find_checkpoint()
+        if not (origin / FILE).exists():
+            raise InputError(f"{origin} was not saved by a model or sweep.keras.fit.", KEY)
+        return read_arrays(origin, WEIGHTS)[0], {"origin": str(origin)}
+
+    def weights_for(self, wanted: Mapping[str, Any]) -> Arrays:
+        """Matched by name. The optimizer starts afresh, and arrays to spare are left out."""
+        return {name: self._fitted(name, variable) for name, variable in wanted.items()}
+
+    def _fitted(self, name: str, variable: Any) -> Any:
+        shown, shape = name.removeprefix(WEIGHTS), tuple(variable.shape)
+        arrays = self._start[0]
+        if name not in arrays:
+            known = ", ".join(other.removeprefix(WEIGHTS) for other in arrays)
+            raise InputError(
+                f"the network needs {shown}, but that trial has only {known}. Layers are matched "
+                "by name, so give them the same names in both.",
+                KEY,
+            )
+        array = arrays[name]
+        is_same_size = array.size == variable.shape.num_elements()
+        if array.shape != shape and not (is_same_size and self._options.get("reshape")):
+            cure = (
+                "The sizes are equal: `{path: ..., reshape: true}` would reshape it."
+                if is_same_size
+                else "Use the same sizes in both."
+            )
+            raise InputError(
+                f"{shown} has shape {array.shape} in that trial, but {shape} here. {cure}", KEY
+            )
+        return array.reshape(shape).astype(variable.dtype)

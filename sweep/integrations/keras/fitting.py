@@ -1,0 +1,113 @@
+"""Chooses how a call to `fit` runs: on the engine's loop where it can, or else in Keras's own."""
+
+import inspect
+import sys
+from typing import Any
+from weakref import WeakSet
+
+import keras
+from keras.src.trainers.data_adapters import array_slicing
+
+from sweep.errors import RefusedError
+from sweep.integrations.keras.epochs import can_run_whole_epochs, run_whole_epochs
+from sweep.integrations.keras.examples import Examples, are_dense_arrays
+from sweep.integrations.keras.reporter import Reporter
+from sweep.worker.trial import Trial
+
+_DATA = ("x", "y", "sample_weight")
+_FIT = inspect.signature(keras.Model.fit)
+_fitted: WeakSet[Trial] = WeakSet()
+
+
+def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+    """`model.fit(*args, **kwargs)`, which also reports each epoch, saves, resumes and stops.
+
+    `epochs` comes from the sweep file. The History covers earlier attempts too.
+    """
+    if not isinstance(trial, Trial):
+        raise TypeError("the trial comes first: sweep.keras.fit(trial, model, x, y)")
+    options = _options(trial, model, args, kwargs)
+    model._assert_compile_called("fit")
+    if trial in _fitted:
+        raise RefusedError(
+            "a trial can call sweep.keras.fit once, since its checkpoints hold one model. Train "
+            "earlier phases with model.fit, under `if not trial.checkpoint:`.",
+            ("function",),
+        )
+    _fitted.add(trial)
+    callbacks = _callbacks(trial, options["callbacks"])
+    reporter = Reporter(trial, model, callbacks)
+    options["callbacks"] = [*callbacks, reporter]
+
+    data, examples = [options[name] for name in _DATA], None
+    if are_dense_arrays(data) and options["shuffle"] != "batch":
+        if options["validation_split"] and options["validation_data"] is None:
+            split = array_slicing.train_validation_split(tuple(data), options["validation_split"])
+            data, options["validation_data"] = split
+        seed = trial.seed if options["shuffle"] else None
+        examples = Examples(
+            data, options["batch_size"], seed, options["steps_per_epoch"], options["class_weight"]
+        )
+    if examples and can_run_whole_epochs(model, callbacks):
+        run_whole_epochs(model, examples, reporter, options)
+    else:
+        _run_in_keras(trial, model, _with_dataset(examples, options) if examples else options)
+    return model.history
+
+
+def _options(trial: Trial, model: keras.Model, args: Any, kwargs: Any) -> dict[str, Any]:
+    """Every argument of `model.fit` by name, as this attempt needs it."""
+    bound = _FIT.bind(model, *args, **kwargs)
+    epochs = bound.arguments.setdefault("epochs", trial.budget)
+    if epochs is None:
+        raise RefusedError("sweep.keras.fit needs a budget. Add `epochs: 10`, say.", ())
+    if trial.budget not in (None, epochs):
+        raise RefusedError(
+            f"this is {trial.budget}, but the trainer calls fit(epochs={epochs}). "
+            "Leave `epochs` out of the call.",
+            ("epochs",),
+        )
+    bound.apply_defaults()
+    options = {name: value for name, value in bound.arguments.items() if name != "self"}
+    options["validation_batch_size"] = options["validation_batch_size"] or options["batch_size"]
+    first = max(options["initial_epoch"], trial.epoch)
+    options["initial_epoch"] = epochs if trial.stopping else first
+    if options["verbose"] == "auto" and not sys.stdout.isatty():
+        options["verbose"] = 2  # a log has no use for a moving bar
+    return options
+
+
+def _callbacks(trial: Trial, given: Any) -> list[Any]:
+    given = given.callbacks if isinstance(given, keras.callbacks.CallbackList) else given
+    callbacks = []
+    for callback in keras.tree.flatten(given or []):
+        if isinstance(callback, keras.callbacks.BackupAndRestore):
+            # It would hand this trial the weights of whichever trial last wrote to its folder.
+            trial.log("BackupAndRestore is left out: the trial's own checkpoints do its work.")
+            continue
+        if isinstance(callback, keras.callbacks.CSVLogger) and trial.epoch:
+            callback.append = True
+        callbacks.append(callback)
+    if not any(isinstance(callback, keras.callbacks.History) for callback in callbacks):
+        callbacks.append(keras.callbacks.History())
+    return callbacks
+
+
+def _with_dataset(examples: Examples, options: dict[str, Any]) -> dict[str, Any]:
+    """`options` with the arrays as a data set, since Keras's own shuffle cannot be resumed."""
+    dataset, epoch_counter = examples.as_dataset(options["initial_epoch"])
+    absorbed = dict.fromkeys((*_DATA, "class_weight", "batch_size", "steps_per_epoch"))
+    return (options | absorbed) | {
+        "x": dataset,
+        "shuffle": False,
+        "validation_split": 0.0,
+        "callbacks": [epoch_counter, *options["callbacks"]],
+    }
+
+
+def _run_in_keras(trial: Trial, model: keras.Model, options: dict[str, Any]) -> None:
+    if trial.checkpoint:
+        # Layers and optimizers make their variables in a first step. The checkpoint undoes it.
+        taken = {name: options[name] for name in (*_DATA, "class_weight", "shuffle")}
+        model.fit(**taken, batch_size=options["batch_size"] or 32, steps_per_epoch=1, verbose=0)
+    model.fit(**options)

@@ -1,0 +1,158 @@
+"""A copy of a study for Optuna's tools. Trials keep their numbers."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.storages import BaseStorage
+from optuna.trial import FrozenTrial
+from optuna.trial import TrialState as OptunaState
+
+from sweep.errors import InputError, SweepError
+from sweep.search.samplers.base import distribution
+from sweep.spec.domains import Choice, Domain, canonical
+from sweep.spec.objective import Objective
+from sweep.spec.schema import Spec
+from sweep.store.paths import trial_folder
+from sweep.store.provenance import redact
+from sweep.store.state import State, TrialState
+
+_STATES = {
+    "pending": OptunaState.WAITING,
+    "interrupted": OptunaState.WAITING,
+    "running": OptunaState.RUNNING,
+    "complete": OptunaState.COMPLETE,
+    "paused": OptunaState.PRUNED,
+    "pruned": OptunaState.PRUNED,
+    "diverged": OptunaState.FAIL,
+    "failed": OptunaState.FAIL,
+}
+_ORIGIN = "sweep_origin"
+
+
+class Translator:
+    """Swept parameters in Optuna's terms. Choices that it cannot tell apart become text."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._domains = {name: spec.space.parameters[name].domain for name in spec.space.swept}
+        self._labels = {n: _labels(d) for n, d in self._domains.items() if isinstance(d, Choice)}
+        self._distributions: dict[str, BaseDistribution] = {
+            name: CategoricalDistribution(list(self._labels[name].values()))
+            if name in self._labels
+            else distribution(domain)
+            for name, domain in self._domains.items()
+        }
+
+    def create_trial(self, params: dict[str, Any], **fields: Any) -> FrozenTrial:
+        """Leaves out values that lie outside today's space."""
+        inside = {}
+        for name, domain in self._domains.items():
+            with suppress(LookupError):
+                inside[name] = self._encode(name, domain, params[name])
+        distributions = {name: self._distributions[name] for name in inside}
+        return optuna.trial.create_trial(params=inside, distributions=distributions, **fields)
+
+    def _encode(self, name: str, domain: Domain, value: Any) -> Any:
+        value = domain.spelling(value)
+        return self._labels[name][canonical(value)] if name in self._labels else value
+
+
+def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None) -> optuna.Study:
+    """An earlier copy of this same study is replaced. Nothing else in `storage` is touched."""
+    translator = Translator(state.spec)
+    with quiet_optuna():
+        trials = [_frozen(state, trial, translator) for trial in state.trials]
+        opened = _open(storage) if isinstance(storage, str) else storage
+        if opened is not None:
+            _remove_earlier_copy(state, name, opened)
+        study = create_study(state.spec.objectives, name, opened)
+        study.set_user_attr(_ORIGIN, state.runs[0].time)
+        study.add_trials(trials)
+    return study
+
+
+def create_study(
+    objectives: list[Objective], name: str | None = None, storage: BaseStorage | None = None
+) -> optuna.Study:
+    directions = [objective.direction for objective in objectives]
+    study = optuna.create_study(storage=storage, study_name=name, directions=directions)
+    study.set_metric_names([objective.metric for objective in objectives])
+    return study
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _labels(domain: Choice) -> dict[str, Any]:
+    values = list(domain.values())
+    if not any(isinstance(v, list | dict) for v in values) and len(set(values)) == len(values):
+        return domain.by_text
+    return {text: text for text in domain.by_text}
+
+
+def _frozen(state: State, trial: TrialState, translator: Translator) -> FrozenTrial:
+    spec, status = state.spec, _STATES[trial.status]
+    values = [trial.value(objective.metric) for objective in spec.objectives]
+    if status == OptunaState.COMPLETE and (None in values or not trial.current):
+        status = OptunaState.PRUNED  # so that it cannot be Optuna's best, as it is not ours
+    curve = trial.history.finite(spec.objective.metric) if len(values) == 1 else ()
+    params = trial.configuration or trial.params
+    facts = {"status": trial.status, "dir": trial_folder(trial.name), "seed": trial.seed}
+    facts |= {"params": params, "error": trial.error, "parent": trial.parent}
+    frozen = translator.create_trial(
+        params,
+        state=status,
+        values=values if status.is_finished() and None not in values else None,
+        intermediate_values={trial.history.epochs[index]: value for index, value in curve},
+        user_attrs={key: value for key, value in facts.items() if value is not None},
+    )
+    if status.is_finished() and trial.finished_at:
+        frozen.datetime_complete = datetime.fromtimestamp(trial.finished_at)
+        frozen.datetime_start = datetime.fromtimestamp(trial.finished_at - trial.seconds)
+    return frozen
+
+
+def _open(url: str) -> BaseStorage:
+    from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+
+    try:
+        return optuna.storages.get_storage(url)
+    except (ArgumentError, ValueError):
+        raise InputError(
+            f"{redact(url)} is not a storage URL. Try sqlite:///optuna.db, or "
+            "postgresql://USER:PASSWORD@HOST/DATABASE."
+        ) from None
+    except (ImportError, SQLAlchemyError, RuntimeError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise SweepError(redact(f"Cannot open {url}: {cause}")) from None
+
+
+def _remove_earlier_copy(state: State, name: str, storage: BaseStorage) -> None:
+    if name not in optuna.get_all_study_names(storage):
+        return
+    earlier = optuna.load_study(study_name=name, storage=storage)
+    trials = earlier.get_trials(deepcopy=False)
+    # A waiting trial that Optuna went on to train is the user's work too.
+    is_ours = earlier.user_attrs.get(_ORIGIN) == state.runs[0].time and all(
+        trial.state in (_STATES.get(trial.user_attrs.get("status", "")), OptunaState.PRUNED)
+        and "dir" in trial.user_attrs
+        for trial in trials
+    )
+    if not is_ours:
+        raise InputError(
+            f"That storage has a study named {name} with other trials than this one's, and it was "
+            "left untouched. Use another storage, or `sweep export --optuna URL --name NAME`."
+        )
+    optuna.delete_study(study_name=name, storage=storage)

@@ -1,0 +1,126 @@
+"""W&B's `program` and `command`, with their macros, as a `command`."""
+
+import re
+from typing import Any
+
+from sweep.errors import InputError
+from sweep.integrations.wandb.draft import LINE_WIDTH, Draft
+from sweep.integrations.wandb.source import one_of
+
+_DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]
+_ASSUMED_PROGRAM = "train.py"
+# The arguments that each macro gives.
+_ONCE = {
+    "env": ["env"],
+    "interpreter": ["python"],
+    "args": ["{args}"],
+    "args_json": ["{json}"],
+    "args_json_file": ["{dir}/params.json"],
+}
+_PER_PARAMETER = {
+    "args_no_hyphens": ["{name}={value}"],
+    "args_no_equals": ["--{name}", "{value}"],
+    "args_append_hydra": ["+{name}={value}"],
+    "args_override_hydra": ["++{name}={value}"],
+}
+_LONG_OPTION = "--{name}={value}"
+_MACROS = (*_ONCE, *_PER_PARAMETER, "program", "args_no_boolean_flags")
+_MACRO = re.compile(r"\$\{(\w+)\}")
+_VARIABLE = re.compile(r"\$\{envvar:\w*\}")
+
+
+def add_command(source: dict[str, Any], draft: Draft) -> None:
+    words = source.get("command") or _DEFAULT
+    if not isinstance(words, list):
+        raise InputError("expected a list, with one argument on each line.", ("command",))
+    words = list(map(str, words))
+    if not any(word.startswith("${args") for word in words):
+        words.append("${args}")
+        draft.note(
+            "W&B's command passed no parameters, so {args} is added: --name=value for each.",
+            "command",
+        )
+    if "program" in source and "${program}" not in words:
+        draft.note(f"W&B's command does not use its program, {source['program']}.", "command")
+    names = list(draft.params)
+    arguments = []
+    for index, word in enumerate(words):
+        if match := _MACRO.fullmatch(word):
+            macro = one_of(match[1], _MACROS, ("command", index))
+            arguments += _expand(macro, names, source, draft)
+        else:
+            arguments.append(_literal(word))
+    for variable in dict.fromkeys(_VARIABLE.findall(" ".join(words))):
+        # Its value may be a secret, or belong to another machine.
+        draft.note(f"To do: variables are not expanded. Write the value of {variable}.", "command")
+    arguments = _without_env(arguments, draft)
+    line = " ".join(arguments)
+    is_plain = all(re.fullmatch(r"""[^\s'"\\|&;<>#]+""", argument) for argument in arguments)
+    draft.keys["command"] = line if is_plain and len(line) < LINE_WIDTH else arguments
+
+
+def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) -> list[str]:
+    # A parameter takes over the placeholder of the same name.
+    if macro == "args" and "args" in names:
+        return [_argument(name, _LONG_OPTION) for name in names]
+    if macro in _ONCE:
+        for name in names:
+            if f"{{{name}}}" in _ONCE[macro][0]:
+                raise InputError(
+                    f"${{{macro}}} needs the placeholder {{{name}}}. Rename this parameter.",
+                    ("parameters", name),
+                )
+        return _ONCE[macro]
+    if macro in _PER_PARAMETER:
+        return [_argument(name, form) for name in names for form in _PER_PARAMETER[macro]]
+    if macro == "args_no_boolean_flags":
+        return [argument for name in names for argument in _flag(name, draft)]
+    if "program" not in source:
+        draft.note(
+            f"To do: the W&B file names no program, so {_ASSUMED_PROGRAM} stands in. If you gave "
+            "wandb.agent a function, replace this line with `function: file.py:train`.",
+            "command",
+        )
+    return [_literal(str(source.get("program", _ASSUMED_PROGRAM)))]
+
+
+def _flag(name: str, draft: Draft) -> list[str]:
+    """The arguments that give --name for true, nothing for false, and else --name=value."""
+    given = draft.params[name]
+    values = given if isinstance(given, list) else [given]
+    if not any(isinstance(value, bool) for value in values):
+        return [_argument(name, _LONG_OPTION)]
+    if len(values) == 1:
+        return [_literal(f"--{name}")] if values[0] else []
+    # An argument that names an inactive parameter is dropped, which makes it a switch.
+    arguments = []
+    for value in values:
+        if value is not False:
+            switch = f"{name}_flag"
+            while switch in draft.params:
+                switch += "_"
+            text = name if value is True else f"{name}={value}"
+            draft.params[switch] = {"value": text, "when": {name: value}}
+            draft.note(f"Added, to pass --{text} only when {name} is {value}.", "params", switch)
+            arguments.append(f"--{{{switch}}}")
+    return arguments
+
+
+def _without_env(arguments: list[str], draft: Draft) -> list[str]:
+    """Drops a leading `env` that does nothing, so that `python` is sweep's own interpreter."""
+    first, *rest = arguments
+    if first != "env":
+        return arguments
+    if rest and not re.match(r"-|\w+=", rest[0]):
+        return rest
+    if "python" in rest:
+        draft.note("After env, `python` is the one on the PATH, as it was in W&B.", "command")
+    return arguments
+
+
+def _argument(name: str, form: str) -> str:
+    return form.format(name=_literal(name), value=f"{{{name}}}")
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

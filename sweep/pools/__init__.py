@@ -1,0 +1,1 @@
+"""Where workers run: on this machine, on a Dask cluster or in Slurm jobs."""

@@ -1,0 +1,112 @@
+"""Checking that a machine sees the study and the same code and versions as the coordinator."""
+
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+import sweep
+from sweep.worker.setup import Setup
+
+_ALWAYS = ("cloudpickle", "joblib", "numpy", "pydantic")
+_IMPORT = re.compile(rb"^(?:import|from) +(\w+)", re.MULTILINE)
+
+
+class Expectations(NamedTuple):
+    folder: Path  # new for this run, inside the study, so a copy of the study does not have it
+    python: str
+    sweep: str
+    packages: dict[str, tuple[str, str]]  # each module's distribution, and its version
+    code: dict[Path, set[str]]
+    sizes: dict[Path, int]  # of data files, which each slot goes on to verify in full
+
+    @classmethod
+    def here(cls, setup: Setup, folder: Path) -> "Expectations":
+        distributions, packages = metadata.packages_distributions(), {}
+        for module in sorted(_imported(setup)):
+            name = distributions.get(module, [module])[0]
+            if version := _version(name):
+                packages[module] = (name, version)
+        code = {path: {_digest([content])} for path, content in (setup.code or {}).items()}
+        sizes = {path: path.stat().st_size for path in setup.watched or ()}
+        return cls(folder, _python(), _own_code(), packages, code, sizes)
+
+    def allowing_edits(self) -> "Expectations":
+        """Slots run the code as the run found it, so a later edit need not turn a machine away."""
+        code = {path: known | {_file_digest(path)} - {""} for path, known in self.code.items()}
+        return self._replace(code=code)
+
+    def differences(self) -> list[str]:
+        """How this machine differs, each as the rest of a sentence about it."""
+        found = []
+        if not os.access(self.folder, os.W_OK):
+            verb = "write to" if os.access(self.folder, os.F_OK) else "see"
+            found.append(f"cannot {verb} the study's folder {self.folder.parent}")
+        if _python() != self.python:
+            found.append(f"has Python {_python()}, not {self.python}")
+        if _own_code() != self.sweep:
+            found.append(f"has another version of sweep, in {Path(sweep.__file__).parent}")
+        elif self.sweep != _AS_IMPORTED:
+            found.append("loaded sweep before it was updated, and needs a restart")
+        for module, (name, wanted) in self.packages.items():
+            if (version := _version(name)) and version != wanted:
+                found.append(f"has {name} {version}, not {wanted}")
+            elif not (version or importlib.util.find_spec(module)):  # as from tensorflow-cpu
+                found.append(f"lacks the package {name}")
+        for path, digests in self.code.items():
+            if (digest := _file_digest(path)) not in digests:
+                found.append(f"sees another {path}" if digest else f"cannot see {path}")
+        for path, size in self.sizes.items():
+            if not os.access(path, os.R_OK):
+                found.append(f"cannot see {path}")
+            elif path.stat().st_size != size:
+                found.append(f"sees another {path}")
+        return found
+
+
+def _imported(setup: Setup) -> set[str]:
+    """The modules that this trainer is known to import."""
+    names = {*_ALWAYS, *(name.partition(".")[0] for name in setup.spec.preload)}
+    if setup.spec.kind == "model":
+        names |= {"tensorflow", "keras"}
+    for content in (setup.code or {}).values():
+        names.update(name.decode() for name in _IMPORT.findall(content))
+    return names - {"sweep"}
+
+
+def _version(distribution: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        # What follows + names a build, such as +cu130, which may well differ between machines.
+        return metadata.version(distribution).partition("+")[0]
+    return None
+
+
+def _python() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def _own_code() -> str:
+    """A digest of the source, since two checkouts can have the same version number."""
+    root = Path(sweep.__file__).parent
+    files = sorted({*root.rglob("*.py"), *root.glob("models/**/*.py")})  # which may be a link
+    return _digest(path.read_bytes() for path in files)
+
+
+def _file_digest(path: Path) -> str:
+    with suppress(OSError):
+        return _digest([path.read_bytes()])
+    return ""
+
+
+def _digest(contents: Iterable[bytes]) -> str:
+    return xxhash.xxh3_128_hexdigest(b"\0".join(contents))
+
+
+_AS_IMPORTED = _own_code()

@@ -1,1 +1,0 @@
-"""Running a study: the coordinator, its worker slots, and what they do."""

@@ -1,0 +1,97 @@
+"""Trials that wait for a worker, in lanes of those that can train as one stack."""
+
+from collections import OrderedDict, deque
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from sweep.spec.names import configuration_key
+from sweep.store.state import State, TrialState
+
+_WIDEST_AUTO_STACK = 64
+# A sampler that learns needs results early, so only this share of its budget is in flight at once.
+# docs/search.md shows what a larger one costs.
+_INFORMED_SHARE = 1 / 16
+_BLIND_LOOKAHEAD = 8  # in stacks
+
+
+class _Lane(NamedTuple):
+    until: int | None
+    likeness: Hashable
+
+
+class TrialQueue:
+    """Waiting trials, grouped into lanes that differ only in the `may_differ_in_stack` parameters.
+
+    `is_blind` says that the sampler awaits no results, so that stacks may be as wide as they can.
+    """
+
+    def __init__(
+        self, state: State, may_differ_in_stack: frozenset[str] | None, is_blind: bool
+    ) -> None:
+        self._state, self._may_differ, self._is_blind = state, may_differ_in_stack, is_blind
+        self._lanes: OrderedDict[_Lane, deque[TrialState]] = OrderedDict()
+        self._count = 0
+        self._widths: dict[str, int] = {}  # by shape, as workers have reported them
+        self._alone: set[int] = set()
+        self.workers = 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, trial: TrialState, until: int | None, first: bool = False) -> None:
+        likeness: Hashable = None
+        if trial.number in self._alone:
+            likeness = trial.number
+        elif self._may_differ is not None:
+            likeness = (self._shape(trial), trial.seed, trial.saved or trial.parent_epoch)
+        self._lanes.setdefault(lane := _Lane(until, likeness), deque()).append(trial)
+        self._count += 1
+        if first:
+            self._lanes.move_to_end(lane, last=False)
+
+    def take(self, most: int) -> tuple[list[TrialState], int | None]:
+        """The next stack, and the epoch at which it ends."""
+        lane, queue = next(iter(self._lanes.items()))
+        trials = [queue.popleft() for _ in range(min(len(queue), self._width(queue[0], most)))]
+        if not queue:
+            del self._lanes[lane]
+        self._count -= len(trials)
+        return trials, lane.until
+
+    def is_stack_ready(self, most: int) -> bool:
+        """False while more new trials could widen the next stack."""
+        if not self._count:
+            return False
+        queue = next(iter(self._lanes.values()))
+        # New trials cannot join those that are under way.
+        if queue[0].saved:
+            return True
+        # Shapes may be mixed, so look ahead for more of this one, but not for ever.
+        lookahead = self._widest() * (_BLIND_LOOKAHEAD if self._is_blind else 1)
+        return len(queue) >= self._width(queue[0], most) or self._count >= lookahead
+
+    def keep_alone(self, trial: TrialState) -> None:
+        self._alone.add(trial.number)
+
+    def limit_width(self, trial: TrialState, width: int) -> None:
+        self._widths[self._shape(trial)] = width
+
+    def _widest(self) -> int:
+        spec = self._state.spec
+        if self._may_differ is None:
+            return 1
+        if isinstance(spec.stack, int):
+            return spec.stack
+        if self._is_blind:
+            return _WIDEST_AUTO_STACK
+        return min(
+            max(int(spec.configurations * _INFORMED_SHARE / self.workers), 1), _WIDEST_AUTO_STACK
+        )
+
+    def _width(self, trial: TrialState, most: int) -> int:
+        widest = min(self._widest(), most)
+        return min(widest, self._widths.get(self._shape(trial), widest)) if widest > 1 else 1
+
+    def _shape(self, trial: TrialState) -> str:
+        shared = {k: v for k, v in trial.params.items() if k not in (self._may_differ or ())}
+        return configuration_key(shared, self._state.run.defaults)

@@ -1,0 +1,178 @@
+"""What each of Optuna's samplers needs beyond `Sampler`."""
+
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+import optuna
+from optuna.trial import FrozenTrial
+from optuna.trial import TrialState as OptunaState
+
+from sweep.errors import InputError
+from sweep.extras import how_to_install
+from sweep.search.samplers.base import Distributions, Notes, Sampler
+from sweep.spec.domains import Range, canonical
+from sweep.spec.space import Params
+from sweep.store.state import TrialState
+
+
+class Tpe(Sampler):
+    """TPE ranks pruned trials below complete ones, by how far they got and then by score."""
+
+    kind = optuna.samplers.TPESampler
+
+    def _show_diverged(self, record: FrozenTrial) -> None:
+        record.state, record.values, record.intermediate_values = OptunaState.PRUNED, None, {}
+
+    def _show_scored(
+        self, record: FrozenTrial, values: list[float], repeats: list[TrialState]
+    ) -> None:
+        super()._show_scored(record, values, repeats)
+        is_partial = any(trial.status not in ("complete", "failed") for trial in repeats)
+        if is_partial and len(values) == 1:
+            record.state = OptunaState.PRUNED
+            record.intermediate_values = {max(trial.epoch for trial in repeats): values[0]}
+
+
+class Gp(Sampler):
+    kind = optuna.samplers.GPSampler
+
+    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+        if not find_spec("torch"):
+            raise InputError(f"gp needs PyTorch. {how_to_install('gp')}", ("sampler",))
+        super()._restore(configurations)
+
+    def _sample_jointly(self, study: optuna.Study, draft: FrozenTrial) -> Params:
+        import torch
+
+        # The workers hold the cores, and threads that wait for one make a draw far slower.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return super()._sample_jointly(study, draft)
+        finally:
+            torch.set_num_threads(threads)
+
+
+class Qmc(Sampler):
+    """One sequence over every swept parameter. The notes hold the place in it."""
+
+    kind = optuna.samplers.QMCSampler
+    # Unscrambled, it would ignore the seed and begin in a corner.
+    defaults: ClassVar[dict[str, Any]] = {"scramble": True}
+
+    def _create(self, seed: int) -> optuna.samplers.BaseSampler:
+        return super()._create(self._spec.seed)
+
+    def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
+        return dict(sorted(self._distributions.items()))
+
+    def _notes(self, draft: FrozenTrial) -> Notes:
+        return {"qmc": self._mirror.get_study_system_attrs(self._mirror.study_id)}
+
+    def _recall(self, record: FrozenTrial, notes: Notes) -> None:
+        for key, place in notes.get("qmc", {}).items():
+            self._mirror.set_study_system_attr(self._mirror.study_id, key, place)
+
+
+class Nsga2(Sampler):
+    """The notes hold each trial's generation. Trials from elsewhere join the first."""
+
+    kind = optuna.samplers.NSGAIISampler
+    _GENERATION = "NSGAIISampler:generation"
+
+    def _notes(self, draft: FrozenTrial) -> Notes:
+        return {"generation": draft.system_attrs.get(self._GENERATION, 0)}
+
+    def _recall(self, record: FrozenTrial, notes: Notes) -> None:
+        record.system_attrs[self._GENERATION] = notes.get("generation", 0)
+
+    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+        super()._restore(configurations)
+        # Oldest first, or Optuna would recurse through every generation at the next draw.
+        sampler: Any = self._create(0)
+        study, records = self._mirror.study(sampler), self._mirror.records
+        latest = max((record.system_attrs[self._GENERATION] for record in records), default=0)
+        for generation in range(latest + 1):
+            sampler.get_parent_population(study, generation)
+
+
+class CmaEs(Sampler):
+    """Optuna pickles its optimizer into the trial that opens a generation.
+
+    A journal holds no pickle. The notes only mark that trial, and the step is taken again from the
+    scores. After an edit the search begins anew, around the best of the earlier trials.
+    """
+
+    kind = optuna.samplers.CmaEsSampler
+    _LEAST_TO_START_FROM = 10  # it takes their best tenth
+    _NO_WARM_START = frozenset({"sigma0", "use_separable_cma"})
+
+    @cached_property
+    def _search(self) -> int:
+        """Changes with whatever would make the optimizer's state meaningless."""
+        spec = self._spec
+        facts = [self._options, spec.maximize, spec.minimize, spec.score, repr(self._numeric)]
+        return zlib.crc32(canonical(facts).encode(errors="surrogatepass"))
+
+    @cached_property
+    def _numeric(self) -> Distributions:
+        return {
+            name: distribution
+            for name, distribution in sorted(self._distributions.items())
+            if isinstance(self._parameters[name].domain, Range) and not self._parameters[name].when
+        }
+
+    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+        if not self._numeric:
+            raise InputError(
+                "cmaes searches float and int ranges that have no `when`, and there is none. "
+                "Use tpe.",
+                ("sampler",),
+            )
+        self._earlier: list[FrozenTrial] = []
+        self._has_begun = False
+        super()._restore(configurations)
+
+    def _create(self, seed: int) -> optuna.samplers.BaseSampler:
+        sources = [
+            optuna.trial.create_trial(
+                params={name: record.params[name] for name in self._numeric},
+                distributions=self._numeric,
+                value=record.value,
+            )
+            for record in self._earlier
+            if record.state == OptunaState.COMPLETE
+        ]
+        if len(sources) < self._LEAST_TO_START_FROM or self._NO_WARM_START & self._options.keys():
+            return super()._create(seed)
+        return optuna.samplers.CmaEsSampler(seed=seed, source_trials=sources, **self._options)
+
+    def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
+        return self._numeric
+
+    def _notes(self, draft: FrozenTrial) -> Notes:
+        plain = {key: v for key, v in draft.system_attrs.items() if ":optimizer" not in key}
+        return {"cmaes": self._search, "attrs": plain, "opens": plain != draft.system_attrs}
+
+    def _recall(self, record: FrozenTrial, notes: Notes) -> None:
+        if notes.get("cmaes") == self._search:
+            self._has_begun = True
+            if notes["opens"]:
+                with self._mirror.consulting(record):
+                    self._sample_jointly(self._mirror.study(self._create(0)), record)
+            record.system_attrs.update(notes["attrs"])
+        elif not self._has_begun:
+            self._earlier.append(record)
+
+
+SAMPLERS: dict[str, type[Sampler]] = {
+    "random": Sampler,
+    "tpe": Tpe,
+    "gp": Gp,
+    "qmc": Qmc,
+    "nsga2": Nsga2,
+    "cmaes": CmaEs,
+}

@@ -1,0 +1,1 @@
+"""Schedulers decide how long each trial trains."""

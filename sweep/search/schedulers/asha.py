@@ -1,0 +1,188 @@
+"""Asynchronous successive halving, with promotion.
+
+Every trial trains to the first rung and pauses. One that is in the best share of all that have
+reached its rung goes on to the next, whenever that comes true. Repeats move as one, by their mean.
+"""
+
+import heapq
+import math
+from bisect import bisect_left, bisect_right, insort
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import Field
+
+from sweep.errors import InputError
+from sweep.search.ranking import merit_at
+from sweep.search.schedulers.base import Decision, Resume, Scheduler
+from sweep.spec.objective import WORST
+from sweep.spec.options import Count, Section, parse_options
+from sweep.spec.schema import Spec
+from sweep.store.state import UNFINISHED, State, TrialState
+
+Entry = tuple[float, int]  # the merit, negated so that the best sorts first, and a trial's number
+_LOST = ("failed", "diverged", "pruned")
+
+
+class Options(Section):
+    min_resource: Count = 1  # the first rung's epoch
+    reduction_factor: int = Field(3, ge=2)
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Options":
+        return parse_options(cls, (spec.scheduler or {})["asha"], ("scheduler", "asha"))
+
+
+class RungCount(NamedTuple):
+    epoch: int
+    reached: int  # trials that have trained at least this far
+    paused: int  # those of them that wait here
+
+
+def rung_epochs(spec: Spec) -> list[int]:
+    """The epoch of each rung, ending with the full budget. Empty under any other scheduler."""
+    if spec.scheduler_name != "asha" or spec.epochs is None:
+        return []
+    options = Options.of(spec)
+    epochs = [options.min_resource]
+    while epochs[-1] < spec.epochs:
+        epochs.append(epochs[-1] * options.reduction_factor)
+    return [*epochs[:-1], spec.epochs]
+
+
+def rung_counts(state: State) -> list[RungCount]:
+    epochs, counts = rung_epochs(state.spec), []
+    for epoch, following in zip(epochs, [*epochs[1:], math.inf], strict=False):
+        reached = [trial for trial in state.trials if trial.current and trial.epoch >= epoch]
+        paused = sum(trial.status == "paused" and trial.epoch < following for trial in reached)
+        counts.append(RungCount(epoch, len(reached), paused))
+    return counts
+
+
+class _Rung:
+    def __init__(self, epoch: int, factor: int) -> None:
+        self.epoch, self._factor = epoch, factor
+        self.entries: dict[int, Entry] = {}
+        self.ranked: list[Entry] = []
+        self.paused: list[
+            Entry
+        ] = []  # a heap, which may still hold configurations that have moved on
+
+    def enter(self, entry: Entry) -> None:
+        if old := self.entries.get(entry[1]):
+            del self.ranked[bisect_left(self.ranked, old)]
+        self.entries[entry[1]] = entry
+        insort(self.ranked, entry)
+
+    def promotes(self, entry: Entry, at_least: int = 0) -> bool:
+        return bisect_left(self.ranked, entry) < max(len(self.ranked) // self._factor, at_least)
+
+
+class Asha(Scheduler):
+    shortens_trials = True
+
+    def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
+        super().__init__(state, mutable)
+        options, self._epochs = Options.of(self.spec), rung_epochs(self.spec)
+        if options.min_resource > 1 and len(self._epochs) == 1:
+            raise InputError(
+                f"the first rung must come before the last epoch, {self.spec.epochs}. Lower it.",
+                ("scheduler", "asha", "min_resource"),
+            )
+        self._rungs = [_Rung(epoch, options.reduction_factor) for epoch in self._epochs[:-1]]
+        self._unranked: list[TrialState] = []  # paused where no rung can judge them
+        for repeats in state.configurations.values():
+            self.on_trial_end(repeats[0])
+
+    def until(self, trial: TrialState) -> int:
+        repeats = self.repeats_of(trial)
+        # A repeat that was added later catches up with the others in one go.
+        target = max(trial.epoch + 1, *(other.epoch for other in repeats))
+        rung = self._rung_at(trial)
+        if rung and trial.status == "interrupted" and target == rung.epoch + 1:
+            # A kill came either just before it paused here, or just after its promotion.
+            entry = rung.entries.get(repeats[0].number)
+            if not (entry and rung.promotes(entry)):
+                return rung.epoch
+        return self._epochs[min(bisect_left(self._epochs, target), len(self._rungs))]
+
+    def on_trial_report(self, trial: TrialState) -> bool:
+        """The stopping form, for a trial that has no checkpoint to pause at."""
+        self.tell_once(
+            "The trainer saved no checkpoint at a rung, so asha cannot pause and promote: it stops "
+            "weak trials for good instead. Saving checkpoints lets it choose better."
+        )
+        if (verdict := self.verdict_of_repeats(trial)) is not None:
+            return verdict
+        rung, repeats = self._rung_at(trial), self.repeats_of(trial)
+        entry = rung and self._entry(repeats, rung.epoch)
+        if not (rung and entry):
+            return True
+        rung.enter(entry)
+        return rung.promotes(entry, at_least=1)
+
+    def on_trial_end(self, trial: TrialState) -> None:
+        repeats = self.repeats_of(trial)
+        furthest = max(trial.epoch for trial in repeats)
+        for index, rung in enumerate(self._rungs):
+            passed = self._epochs[index - 1] if index else 0
+            is_due = not any(m.status in UNFINISHED and m.epoch < rung.epoch for m in repeats)
+            if furthest > passed and is_due and (entry := self._entry(repeats, rung.epoch)):
+                rung.enter(entry)
+        if any(trial.status in UNFINISHED for trial in repeats):
+            return
+        for trial in self._paused(repeats):
+            here = self._rung_at(trial)
+            if here and (entry := here.entries.get(repeats[0].number)):
+                heapq.heappush(here.paused, entry)
+            else:
+                self._unranked.append(trial)
+
+    def decide(self, drained: bool) -> list[Decision]:
+        """The lowest rung's promotions come first."""
+        trials, self._unranked = self._unranked, []
+        for rung in self._rungs:
+            while rung.paused and rung.promotes(rung.paused[0]):
+                trials += self._paused_at(rung, heapq.heappop(rung.paused))
+        if drained and not trials:
+            trials = self._overdue_leader()
+        return [Resume(trial) for trial in dict.fromkeys(trials)]
+
+    def _overdue_leader(self) -> list[TrialState]:
+        """A rung may hold too few to promote any. Its best goes on, so that the winner finishes."""
+        for rung in self._rungs:
+            leader = next((entry for entry in rung.ranked if not self._is_lost(entry)), None)
+            if leader and (trials := self._paused_at(rung, leader)):
+                return trials
+        return []
+
+    def _is_lost(self, entry: Entry) -> bool:
+        repeats = self.repeats_of(self.state.trials[entry[1]])
+        return not self._paused(repeats) and any(trial.status in _LOST for trial in repeats)
+
+    def _paused(self, repeats: list[TrialState]) -> list[TrialState]:
+        """One diverged repeat leaves a set without a score, so the rest need not go on."""
+        if any(trial.status == "diverged" for trial in repeats):
+            return []
+        return [trial for trial in repeats if trial.status == "paused"]
+
+    def _paused_at(self, rung: _Rung, entry: Entry) -> list[TrialState]:
+        repeats = self.repeats_of(self.state.trials[entry[1]])
+        is_fresh = rung.entries[entry[1]] == entry
+        return [t for t in self._paused(repeats) if is_fresh and self._rung_at(t) is rung]
+
+    def _rung_at(self, trial: TrialState) -> _Rung | None:
+        """The highest rung that the trial has reached, unless that is the full budget."""
+        index = bisect_right(self._epochs, trial.epoch) - 1
+        return self._rungs[index] if 0 <= index < len(self._rungs) else None
+
+    def _entry(self, repeats: list[TrialState], epoch: int) -> Entry | None:
+        """A configuration's place at a rung, by those of its trials that have got there."""
+        merits = []
+        for trial in repeats:
+            if trial.status == "diverged" and trial.epoch <= epoch:
+                merits.append(WORST)
+            elif trial.epoch >= epoch or trial.status == "complete":
+                merit = merit_at(self.state, trial, epoch)
+                merits += [merit] * (merit > WORST)
+        return (-fmean(merits), repeats[0].number) if merits else None

@@ -1,0 +1,114 @@
+"""Optuna's pruners, asked after every epoch. Their steps are epochs, counted from 1."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from sweep.errors import InputError, Key, suggest
+from sweep.search.options import build
+from sweep.search.schedulers.base import Scheduler
+from sweep.spec.domains import canonical
+from sweep.store.state import TrialState
+
+if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.trial import FrozenTrial
+
+    from sweep.search.mirror import Mirror
+
+PRUNERS = {
+    "median": "MedianPruner",
+    "percentile": "PercentilePruner",
+    "hyperband": "HyperbandPruner",
+    "successive_halving": "SuccessiveHalvingPruner",
+    "patient": "PatientPruner",
+    "threshold": "ThresholdPruner",
+}
+_KEEP_RUNGS = ("hyperband", "successive_halving")  # in their trials' attributes
+
+
+def create_pruner(named: Any, epochs: int, key: Key) -> "BasePruner":
+    import optuna
+
+    named = {named: {}} if isinstance(named, str) else named
+    name = next(iter(named)) if isinstance(named, dict) and len(named) == 1 else None
+    if name is None or not isinstance(named[name], dict | None):
+        raise InputError("expected a pruner's name, or {name: {option: value}}.", key)
+    if name not in PRUNERS:
+        raise InputError(f"unknown pruner. {suggest(name, PRUNERS)}", key)
+    options, key, ours = dict(named[name] or {}), (*key, name), {}
+    # Optuna would wait for a complete trial to learn the budget, which is known here.
+    if name == "hyperband" and options.get("max_resource", "auto") == "auto":
+        options["max_resource"] = epochs
+    if name == "successive_halving" and options.get("min_resource", "auto") == "auto":
+        options["min_resource"] = max(epochs // 100, 1)
+    if name == "patient":
+        wrapped = options.pop("wrapped_pruner", None)
+        ours["wrapped_pruner"] = wrapped and create_pruner(
+            wrapped, epochs, (*key, "wrapped_pruner")
+        )
+    pruner = build(getattr(optuna.pruners, PRUNERS[name]), options, key, **ours)
+    if name == "hyperband" and options.get("min_resource", 1) > options["max_resource"]:
+        limit = options["max_resource"]
+        raise InputError(f"expected at most the last epoch, {limit}.", (*key, "min_resource"))
+    return pruner
+
+
+class Pruning(Scheduler):
+    """Optuna is imported only when a trial is judged or the options are new."""
+
+    decides_every_epoch = shortens_trials = True
+
+    def check(self) -> None:
+        self._pruner  # noqa: B018 (creating it is the check)
+
+    def on_trial_report(self, trial: TrialState) -> bool:
+        record = self._show(self._mirror, trial)
+        if (verdict := self.verdict_of_repeats(trial)) is not None:
+            return verdict
+        is_new = trial.epoch in record.intermediate_values
+        return not (is_new and self._prunes(self._mirror, record))
+
+    def on_trial_end(self, trial: TrialState) -> None:
+        self._show(self._mirror, trial)
+
+    @cached_property
+    def _pruner(self) -> "BasePruner":
+        return create_pruner(self.spec.scheduler, self.spec.epochs or 1, ("scheduler",))
+
+    @cached_property
+    def _mirror(self) -> "Mirror":
+        from sweep.search.mirror import Mirror
+
+        mirror = Mirror(self.spec)
+        keeps_rungs = any(name in canonical(self.spec.scheduler) for name in _KEEP_RUNGS)
+        for trial in (trial for trial in self.state.trials if trial.current):
+            record = self._show(mirror, trial)
+            if keeps_rungs:
+                self._replay(mirror, record, trial.status == "running")
+        return mirror
+
+    def _replay(self, mirror: "Mirror", record: "FrozenTrial", is_running: bool) -> None:
+        """Lets the pruner note the trial's rungs again. Alone, since the answers do not matter."""
+        reports, record.intermediate_values = record.intermediate_values, {}
+        # A running trial's last report may be the one that is about to be judged.
+        with mirror.showing([record]):
+            for epoch in list(reports)[: -1 if is_running else None]:
+                record.intermediate_values[epoch] = reports[epoch]
+                self._prunes(mirror, record)
+        record.intermediate_values = reports
+
+    def _prunes(self, mirror: "Mirror", record: "FrozenTrial") -> bool:
+        with mirror.consulting(record):
+            return bool(self._pruner.prune(mirror.study(), record))
+
+    def _show(self, mirror: "Mirror", trial: TrialState) -> "FrozenTrial":
+        from optuna.trial import TrialState as OptunaState
+
+        while len(mirror.records) <= trial.number:
+            mirror.add()
+        record, history = mirror.records[trial.number], trial.history
+        values = history.finite(self.spec.objective.metric)
+        record.intermediate_values = {history.epochs[row]: value for row, value in values}
+        # Pruners tell only complete trials from the rest.
+        record.state = OptunaState.COMPLETE if trial.status == "complete" else OptunaState.RUNNING
+        return record

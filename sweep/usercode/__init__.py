@@ -1,0 +1,1 @@
+"""What the user's code is, how it is imported, and whether it has changed."""

@@ -1,0 +1,24 @@
+"""What a worker needs from a trainer. sweep/trainers has the three kinds."""
+
+from abc import ABC, abstractmethod
+
+from sweep.spec.space import Params
+from sweep.worker.trial import Trial
+
+
+class Trainer(ABC):
+    """Trains trials. Each worker makes one, which raises InputError then if it cannot work."""
+
+    gpu_warning: str | None = None  # why it trains on the CPU, though its worker has a GPU
+
+    def width(self, params: Params) -> int:
+        """How many trials with the shape of this configuration to train as one stack."""
+        return 1
+
+    @abstractmethod
+    def train(self, trials: list[Trial]) -> None:
+        """Trains until every trial is `stopping`, or to the trainer's own end."""
+
+
+class Crash(Exception):
+    """A trainer's own process died. Unlike other errors, this earns a retry."""
