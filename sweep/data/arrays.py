@@ -9,18 +9,24 @@ _ALIGNMENT = 64
 
 
 def each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Applies `function` to a lone value, or to each value of a dict."""
+    """Calls `function(first, *others)`, or once for each key if these are dicts."""
     if isinstance(first, Mapping):
         return {key: function(first[key], *(other[key] for other in others)) for key in first}
     return function(first, *others)
 
 
 def leaves(value: Any) -> list[Any]:
+    """The values of a dict, or a lone value, as a list."""
     return list(value.values()) if isinstance(value, Mapping) else [value]
 
 
+def is_finite(array: np.ndarray) -> bool:
+    """Whether an array is free of NaN and infinity. Unlike `np.isfinite`, it allocates nothing."""
+    return array.dtype.kind != "f" or bool(np.isfinite([array.min(), array.max()]).all())
+
+
 def aligned(array: np.ndarray, dtype: Any) -> np.ndarray:
-    """`array` itself if TensorFlow can share it, or else a copy that it can."""
+    """An array as `dtype`, in memory that TensorFlow can share. It is copied only if need be."""
     shareable = array.flags.c_contiguous and array.flags.writeable
     if shareable and array.dtype == dtype and array.ctypes.data % _ALIGNMENT == 0:
         return array
@@ -39,6 +45,7 @@ class Converter:
         self._done: dict[int, np.ndarray] = {}
 
     def convert(self, given: Any) -> np.ndarray:
+        """An array with the values of `given`: a list, a DataFrame, a sparse matrix or the like."""
         if id(given) not in self._done:
             array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
             if array.dtype == object:

@@ -1,7 +1,8 @@
-"""What a data set's y holds: classes or numbers, and how many."""
+"""Works out what y holds, classes or amounts, for tables and for `load()` alike."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,31 +10,74 @@ import numpy as np
 from sweep.data.arrays import aligned, each
 from sweep.errors import InputError
 
-_FEW_CLASSES = 20
+Task = Literal["classify", "regress"]
+FEW_CLASSES = 20  # more different values than this may well be amounts
 
 
 @dataclass(frozen=True)
 class Target:
-    # `flags` are independent yes-or-no labels, any number of which may be set.
+    """What one array of y holds.
+
+    Attributes:
+        kind: "classes" for numbered classes, "one_hot" for a share of each class, "flags" for
+            independent yes-or-no labels, or "numbers" for amounts.
+        outputs: The number of classes or flags, or else the width of y.
+        names: The classes in the order of their numbers, where the labels are text.
+        scale: What 1 in y is in the user's own units, since a table's amounts are scaled.
+    """
+
     kind: Literal["classes", "one_hot", "flags", "numbers"]
     outputs: int
-    names: tuple[str, ...] = ()  # of the classes, where the labels are text
+    names: tuple[str, ...] = ()
+    scale: float = 1.0
 
     def encode(self, y: np.ndarray) -> np.ndarray:
+        """The labels `y` as the engine takes them: classes as int32, and all else as float32."""
         if self.names:
             return aligned(np.searchsorted(self.names, y.astype(str)), np.int32)
         return aligned(y, np.int32 if self.kind == "classes" else np.float32)
 
 
-def describe_targets(labels: Mapping[str, Any], task: str | None, outputs: Any) -> Any:
-    """A Target, or a dict of them. `labels` is each part's y; `outputs` overrides the count."""
-    if not isinstance(labels["train"], Mapping):
-        return _describe(list(labels.values()), task, outputs)
-    stated = {name: (outputs or {}).get(name) for name in labels["train"]}
-    return each(lambda count, *parts: _describe(list(parts), task, count), stated, *labels.values())
+def decide_task(values: np.ndarray, subject: str, in_table: bool) -> Task:
+    """Whether a target's sorted, distinct `values` are classes or amounts. It asks when in doubt.
+
+    `subject` names the target in the question. Only the values of a column `in_table` can show
+    that it holds amounts, whereas a `load()` gives those as floats, and classes as integers.
+    """
+    if (values != values.round()).any():
+        return "regress"
+    labels = values if in_table else values[values >= 0]  # arrays of sequences are padded with -1
+    starts_low = len(labels) > 0 and labels[0] in (0, 1)
+    counts_up = starts_low and (np.diff(labels) == 1).all()
+    if in_table:
+        if len(values) <= 2 or (counts_up and len(values) <= FEW_CLASSES):
+            return "classify"
+        if len(values) > FEW_CLASSES and not counts_up:
+            return "regress"
+    elif counts_up or (starts_low and values[-1] < FEW_CLASSES):
+        return "classify"
+    cure = "Set `task` to" if in_table else 'Make load() return "task", as'
+    raise InputError(
+        f"{subject} holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, which "
+        f"could be classes or amounts. {cure} classify or regress.",
+        ("data", "target") if in_table else None,
+    )
 
 
-def _describe(parts: list[np.ndarray], task: str | None, outputs: int | None) -> Target:
+def describe_targets(labels: list[Any], task: Task | None, outputs: Any, info: Mapping) -> Any:
+    """The `Target` of the data, or a dict of them where y is a dict.
+
+    `labels` is the y of each part. The other arguments are what `load()` returned under those keys.
+    """
+    if outputs and isinstance(outputs, Mapping) != isinstance(labels[0], Mapping):
+        raise InputError('"outputs" must be a dict if y is one, and a number if y is not.')
+    if isinstance(labels[0], Mapping):
+        outputs = {name: (outputs or {}).get(name) for name in labels[0]}
+    scale = info.get("preparation", {}).get("target", {}).get("scale", 1.0)
+    return each(partial(_describe, task, scale), outputs, *labels)
+
+
+def _describe(task: Task | None, scale: float, outputs: int | None, *parts: np.ndarray) -> Target:
     first = parts[0]
     width = first.shape[-1] if first.ndim > 1 else 1
     if first.dtype.kind in "OSU":
@@ -41,34 +85,21 @@ def _describe(parts: list[np.ndarray], task: str | None, outputs: int | None) ->
             raise InputError("y is text, so the task cannot be regress. Convert it to numbers.")
         names = tuple(np.unique(np.concatenate(parts).astype(str)).tolist())
         return Target("classes", len(names), names)
-    if task == "regress":
-        return Target("numbers", outputs or width)
-    if all(((part == 0) | (part == 1)).all() for part in parts):
+    if task != "regress" and all(((part == 0) | (part == 1)).all() for part in parts):
         if width == 1:
             return Target("classes", outputs or 2)
         if outputs in (None, width):
             is_one_hot = all((part.sum(axis=-1) == 1).all() for part in parts)
             return Target("one_hot" if is_one_hot else "flags", width)
-    if first.dtype.kind == "f":
-        if task is None:
-            return Target("numbers", outputs or width)
-        if not all((part == np.round(part)).all() for part in parts):
-            if width > 1 and all(np.allclose(part.sum(axis=-1), 1, atol=1e-3) for part in parts):
-                return Target("one_hot", width)
-            raise InputError('y has fractions, so it is not classes. Return "task": "regress".')
-    return Target("classes", _count_classes(parts, task, outputs))
-
-
-def _count_classes(parts: list[np.ndarray], task: str | None, outputs: int | None) -> int:
-    seen = np.unique(np.concatenate([np.unique(part) for part in parts]))
-    count = int(seen[-1]) + 1
-    if outputs is not None:
-        if count > outputs:
-            raise InputError(f'y has the label {count - 1}, but "outputs" is {outputs}.')
-        return outputs
-    if task is None and count > _FEW_CLASSES and len(seen) < count:
-        raise InputError(
-            f"y holds {len(seen)} different whole numbers up to {count - 1}, which may be amounts "
-            'or classes. Return "task": "regress" or "task": "classify" from load().'
-        )
-    return count
+    if task == "regress" or (task is None and first.dtype.kind == "f"):
+        return Target("numbers", outputs or width, scale=scale)
+    values = np.unique(np.concatenate([np.unique(part) for part in parts])).astype(float)
+    if (values != values.round()).any():
+        if width > 1 and all(np.allclose(part.sum(axis=-1), 1, atol=1e-3) for part in parts):
+            return Target("one_hot", width)
+        raise InputError('y has fractions, so it is not classes. Return "task": "regress".')
+    if task is None and outputs is None:
+        decide_task(values, "y", in_table=False)  # these are classes, unless it raises a question
+    if outputs is not None and values[-1] >= outputs:
+        raise InputError(f'y has the label {values[-1]:.0f}, but "outputs" is {outputs}.')
+    return Target("classes", outputs or int(values[-1]) + 1)

@@ -8,7 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sweep.data.loading import Data, is_finite, is_stream
+from sweep.data.arrays import is_finite
+from sweep.data.loading import Data
+from sweep.data.splits import is_stream
 from sweep.errors import InputError
 
 KEY = ("model",)
@@ -78,14 +80,13 @@ def pair_up(model: keras.Model, y: Any, outputs: Any) -> dict[Any, tuple[Any, An
 def find_heads(model: keras.Model, data: Data, y: Any, outputs: Any) -> list[Head]:
     """Checks a sample's outputs against its targets."""
     heads = []
-    unit = data.info.get("preparation", {}).get("target", {}).get("scale", 1.0)
     for name, (labels, output) in pair_up(model, y, outputs).items():
         if hasattr(model, "targets"):
             kind, classes = "numbers" if labels.dtype.is_floating else "classes", output.shape[-1]
             unit = 1.0
         else:
             target = data.targets[name] if isinstance(data.targets, dict) else data.targets
-            kind, classes = target.kind, target.outputs
+            kind, classes, unit = target.kind, target.outputs, target.scale
             _check_labels(data, name, kind)
         kind = _fit_shapes(name, kind, classes, tuple(labels.shape[1:]), tuple(output.shape[1:]))
         squashed = None if kind == "numbers" else _squashing(model, np.asarray(output, np.float32))

@@ -12,7 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sweep.data.loading import Data, is_stream
+from sweep.data.loading import Data
+from sweep.data.splits import is_stream
 from sweep.engine.backends.tensorflow.dropout import dropout_layers
 from sweep.engine.heads import KEY, Head, check_softmax, find_heads, pair_up
 from sweep.engine.variables import METRICS, model_variables, values_of

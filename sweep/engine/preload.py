@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from sweep.data.loading import Data, is_preloadable, load_data
+from sweep.data.loaders import import_loader, is_preloadable
+from sweep.data.loading import Data, load_data
 from sweep.extras import require_tensorflow
 from sweep.worker.setup import Setup
 
@@ -20,7 +21,8 @@ def preload(setup: Setup) -> None:
     with ThreadPoolExecutor(1) as background:
         # A fault goes unreported here, since a worker meets it too.
         with suppress(Exception):
-            if is_preloadable(setup.spec.data or {}, setup.base):
+            if is_preloadable(source := setup.spec.data or {}):
+                import_loader(source, setup.base, setup.spec.seed)  # two threads must not import
                 background.submit(lambda: _preloaded.append((setup, data_for(setup))))
         import_tensorflow()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from sweep.data.loading import is_stream
+from sweep.data.splits import is_stream
 from sweep.engine.architecture import GROUP, own_code, unpack_architecture
 from sweep.engine.backends.tensorflow.batches import as_tensors, batches_of
 from sweep.engine.options import settings_of

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from sweep.data.loading import is_stream
+from sweep.data.splits import is_stream
 from sweep.engine import options
 from sweep.engine.backends.tensorflow.batches import ArrayBatches, Batches, as_tensors, batches_of
 from sweep.engine.backends.tensorflow.devices import check_gpus, find_devices

@@ -129,7 +129,7 @@ def test_width(tmp_path, model, keys, params, width):
         ("{'train': (x, y[1:]), 'validation': (x, y)}", r"different numbers of examples: \[4, 3\]"),
         ("{'train': (x, y), 'validation': (x[:, 1:], y)}", "same way"),
         ("{'train': (x * np.nan, y), 'validation': (x, y)}", "NaN"),
-        ("{'train': (x, y * 1000), 'validation': (x, y)}", "amounts or classes"),
+        ("{'train': (x, y * 1000), 'validation': (x, y)}", "classes or amounts"),
         ("{'train': (x, y / 2), 'validation': (x, y), 'task': 'classify'}", "fractions"),
         ("1 / 0", r"ZeroDivisionError.*\.py:3"),
     ],

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sweep.data.splits import split_rows
 from sweep.data.tables import files, kinds
 from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.preparation import Labelled, Preparation
@@ -43,7 +44,7 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
     task = kinds.task(target, options)
     features = kinds.features(table, target.name, options)
     strata = kinds.classes(target, options) if task == "classify" else np.zeros(len(table), int)
-    parts = _split(strata, options, seed)
+    parts = split_rows(strata, options.validation, options.test, seed)
     if not len(parts["validation"]):
         raise TableError(
             f"{table.source} has {len(table)} rows with a target, which leaves none for "
@@ -72,19 +73,4 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
                 else {}
             ),
         },
-    }
-
-
-def _split(strata: np.ndarray, options: Options, seed: int) -> dict[str, np.ndarray]:
-    """Row positions for each part. Every stratum keeps a training row, however rare it is."""
-    shuffled = np.random.default_rng(seed).permutation(len(strata))
-    stratum = strata[shuffled]
-    rank = pd.Series(stratum).groupby(stratum).cumcount().to_numpy()
-    sizes = np.bincount(strata)[stratum]
-    validation = np.minimum(np.round(sizes * options.validation), sizes - 1)
-    held_out = np.minimum(validation + np.round(sizes * options.test), sizes - 1)
-    return {
-        "train": shuffled[rank >= held_out],
-        "validation": shuffled[rank < validation],
-        "test": shuffled[(rank >= validation) & (rank < held_out)],
     }

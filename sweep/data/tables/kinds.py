@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 
 from sweep.data.tables.column import Column, Labels
-from sweep.data.tables.options import Options, TableError, Task
+from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted
+from sweep.data.targets import FEW_CLASSES, Task, decide_task
 
 Kind = Literal["number", "date", "category"]
 
 MAX_CATEGORIES = 1000
-FEW = 20  # distinct values that are plausible as classes
 FAULTS_SHOWN = 5
 LIKE_NUMBER = re.compile(r"(?:[A-Z]{1,3}[$ ])?\W{0,3}\d[\d\s.,']*(?:[eE][-+]?\d+)?\D{0,8}")
 LIKE_DATE = re.compile(
@@ -47,23 +47,12 @@ def labelled_rows(target: Column) -> np.ndarray:
 
 
 def task(target: Column, options: Options) -> Task:
-    """Labels are classified and amounts regressed. Whole numbers can be either."""
+    """Whether the `target` column is classified or regressed: as `options` say, or by its cells."""
     if options.task or loose(target.name) in map(loose, options.categorical):
         return options.task or "classify"
     if target.stored != "number" and _kind_of_cells(target) != "number":
         return "classify"
-    values = np.unique(target.numbers)
-    whole = (values == values.round()).all()
-    numbered = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    if whole and (len(values) <= 2 or (numbered and len(values) <= FEW)):
-        return "classify"
-    if not whole or (len(values) > FEW and not numbered):
-        return "regress"
-    raise TableError(
-        f"{target} holds {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, which "
-        "could be classes or amounts. Set `task` to classify or regress.",
-        "target",
-    )
+    return decide_task(np.unique(target.numbers), str(target), in_table=True)
 
 
 def classes(target: Column, options: Options) -> np.ndarray:
@@ -189,4 +178,4 @@ def _checked_labels(column: Column) -> Labels:
 
 
 def _nearly_unique(distinct: int, rows: int) -> bool:
-    return distinct > max(FEW, rows // 2)
+    return distinct > max(FEW_CLASSES, rows // 2)

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sweep.data.tables.words import loose
+from sweep.data.targets import Task
 from sweep.errors import InputError, suggest
 
-Task = Literal["classify", "regress"]
 Words = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 _EXPECTED = {
     "separator": 'expected one character, such as ";" or "\\t"',

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ValidationError
 
 from sweep.data.tables import files
 from sweep.data.tables.kinds import MAX_CATEGORIES, Kind
-from sweep.data.tables.options import Options, Reading, Task
+from sweep.data.tables.options import Options, Reading
 from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted, tidy
+from sweep.data.targets import Task
 from sweep.errors import InputError
 
 NAMES_SHOWN = 30

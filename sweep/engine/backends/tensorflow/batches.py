@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from sweep.data.arrays import aligned
-from sweep.data.loading import is_stream
+from sweep.data.splits import is_stream
 from sweep.errors import InputError
 
 _GPU_DATA_BYTES = 2 * 2**30  # more than this stays in main memory

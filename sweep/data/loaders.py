@@ -1,0 +1,49 @@
+"""Finds the function that loads a sweep file's `data`: the user's, a built-in's or a table's."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sweep.errors import InputError, suggest
+from sweep.usercode import importing
+
+KEY = ("data",)
+Source = str | Mapping[str, Any]  # the value of `data` in a sweep file
+
+
+def import_loader(source: Source, base: Path, seed: int) -> Callable[[], Any]:
+    """Imports the loader that `source` names, and returns it with its arguments bound.
+
+    `base` is the sweep file's folder, and `seed` decides how a table is split.
+    """
+    name, options = _name_and_options(source)
+    if name is None:
+        from sweep.data import tables  # pandas is slow to import, and only tables need it
+
+        return partial(tables.load, options, base, seed)
+    load = importing.load(name if ":" in name else f"sweep.models.datasets.{name}:load", base, KEY)
+    taken = inspect.signature(load).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+        for option in options.keys() - taken.keys():
+            cure = suggest(option, taken) or "Remove it."
+            raise InputError(f"{name} does not take this option. {cure}", (*KEY, option))
+    if isinstance(options.get("path"), str):
+        options["path"] = base / Path(options["path"]).expanduser()
+    return partial(load, **options)
+
+
+def is_preloadable(source: Source) -> bool:
+    """Whether `source` is a table, or a built-in that says it can load without a framework."""
+    name, options = _name_and_options(source)
+    if name is None or ":" in name:
+        return name is None
+    module = importlib.import_module(f"sweep.models.datasets.{name}")
+    return hasattr(module, "is_local") and module.is_local(**options)
+
+
+def _name_and_options(source: Source) -> tuple[str | None, dict[str, Any]]:
+    options: dict[str, Any] = {"name": source} if isinstance(source, str) else dict(source)
+    return options.pop("name", None), options
