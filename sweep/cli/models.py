@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from sweep.cli.arguments import EpochOption, JsonOption, StudyArgument, TrialArgument, find_trial
 from sweep.results.study import load
 from sweep.results.trial import TrialResult
-from sweep.views.records import evaluation_json
+from sweep.views.json_output import evaluation_json
 from sweep.views.text import say
 
 if TYPE_CHECKING:
-    from sweep.results.trained import Trained
+    from sweep.results.network import SavedNetwork
 
 
 def evaluate(
@@ -47,7 +47,7 @@ def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
         say(f"keras.models.load_model will need custom_objects for {', '.join(own_code)}.")
 
 
-def _trained(trial: TrialResult, epoch: str) -> "Trained":
+def _trained(trial: TrialResult, epoch: str) -> "SavedNetwork":
     which: Any = int(epoch) if epoch.isdecimal() else epoch
     return trial.trained(which)
 

@@ -10,8 +10,8 @@ from sweep.cli.arguments import JsonOption, StudyArgument, TrialArgument, find_t
 from sweep.errors import InputError
 from sweep.results.study import load
 from sweep.views.following import read_log, wait_for_trial, watch_run
-from sweep.views.panels import status_picture
-from sweep.views.records import best_json, status_json
+from sweep.views.json_output import best_json, status_json
+from sweep.views.panels import status_lines
 from sweep.views.screen import Screen
 from sweep.views.text import say
 
@@ -35,19 +35,19 @@ def status(
         print(status_json(study))
     else:
         screen = Screen()
-        screen.print(status_picture(screen, study))
+        screen.print(status_lines(screen, study))
 
 
 def best(source: StudyArgument, as_json: JsonOption = False) -> None:
     """Show the best trial, and how to load it."""
-    from sweep.views.best import best_picture  # it imports NumPy
+    from sweep.views.best import best_lines  # it imports NumPy
 
     study = load(source)
     if as_json:
         print(best_json(study))
     else:
         screen = Screen()
-        screen.print(best_picture(screen, study))
+        screen.print(best_lines(screen, study))
 
 
 def logs(

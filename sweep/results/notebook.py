@@ -4,7 +4,7 @@ from collections import Counter
 from html import escape
 from pathlib import Path
 
-from sweep.search.ranking import best_repeat, mean_value, rank
+from sweep.results.leaders import ranked_leaders
 from sweep.spec.names import short
 from sweep.store.paths import display_path
 from sweep.store.state import State
@@ -17,7 +17,10 @@ _HINT = (
 
 
 def summary_html(state: State, folder: Path, is_live: bool) -> str:
-    """The study in `folder` as HTML: its goal, how its trials stand, and the best of them."""
+    """The study in `folder` as HTML: its goal, how its trials stand, and the best of them.
+
+    `is_live` says whether a run holds the study now.
+    """
     counts = Counter(trial.status for trial in state.trials)
     statuses = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     goal = " and ".join(map(str, state.spec.objectives))
@@ -26,28 +29,23 @@ def summary_html(state: State, folder: Path, is_live: bool) -> str:
         f"{_text(goal)}<br>Trials: {statuses or 'none yet'}</p>"
     )
     # Jupyter typesets what lies between dollar signs unless told not to.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{_top(state)}{_HINT}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{_top_table(state)}{_HINT}</div>'
 
 
-def _top(state: State) -> str:
+def _top_table(state: State) -> str:
     objectives, swept = state.spec.objectives, state.spec.space.swept
     rows = []
-    for repeats in rank(state, _TOP):
-        trial = best_repeat(state, repeats)
-        params = trial.configuration or {}
-        means = (mean_value(repeats, objective.metric) for objective in objectives)
+    for leader in ranked_leaders(state, _TOP):
+        trial, params = leader.trial, leader.params
+        means = (leader.mean(objective.metric) for objective in objectives)
         scores = ["" if mean is None else f"{mean:.5g}" for mean in means]
         values = [short(params[name]) if name in params else "" for name in swept]
         rows.append(_row("td", [str(trial.number), trial.status, *scores, *values]))
     if not rows:
         return "<p>No trial has a score yet.</p>"
-    header = _row("th", ["trial", "status", *_score_names(state), *swept])
-    return f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"
-
-
-def _score_names(state: State) -> list[str]:
     prefix = "mean " if state.spec.repeats > 1 else ""
-    return [prefix + objective.metric for objective in state.spec.objectives]
+    header = _row("th", ["trial", "status", *(prefix + o.metric for o in objectives), *swept])
+    return f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweep.errors import InputError, SweepError
+from sweep.results.notebook import summary_html
 from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
 from sweep.spec.file import read_sweep_file
@@ -21,7 +22,18 @@ if TYPE_CHECKING:
 
 
 class Study:
-    """The study as it stood when loaded. Load it again to see a run's later progress."""
+    """A study as it stood when loaded. Load it again to see a run's later progress.
+
+    `sweep.load` and `sweep.run` return one. It is a sequence of its trials, by their numbers.
+
+        study = sweep.load("runs/net")
+        print(study.best.params, study[0].score, len(study))
+        study.results.query("status == 'complete'")
+
+    Attributes:
+        dir: The study's folder.
+        live: Whether a run held the study when it was loaded.
+    """
 
     def __init__(self, paths: StudyPaths, state: State, live: bool = False) -> None:
         self.paths, self.state, self.live = paths, state, live
@@ -29,33 +41,38 @@ class Study:
 
     @cached_property
     def results(self) -> "pd.DataFrame":
-        """One row for each trial."""
+        """The table of results, with one row for each trial."""
         from sweep.results.tables import results_table
 
         return results_table(self.state).to_pandas()
 
     @cached_property
     def history(self) -> "pd.DataFrame":
-        """One row for each trial and epoch."""
+        """The table of reported metrics, with one row for each trial and epoch."""
         from sweep.results.tables import history_table
 
         return history_table(self.state).to_pandas()
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
-        """One row for each set of parameters, best first: `mean`, `std` and `count` over seeds."""
+        """A table of configurations, best first, with the `mean`, `std` and `count` of scores."""
         from sweep.results.summaries import summary_table
 
         return summary_table(self.state).to_pandas()
 
     @property
     def pareto(self) -> list[TrialResult]:
-        """One trial for each set that no other beats on every objective."""
-        front = pareto_front(self.state)
-        return [self[best_repeat(self.state, repeats).number] for repeats in front]
+        """One trial for each configuration that no other beats on every objective."""
+        return [self[best_repeat(self.state, each).number] for each in pareto_front(self.state)]
 
     def lineage(self, trial: int | TrialResult | None = None) -> "pd.DataFrame":
-        """The parameters that were in force in each epoch, up to a trial or else the best one."""
+        """A table of the parameters that a `pbt` trial and its ancestors trained with.
+
+            study.lineage()[["first_epoch", "last_epoch", "lr"]]
+
+        Args:
+            trial: A trial or its number. The default is the best trial.
+        """
         from sweep.results.summaries import lineage_table
 
         trial = self.best if trial is None else trial
@@ -64,22 +81,34 @@ class Study:
 
     @property
     def best(self) -> TrialResult:
+        """The best trial. Raises SweepError if no trial has a score yet."""
         if top := self.top(1):
             return top[0]
         raise SweepError(f"No trial of {display_path(self.dir)} has a score yet.")
 
     def top(self, count: int) -> list[TrialResult]:
+        """One trial for each of the best configurations, best first.
+
+            scores = [trial.score for trial in study.top(3)]
+
+        Args:
+            count: The most trials to return.
+        """
         return [self[trial.number] for trial in leaders(self.state, count)]
 
     def to_optuna(self, storage: str | None = None) -> "optuna.Study":
-        """A copy for Optuna's tools, in memory or in the storage at that URL."""
+        """A copy of the study for Optuna's tools.
+
+            optuna.visualization.plot_slice(study.to_optuna())
+
+        Args:
+            storage: The URL of an Optuna storage to write the copy to. By default it is in memory.
+        """
         from sweep.integrations.optuna import to_optuna
 
         return to_optuna(self.state, self.dir.name, storage)
 
     def _repr_html_(self) -> str:
-        from sweep.results.notebook import summary_html
-
         return summary_html(self.state, self.dir, self.live)
 
     def __getitem__(self, number: int) -> TrialResult:
@@ -98,7 +127,7 @@ class Study:
 
 
 def find_study(source: str | os.PathLike[str]) -> StudyPaths:
-    """`source` is the study's folder or its sweep file."""
+    """The paths of an existing study, given its folder or its sweep file as `source`."""
     path = Path(source)
     paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
     if not paths.journal.exists():
@@ -110,7 +139,16 @@ def find_study(source: str | os.PathLike[str]) -> StudyPaths:
 
 
 def load(source: str | os.PathLike[str]) -> Study:
-    """Reads a study, from its folder or its sweep file. Safe during a run."""
+    """Reads a study. This changes nothing, and is safe during a run.
+
+        model = sweep.load("runs/net").best.model()
+
+    Args:
+        source: The study's folder, or its sweep file.
+
+    Raises:
+        InputError: There is no study there.
+    """
     paths = find_study(source)
     live = is_live(paths)
     state = JournalReader(paths.journal).catch_up()

@@ -1,39 +1,32 @@
-"""Tables that take several trials together: a set's repeats, and a child's ancestors."""
+"""Tables that take several trials together: a configuration's repeats, and a child's ancestors."""
 
 import pyarrow as pa
 
-from sweep.results.tables import parameter_column, unclashed
+from sweep.results.tables import distinct_columns, parameter_column
 from sweep.search.ranking import deviation, mean_value, rank, values_of
 from sweep.store.state import State, TrialState
 
 
 def summary_table(state: State) -> pa.Table:
-    """One row for each current set, in the order of `best`. Those without a score come last."""
+    """A row for each configuration in today's space, best first. The unscored come last."""
     every = list(state.configurations.values())
     ranked = rank(state, len(every), every)
     scored = {repeats[0].number for repeats in ranked}
-    configurations = ranked + [repeats for repeats in every if repeats[0].number not in scored]
+    rows = ranked + [repeats for repeats in every if repeats[0].number not in scored]
     columns = {}
     for objective in state.spec.objectives:
         metric = objective.metric
         prefix = "" if objective is state.spec.objective else f"{metric}_"
-        columns[f"{prefix}mean"] = pa.array(
-            [mean_value(m, metric) for m in configurations], pa.float64()
-        )
-        columns[f"{prefix}std"] = pa.array(
-            [deviation(m, metric) for m in configurations], pa.float64()
-        )
-        counts = [len(values_of(repeats, metric)) for repeats in configurations]
+        for name, figure in (("mean", mean_value), ("std", deviation)):
+            columns[prefix + name] = pa.array([figure(row, metric) for row in rows], pa.float64())
+        counts = [len(values_of(row, metric)) for row in rows]
         columns.setdefault("count", pa.array(counts, pa.int64()))
-    numbers = [[trial.number for trial in repeats] for repeats in configurations]
-    columns["trials"] = pa.array(numbers, pa.list_(pa.int64()))
-    return pa.table(
-        _parameters(state, [repeats[0] for repeats in configurations], columns) | columns
-    )
+    columns["trials"] = pa.array([[t.number for t in row] for row in rows], pa.list_(pa.int64()))
+    return pa.table(_parameters(state, [row[0] for row in rows], columns) | columns)
 
 
 def lineage_table(state: State, trial: TrialState) -> pa.Table:
-    """One row for each stretch of training that led to the trial, oldest first."""
+    """A row for each of the trial's ancestors, oldest first, and then one for the trial."""
     line, ends = [trial], [max(trial.epoch, trial.parent_epoch)]
     while (parent := line[0].parent) is not None:
         ends.insert(0, line[0].parent_epoch)
@@ -49,5 +42,6 @@ def lineage_table(state: State, trial: TrialState) -> pa.Table:
 def _parameters(
     state: State, trials: list[TrialState], beside: dict[str, pa.Array]
 ) -> dict[str, pa.Array]:
-    names = unclashed(state.spec.params, "param_", beside)
+    """The parameters of `trials`, under names that differ from the columns `beside` them."""
+    names = distinct_columns(state.spec.params, "param_", beside)
     return {column: parameter_column(state, name, trials) for name, column in names.items()}

@@ -32,13 +32,15 @@ _TYPES = {
 
 
 class TableWriter:
+    """Keeps a study's two Parquet files up to date with its `state`."""
+
     def __init__(self, state: State, paths: StudyPaths) -> None:
         self._state, self._paths = state, paths
         self._events = -1
         self._due_at = self._next_time()
 
     def refresh(self) -> None:
-        """Writes about every second, or less often to keep that to 1% of the run."""
+        """Writes the files about every second, or less often to keep that to 1% of the run."""
         if time.monotonic() >= self._due_at:
             self.write()
             self._due_at = max(self._next_time(), time.monotonic() + 1)
@@ -49,6 +51,7 @@ class TableWriter:
         return time.monotonic() + 100 * cost
 
     def write(self) -> None:
+        """Replaces both files now, unless nothing has happened since they were written."""
         if self._events == self._state.events:
             return
         with replacing(self._paths.history) as aside:
@@ -60,14 +63,15 @@ class TableWriter:
 
 
 def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
-    """The column of each parameter, and of each metric."""
+    """The name of each parameter's column, and the name of each metric's."""
     objectives = (objective.metric for objective in state.spec.objectives)
-    metrics = unclashed(chain(state.metric_names(), objectives), "metric_", _RESERVED)
+    metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", _RESERVED)
     names = chain(state.spec.params, *(run.spec.params for run in state.runs))
-    return unclashed(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
+    return distinct_columns(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
 
 
 def results_table(state: State) -> pa.Table:
+    """The contents of results.parquet: one row for each trial."""
     trials = state.trials
     columns = {
         "trial": pa.array(range(len(trials)), pa.int64()),
@@ -84,7 +88,7 @@ def results_table(state: State) -> pa.Table:
     for name, column in parameters.items():
         columns[column] = parameter_column(state, name, trials)
     for name, column in metrics.items():
-        columns[column] = pa.array([_scored(trial, name) for trial in trials], pa.float64())
+        columns[column] = pa.array([_at_scored_epoch(t, name) for t in trials], pa.float64())
     if not all(trial.current for trial in trials):
         columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
     if state.run.revision:
@@ -92,14 +96,14 @@ def results_table(state: State) -> pa.Table:
     if len(state.spec.objectives) > 1:
         front = {trial.number for repeats in pareto_front(state) for trial in repeats}
         columns["pareto"] = pa.array([trial.number in front for trial in trials], pa.bool_())
-    if scheduler_of(state.spec).keeps_population or any(
-        trial.parent is not None for trial in trials
-    ):
-        columns["parent"] = pa.array([trial.parent for trial in trials], pa.int64())
+    parents = pa.array([trial.parent for trial in trials], pa.int64())
+    if scheduler_of(state.spec).keeps_population or parents.null_count < len(trials):
+        columns["parent"] = parents
     return pa.table(columns)
 
 
 def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Table:
+    """The contents of history.parquet: a row for each epoch of `trials`, or of every trial."""
     trials = state.trials if trials is None else trials
 
     def joined(parts: Iterable[Iterable[Any]], kind: pa.DataType) -> pa.Array:
@@ -117,7 +121,8 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
     return pa.table(columns)
 
 
-def unclashed(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
+def distinct_columns(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
+    """A column name for each of `names`. One that is `taken` gets `prefix` in front."""
     columns = {name: name for name in names}
     taken = set(taken)
     for name in columns:
@@ -127,12 +132,14 @@ def unclashed(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[s
     return columns
 
 
-def _scored(trial: TrialState, metric: str) -> float | None:
+def _at_scored_epoch(trial: TrialState, metric: str) -> float | None:
+    """The value of `metric` at the scored epoch, even if the trial later failed or diverged."""
     column = trial.history.metrics.get(metric)
     return None if trial.scored is None or not column else column[trial.scored]
 
 
 def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Array:
+    """The parameter `name` of each trial, in a type that holds every value of its domain."""
     possible: list[Any] = []
     for run in state.runs:
         if parameter := run.spec.space.parameters.get(name):

@@ -11,10 +11,25 @@ from sweep.store.state import State, TrialState
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sweep.results.trained import Trained, Weights
+    from sweep.results.network import SavedNetwork, Weights
 
 
 class TrialResult:
+    """One trial of a loaded study, as `study.best`, `study.top` and `study[7]` give it.
+
+        trial = sweep.load("runs/net").best
+        print(trial.number, trial.score, trial.params)
+        predictions = trial.model().predict(x)
+
+    Attributes:
+        number, seed, dir: The trial's number from 0, its seed and its folder.
+        params: Its active parameters.
+        status, error: How it stands, as in the results, and why it failed if it did.
+        score, best_epoch: Its value of the objective and the epoch that gave it, or None.
+        metrics: Every metric of that epoch.
+        epochs: How many epochs it has trained.
+    """
+
     def __init__(self, study: StudyPaths, state: State, trial: TrialState) -> None:
         self.study_paths, self.state, self.record = study, state, trial
         self.paths = study.trial(trial.name)
@@ -26,6 +41,7 @@ class TrialResult:
 
     @property
     def history(self) -> "pd.DataFrame":
+        """This trial's rows of the study's history, one for each epoch."""
         from sweep.results.tables import history_table
 
         return history_table(self.state, [self.record]).to_pandas()
@@ -36,18 +52,30 @@ class TrialResult:
         return self.find_checkpoint().path
 
     def weights(self, epoch: Epoch = "best") -> "Weights":
-        """The network's NumPy arrays by layer. Their `.epoch` says when they were saved."""
+        """The network's NumPy arrays in layer order. Their `.epoch` says when they were saved.
+
+            kernel = trial.weights()["dense/kernel"]
+
+        Args:
+            epoch: Which checkpoint to read: "best", "latest" or an epoch's number.
+        """
         return self.trained(epoch).weights()
 
     def model(self, epoch: Epoch = "best") -> Any:
-        """A keras.Model, ready to predict. Its `.epoch` says when it was saved."""
+        """The network as a keras.Model, ready to predict. Its `.epoch` says when it was saved.
+
+            predictions = trial.model("latest").predict(x)
+
+        Args:
+            epoch: Which checkpoint to read: "best", "latest" or an epoch's number.
+        """
         return self.trained(epoch).model()
 
-    def trained(self, epoch: Epoch = "best") -> "Trained":
+    def trained(self, epoch: Epoch = "best") -> "SavedNetwork":
         """The Keras network that this trial saved at that epoch."""
-        from sweep.results.trained import Trained
+        from sweep.results.network import SavedNetwork
 
-        return Trained(self.study_paths, self.state, self.record, epoch)
+        return SavedNetwork(self.study_paths, self.state, self.record, epoch)
 
     def find_checkpoint(self, epoch: Epoch = "best") -> Checkpoint:
         """The verified checkpoint of that epoch, or an error that says why there is none."""

@@ -60,6 +60,7 @@ class _Dashboard:
 
 
 def create_server(study: Study, port: int) -> WSGIServer:
+    """A server of the study's dashboard, bound to `port` on loopback. Port 0 is any free one."""
     dashboard = _Dashboard(study)
     try:
         return make_server(HOST, port, dashboard, _Server, _Handler)

@@ -3,7 +3,7 @@
 import codecs
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from sweep.results.study import Study, load
 from sweep.results.trial import TrialResult
@@ -28,7 +28,7 @@ def watch_run(study: Study) -> Study:
 
 
 def wait_for_trial(study: Study, number: int) -> Study:
-    """The study once it has that trial, or once its run has ended without it."""
+    """The study, once it has the trial `number` or its run has ended without it."""
     if number < len(study):
         return study
     for state in _states(study.paths):
@@ -39,18 +39,16 @@ def wait_for_trial(study: Study, number: int) -> Study:
 
 def read_log(trial: TrialResult, follow: bool) -> Iterator[str]:
     """A trial's log in pieces. To `follow` is to go on until the trial or the run ends."""
-    log = trial.paths.log
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     offset = 0
 
     def unread() -> Iterator[str]:
         nonlocal offset
-        if log.exists():
-            with log.open("rb") as file:
-                file.seek(offset)
-                while chunk := file.read(_CHUNK_BYTES):
-                    offset += len(chunk)
-                    yield log_text(decoder.decode(chunk))
+        with suppress(FileNotFoundError), trial.paths.log.open("rb") as file:
+            file.seek(offset)
+            while chunk := file.read(_CHUNK_BYTES):
+                offset += len(chunk)
+                yield log_text(decoder.decode(chunk))
 
     for state in _states(trial.study_paths) if follow else ():
         # A scheduler may yet resume a paused trial.

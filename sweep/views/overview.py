@@ -5,23 +5,24 @@ import time
 from typing import get_args
 
 from sweep.protocol import Status
+from sweep.results.leaders import ranked_leaders
 from sweep.search.ranking import is_target_met
 from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.store.state import UNFINISHED, State, TrialState
-from sweep.views.leaders import ranked_leaders
 
 _TOP = 5
 _RECENT_FAILURES = 3
 
 
 class Pace:
-    """Time left, from the progress made since some was first seen: workers are slow to start."""
+    """Estimates the time left from the moment of first progress, since workers start slowly."""
 
     def __init__(self) -> None:
         self._first_fraction: float | None = None
         self._since: tuple[float, float] | None = None  # a time, and the fraction done by then
 
     def seconds_left(self, fraction: float) -> float | None:
+        """Notes that `fraction` of the study is done, and gives the estimate if there is one."""
         now = time.time()
         if self._first_fraction is None:
             self._first_fraction = fraction
@@ -33,7 +34,10 @@ class Pace:
 
 
 class Overview:
-    """Of the trials in today's space. Whoever shows a run again and again keeps one `pace`."""
+    """The counts, leaders and progress of the trials in today's space.
+
+    A caller that shows one run again and again passes the same `pace` each time.
+    """
 
     def __init__(self, state: State, pace: Pace | None = None) -> None:
         self.state = state
@@ -52,7 +56,7 @@ class Overview:
 
         unfinished = [trial for status in UNFINISHED for trial in by_status[status]]
         is_population = scheduler_of(spec).keeps_population
-        # A population's paused repeats only wait for the rest of their generation.
+        # A population's paused trials only wait for the rest of their generation.
         self.done = len(trials) - len(unfinished) - (self.counts["paused"] if is_population else 0)
         requested = spec.configurations * spec.repeats
         children = sum(trial.parent is not None for trial in trials)
@@ -73,6 +77,7 @@ class Overview:
         self.seconds_left = self._seconds_left(pace or Pace())  # if a run is going on
 
     def stage(self, is_live: bool) -> str:
+        """Where the study is, in a few words. `is_live` says whether a run holds it now."""
         if is_live:
             return "running"
         if self.done == self.total:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 
 from rich.text import Text
 
+from sweep.results.leaders import pareto_leaders
 from sweep.results.study import Study
 from sweep.spec.names import short
 from sweep.store.paths import display_path
 from sweep.views.advice import advise
-from sweep.views.leaders import front
 from sweep.views.overview import Overview
 from sweep.views.screen import Screen
 from sweep.views.table import leader_table
@@ -23,10 +23,14 @@ _SPARE_ROWS = 6  # for the blank lines between blocks, a title and the cursor
 _COLOURS = {"complete": "green", "running": "cyan", "diverged": "yellow", "failed": "red"}
 
 
-def live_picture(
+def live_lines(
     screen: Screen, overview: Overview, activity: Mapping[int, list[int]] | None = None
 ) -> list[Text]:
-    """`activity`, each worker's trials, is known only to the run. Others see the running trials."""
+    """The display of a run in progress.
+
+    `activity` gives the numbers of each worker's trials. Only the run itself knows it, so other
+    terminals list the running trials instead.
+    """
     head = [_bar(screen, overview), *_standing(screen, overview)]
     top, failures = leader_table(screen, overview.top), _failures(screen, overview)
     if activity is None:
@@ -35,8 +39,8 @@ def live_picture(
     else:
         noun, most = "worker", _WORKER_ROWS
         work = [(f"worker {n}", activity[worker]) for n, worker in enumerate(sorted(activity), 1)]
-    room = min(max(screen.height - len(head + top + failures) - _SPARE_ROWS, 2), most)
-    rows = [_work(screen, overview, label, numbers) for label, numbers in work[:room]]
+    room = min(max(screen.console.height - len(head + top + failures) - _SPARE_ROWS, 2), most)
+    rows = [_activity_row(screen, overview, label, numbers) for label, numbers in work[:room]]
     if len(work) > room:
         rows[-1] = Text(f"and {counted(len(work) - room + 1, f'more {noun}')}", "dim")
     elif activity == {}:
@@ -45,7 +49,7 @@ def live_picture(
 
 
 def progress_line(overview: Overview) -> Text:
-    """All that a log gets while a run goes on."""
+    """A run's progress in one line, for output that is not a terminal."""
     parts = [*_amounts(overview), _time_left(overview)]
     if overview.top:
         parts.append(f"best {number(overview.top[0].score)}")
@@ -54,18 +58,16 @@ def progress_line(overview: Overview) -> Text:
     return Text(", ".join(filter(None, parts)))
 
 
-def status_picture(screen: Screen, study: Study) -> list[Text]:
+def status_lines(screen: Screen, study: Study) -> list[Text]:
+    """What `sweep status` prints."""
     overview = Overview(study.state)
-    title = Text.assemble(
-        (one_line(display_path(study.dir)), "bold"), ": ", overview.stage(study.live)
-    )
-    if study.live:
-        return [title, *live_picture(screen, overview)]
-    return [title, *_outcome(screen, study, overview)]
+    name, stage = one_line(display_path(study.dir)), overview.stage(study.live)
+    body = live_lines(screen, overview) if study.live else _outcome(screen, study, overview)
+    return [Text.assemble((name, "bold"), ": ", stage), *body]
 
 
-def summary_picture(screen: Screen, study: Study, seconds: float | None) -> list[Text]:
-    """The end of a run, which took `seconds` if it trained anything."""
+def summary_lines(screen: Screen, study: Study, seconds: float | None) -> list[Text]:
+    """What a run prints at its end. `seconds` is its length, or None if it trained nothing."""
     overview = Overview(study.state)
     places = {"Results": one_line(display_path(study.paths.results))}
     if overview.top:
@@ -82,7 +84,7 @@ def _outcome(
 ) -> list[Text]:
     amounts = ", ".join(_amounts(overview)) + (f" in {duration(seconds)}" if seconds else "")
     head = [Text(amounts), _statuses(screen, overview)]
-    if best := front(study.state):
+    if best := pareto_leaders(study.state):
         caption = f"Pareto front: {counted(len(best), 'trial')}"
         top = [Text(caption, "bold"), *leader_table(screen, best[:_FRONT_ROWS])]
     else:
@@ -90,10 +92,10 @@ def _outcome(
     if failures := _failures(screen, overview):
         command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
-    advice = []
+    advice, width = [], min(screen.console.width, 100)
     for item in advise(study.state):
         text = one_line(f"Advice: {item.finding} {item.action}")
-        lines = list(map(Text, textwrap.wrap(text, min(screen.width, 100), subsequent_indent="  ")))
+        lines = list(map(Text, textwrap.wrap(text, width, subsequent_indent="  ")))
         lines[0].stylize("bold yellow", 0, len("Advice:"))
         advice += [*lines, Text(f"    {one_line(item.edit)}", "cyan")]
     return _spaced(head, top, failures, advice)
@@ -101,9 +103,9 @@ def _outcome(
 
 def _bar(screen: Screen, overview: Overview) -> Text:
     figures = f" {int(overview.fraction * 100):3}%  {', '.join(_amounts(overview))}"
-    width = min(max(screen.width - len(figures) - 1, 5), 30)
+    width = min(max(screen.console.width - len(figures) - 1, 5), 30)
     filled = int(overview.fraction * width)
-    full, empty = "#-" if screen.is_ascii else "━─"
+    full, empty = "#-" if screen.console.options.ascii_only else "━─"
     return Text.assemble((full * filled, "green"), (empty * (width - filled), "dim"), figures)
 
 
@@ -136,7 +138,7 @@ def _statuses(screen: Screen, overview: Overview) -> Text:
     return screen.cut(Text(", ").join(parts)) if parts else Text("No trial has started.")
 
 
-def _work(screen: Screen, overview: Overview, label: str, numbers: list[int]) -> Text:
+def _activity_row(screen: Screen, overview: Overview, label: str, numbers: list[int]) -> Text:
     line = Text.assemble((f"{label:<9} ", "dim"))
     if not numbers:
         return line.append("idle", "dim")
@@ -159,4 +161,5 @@ def _failures(screen: Screen, overview: Overview) -> list[Text]:
 
 
 def _spaced(*blocks: Iterable[Text]) -> list[Text]:
+    """The lines of the blocks that have any, with a blank line between blocks."""
     return [line for block in blocks if block for line in (Text(), *block)][1:]

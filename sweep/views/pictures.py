@@ -1,5 +1,6 @@
 """The pictures that a trial has drawn."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from sweep.store.paths import TrialPaths
@@ -9,14 +10,12 @@ _HEADER_BYTES = 24
 
 
 def list_pictures(trial: TrialPaths) -> list[Path]:
-    """The PNG files in its pictures folder, but for any that are still being written aside."""
+    """The PNG files in the trial's pictures folder, except any that are still being written."""
     return [path for path in sorted(trial.pictures.glob("[!.]*.png")) if _is_png(path)]
 
 
 def _is_png(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            header = file.read(_HEADER_BYTES)
-    except OSError:
-        return False
-    return len(header) == _HEADER_BYTES and header.startswith(_SIGNATURE)
+    with suppress(OSError), path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+        return len(header) == _HEADER_BYTES and header.startswith(_SIGNATURE)
+    return False

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from sweep.results.leaders import Leader
 from sweep.spec.names import short
-from sweep.views.leaders import Leader
 from sweep.views.screen import Screen
 from sweep.views.text import number, one_line
 
@@ -15,6 +15,7 @@ _GAP = 2
 
 
 def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
+    """The lines of a table with a row for each leader. Columns that do not fit are counted."""
     if not leaders:
         return []
     columns, rows = _columns(leaders), [""] * (len(leaders) + 1)
@@ -23,7 +24,7 @@ def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
         width = max(map(cell_len, cells))
         left_out = f"+{len(columns) - index} more"
         reserved = 0 if column is columns[-1] else _GAP + len(left_out)
-        if cell_len(rows[0]) + width + reserved > screen.width:
+        if cell_len(rows[0]) + width + reserved > screen.console.width:
             rows[0] += left_out
             break
         padded = (set_cell_size(cell, width + _GAP) for cell in cells)
@@ -36,11 +37,11 @@ def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
 
 
 def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
-    """Each is a heading, then a cell for each leader."""
+    """The table's columns. Each is a heading, then a cell for each leader."""
     spec, trials = leaders[0].spec, [leader.trial for leader in leaders]
     columns = [["trial", *(str(trial.number) for trial in trials)]]
     for objective in spec.objectives:
-        columns.append([objective.metric, *(number(s.mean(objective.metric)) for s in leaders)])
+        columns.append([objective.metric, *(number(c.mean(objective.metric)) for c in leaders)])
     if any(len(leader.repeats) > 1 for leader in leaders):
         spreads = (leader.spread for leader in leaders)
         columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
@@ -51,6 +52,6 @@ def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
         columns.append(["status", *(trial.status for trial in trials)])
     for name in spec.space.swept:
         if any(name in leader.params for leader in leaders):
-            values = (short(s.params[name]) if name in s.params else "-" for s in leaders)
+            values = (short(c.params[name]) if name in c.params else "-" for c in leaders)
             columns.append([name, *values])
     return columns

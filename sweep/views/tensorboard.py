@@ -38,6 +38,8 @@ class _Written(NamedTuple):
 
 
 class EventWriter:
+    """Keeps a study's event files up to date with its `state`."""
+
     def __init__(self, state: State, paths: StudyPaths) -> None:
         self.state, self._paths = state, paths
         self._listing = paths.tensorboard / ".written.json"
@@ -49,6 +51,7 @@ class EventWriter:
         self._listing.unlink(missing_ok=True)
 
     def write_some(self, seconds: float = _SLICE_SECONDS) -> None:
+        """Writes the trials that have changed, and stops after about `seconds` of CPU time."""
         deadline = time.thread_time() + seconds
         # Newest first, since those are the ones being watched.
         for trial in reversed(self.state.trials):
@@ -122,7 +125,7 @@ class EventWriter:
             yield event
 
     def _hparams(self, trial: TrialState) -> dict[str, Any]:
-        """A column has one type, so choices that are not all numbers become text."""
+        """The trial's parameters. A column has one type, so mixed choices all become text."""
         parameters, hparams = self.state.spec.space.parameters, {}
         for name, value in (trial.configuration or trial.params).items():
             domain = parameters[name].domain if name in parameters else None
@@ -134,7 +137,7 @@ class EventWriter:
 
 
 def _row_text(trial: TrialState, rows: int) -> str:
-    """Tells whether the first `rows` still stand: an epoch trained again takes another time."""
+    """A fingerprint of the first `rows`. An epoch trained again differs, at least in its time."""
     history = trial.history
     if not 0 < rows <= len(history):
         return ""

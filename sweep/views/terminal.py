@@ -11,7 +11,7 @@ from sweep.results.study import Study
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State
-from sweep.views.panels import summary_picture
+from sweep.views.panels import summary_lines
 from sweep.views.progress import Progress
 
 if TYPE_CHECKING:
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 
 class RunView:
+    """Shows the run of a sweep `file`, and writes TensorBoard's files if the file asks for them.
+
+    With `quiet` it prints nothing.
+    """
+
     def __init__(self, file: SweepFile, quiet: bool = False) -> None:
         self._progress = None if quiet else Progress()
         self._paths, self._wants_tensorboard = StudyPaths(file.study), file.spec.tensorboard
@@ -26,9 +31,11 @@ class RunView:
         self._began, self._has_trained = time.monotonic(), False
 
     def say(self, text: str) -> None:
+        """Prints a message above the live display."""
         self._display(lambda progress: progress.say(text))
 
     def show(self, state: State, activity: Mapping[int, list[int]]) -> None:
+        """Updates the display. `activity` gives the numbers of each worker's trials."""
         self._has_trained = True
         self._write_events(state, is_last=False)
         self._display(lambda progress: progress.show(state, activity))
@@ -40,10 +47,11 @@ class RunView:
             self._write_events(self._events.state, is_last=True)
 
     def summarize(self, study: Study) -> None:
+        """Prints how the run ended, and where its results are."""
         if not self._has_trained:
             self._write_events(study.state, is_last=True)
         seconds = time.monotonic() - self._began if self._has_trained else None
-        self._display(lambda progress: progress.print(summary_picture(progress, study, seconds)))
+        self._display(lambda progress: progress.print(summary_lines(progress, study, seconds)))
 
     def _write_events(self, state: State, is_last: bool) -> None:
         if not self._wants_tensorboard:

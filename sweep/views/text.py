@@ -24,10 +24,12 @@ def encodable(text: str) -> str:
 
 
 def say(text: str, end: str = "\n") -> None:
+    """Prints `text` safely and at once, followed by `end`."""
     print(encodable(printable(text)), end=end, flush=True)
 
 
 def one_line(text: object) -> str:
+    """`text` made printable and kept to one line, for a cell or a label."""
     return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
@@ -42,12 +44,14 @@ def log_text(log: str) -> str:
 
 
 def number(value: float | None) -> str:
+    """A metric's value to five digits, or a dash for None."""
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
 def duration(seconds: float) -> str:
+    """A length of time in its two largest units, such as `3m 05s`."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:

@@ -160,7 +160,7 @@ def test_json_is_strict_and_exact(wide):
     best = json.loads(wide.cli("best", "runs/s", "--json"), parse_constant=refuse)
     assert best["params"]["text"] == HOSTILE
     assert (best["params"]["x"], best["count"], best["checkpoint"]) == (1, 2, None)
-    assert {member["params"]["x"] for member in best["pareto"]} == {0, 1}
+    assert {leader["params"]["x"] for leader in best["pareto"]} == {0, 1}
     status = json.loads(wide.cli("status", "runs/s", "--json"), parse_constant=refuse)
     assert (status["trials"], status["counts"]["failed"], status["live"]) == (64, 16, False)
     assert status["best"]["trial"] == best["trial"] == sweep.load(wide.study).best.number

@@ -1,17 +1,18 @@
 """What to try next. Each rule speaks only when the trials so far support it."""
 
+from sweep.results.leaders import ranked_leaders
 from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.store.state import UNFINISHED, State
 from sweep.views.advice.base import Advice
 from sweep.views.advice.budget import more_epochs, more_seeds
 from sweep.views.advice.divergence import find_divergence
 from sweep.views.advice.edges import widen
-from sweep.views.leaders import ranked_leaders
 
 __all__ = ["Advice", "advise"]
 
 
 def advise(state: State) -> list[Advice]:
+    """All the advice that the study's finished trials support."""
     spec = state.spec
     unfinished = {trial for trial in state.trials if trial.status in UNFINISHED}
     ranked = [leader for leader in ranked_leaders(state) if unfinished.isdisjoint(leader.repeats)]
@@ -21,7 +22,7 @@ def advise(state: State) -> list[Advice]:
     advice = [region.advice(spec) if region else None]
     # With several objectives, no trials are simply the best.
     if len(spec.objectives) == 1:
-        # A population's repeats descend from one another, so their agreement is no evidence.
+        # A population's trials descend from one another, so their agreement is no evidence.
         names = [] if scheduler_of(spec).keeps_population else spec.space.swept
         advice += [widen(ranked, name) for name in names if not (region and region.name == name)]
         advice += [more_epochs(ranked), more_seeds(ranked)]

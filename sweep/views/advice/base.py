@@ -12,6 +12,8 @@ from sweep.spec.schema import Spec
 
 @dataclass(frozen=True)
 class Advice:
+    """What the trials show, what to do about it, and the edit that does it."""
+
     kind: str  # edge, epochs, divergence or seeds
     finding: str
     action: str
@@ -19,17 +21,18 @@ class Advice:
 
 
 def is_numeric(domain: Domain) -> bool:
+    """Whether every value of the domain is a number."""
     return isinstance(domain, Range) or all(map(is_number, domain.values()))
 
 
 def written_bounds(spec: Spec, name: str) -> list[float]:
-    """A range's bounds as the file has them, so that 1 does not become 1.0."""
+    """The bounds of the range `name` as the file has them, so that 1 does not become 1.0."""
     written: Any = spec.params[name]
     return written.get("int") or written["float"]
 
 
 def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
-    """The parameter as the file has it, with other bounds or choices."""
+    """The file's line for the parameter `name`, with `values` as its bounds or choices."""
     edited: Any = values
     if isinstance(written := spec.params[name], dict):
         edited = written | dict.fromkeys(written.keys() & {"float", "int", "choice"}, values)
@@ -41,5 +44,6 @@ def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
 
 
 def rounded(value: float, digits: int) -> float:
+    """`value` to that many significant `digits`, as an integer if it is a small whole number."""
     value = float(f"{value:.{digits}g}")
     return int(value) if value.is_integer() and abs(value) < 1e6 else value

@@ -3,28 +3,25 @@
 import math
 from statistics import fmean
 
+from sweep.results.leaders import Leader
 from sweep.spec.objective import Objective
 from sweep.store.state import TrialState
 from sweep.views.advice.base import Advice
-from sweep.views.leaders import Leader
 from sweep.views.text import number
 
-_JUDGED_LEADERS = 5
+_LEADERS_EXAMINED = 5
 _WORTHWHILE = 0.02  # of a trial's whole gain, made in its last quarter
 
 
 def more_epochs(ranked: list[Leader]) -> Advice | None:
+    """Advises more epochs if most of the best trials were still improving at their end."""
     spec = ranked[0].spec
     if spec.epochs is None:
         return None
-    trials = [
-        leader.trial for leader in ranked[:_JUDGED_LEADERS] if leader.trial.status == "complete"
-    ]
-    improving = [
-        trial
-        for trial in trials
-        if trial.epoch == spec.epochs and not trial.early and _is_improving(trial, spec.objective)
-    ]
+    best = (leader.trial for leader in ranked[:_LEADERS_EXAMINED])
+    trials = [trial for trial in best if trial.status == "complete"]
+    out_of_epochs = [trial for trial in trials if trial.epoch == spec.epochs and not trial.early]
+    improving = [trial for trial in out_of_epochs if _is_improving(trial, spec.objective)]
     if 2 * len(improving) <= len(trials):
         return None
     share = "The" if len(improving) == len(trials) else f"{len(improving)} of the"
@@ -38,6 +35,7 @@ def more_epochs(ranked: list[Leader]) -> Advice | None:
 
 
 def more_seeds(ranked: list[Leader]) -> Advice | None:
+    """Advises more repeats if the best two configurations differ by less than their seeds do."""
     pair = [leader for leader in ranked[:2] if leader.spread is not None]
     if len(pair) < 2:
         return None
@@ -54,7 +52,7 @@ def more_seeds(ranked: list[Leader]) -> Advice | None:
 
 
 def _is_improving(trial: TrialState, objective: Objective) -> bool:
-    curve = [objective.sign * value for _, value in trial.history.finite(objective.metric)]
+    curve = [objective.merit(value) for _, value in trial.history.finite(objective.metric)]
     if len(curve) < 3:
         return False
     quarter, tenth = max(len(curve) // 4, 1), max(len(curve) // 10, 1)

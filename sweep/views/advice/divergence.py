@@ -21,6 +21,8 @@ _BY_CHANCE = 0.002
 
 @dataclass(frozen=True)
 class Region:
+    """Some values of the parameter `name`, with how many `trials` had them and `diverged`."""
+
     name: str
     side: int  # 1 for `value` and above, -1 for it and below, 0 for that choice alone
     value: Any
@@ -29,11 +31,13 @@ class Region:
     trials: int
 
     def holds(self, value: Any) -> bool:
+        """Whether this value of the parameter lies in the region."""
         if self.side:
             return bool(self.side * (value - self.value) >= 0)
         return canonical(value) == canonical(self.value)
 
     def advice(self, spec: Spec) -> Advice:
+        """The advice to leave this region out of the space."""
         domain = spec.space.parameters[self.name].domain
         if isinstance(domain, Range):
             bound = self._bound(domain)
@@ -63,18 +67,19 @@ class Region:
 
 
 def find_divergence(state: State, best: Params) -> Region | None:
-    """The region that explains the most, if chance does not. It never holds the best trial."""
+    """The region that explains the most divergence, unless chance explains it as well.
+
+    The region never holds `best`, the best configuration.
+    """
     ended = [t for t in state.trials if t.current and t.status not in (*UNFINISHED, "failed")]
     if sum(trial.status == "diverged" for trial in ended) < _FEWEST_DIVERGED:
         return None
     space, found = state.spec.space, []
     for name in space.swept:
         active = [trial for trial in ended if name in (trial.configuration or {})]
-        regions = [
-            region
-            for region in _regions(space.parameters[name], active)
-            if not (name in best and region.holds(best[name]))
-        ]
+        regions = list(_regions(space.parameters[name], active))
+        if name in best:
+            regions = [region for region in regions if not region.holds(best[name])]
         if regions and _is_beyond_chance(region := max(regions, key=_net_gain), active):
             found.append(region)
     return max(found, key=_net_gain, default=None)
@@ -107,7 +112,7 @@ def _is_mostly(diverged: int, trials: int) -> bool:
 
 
 def _net_gain(region: Region) -> tuple[int, int]:
-    """Diverged trials that leaving it out saves, less sound ones. The smaller wins a tie."""
+    """A region's diverged trials less its sound ones. Of equal regions, the smaller wins."""
     return 2 * region.diverged - region.trials, -region.trials
 
 

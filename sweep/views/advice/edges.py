@@ -2,14 +2,15 @@
 
 import math
 import re
+from itertools import takewhile
 
+from sweep.results.leaders import Leader
 from sweep.spec.domains import Range, canonical
 from sweep.spec.names import short
 from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded, written_bounds
-from sweep.views.leaders import Leader
 
 _FEW_VALUES = 12  # up to here, the edge is the last value itself and not a zone
-_FEWEST_SETS = 10
+_FEWEST_CONFIGURATIONS = 10
 _MOST_LEADERS, _MOST_PAIRED = 20, 2000
 _NEARLY_ALL = 0.8
 _ON_EDGE, _AT_EDGE, _NEAR_EDGE = 0.02, 0.1, 0.25  # shares of the range
@@ -18,15 +19,16 @@ _AMOUNTS = re.compile("decay|l1|l2|warmup|noise|clip|lr|rate")  # from 0
 
 
 def widen(ranked: list[Leader], name: str) -> Advice | None:
+    """Advises a wider range for the parameter `name` if the best of `ranked` sit at its edge."""
     spec = ranked[0].spec
     domain = spec.space.parameters[name].domain
     if name not in ranked[0].params or not is_numeric(domain) or domain.size < 3:
         return None
-    configurations = [leader for leader in ranked if name in leader.params]
+    ranked = [leader for leader in ranked if name in leader.params]
     if isinstance(domain, Range) and domain.size > _FEW_VALUES:
-        side = _side_of_range(configurations, name, domain)
+        side = _side_of_range(ranked, name, domain)
     else:
-        side = _side_of_values(configurations, name, sorted(domain.values()))
+        side = _side_of_values(ranked, name, sorted(domain.values()))
     if not side:
         return None
     if isinstance(domain, Range):
@@ -49,54 +51,51 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     )
 
 
-def _leaders(configurations: list[Leader], fewest: int) -> list[Leader]:
-    """The best tenth, and all that tie with them: their order says nothing."""
-    count = min(max(len(configurations) // 10, fewest), _MOST_LEADERS, len(configurations))
-    while (
-        count < len(configurations)
-        and configurations[count].score == configurations[count - 1].score
-    ):
-        count += 1
-    return configurations[:count]
+def _best_tenth(ranked: list[Leader], fewest: int) -> list[Leader]:
+    """The best tenth but at least `fewest`, and all that tie with them: their order is chance."""
+    count = min(max(len(ranked) // 10, fewest), _MOST_LEADERS, len(ranked))
+    tied = takewhile(lambda leader: leader.score == ranked[count - 1].score, ranked[count:])
+    return [*ranked[:count], *tied]
 
 
-def _side_of_range(configurations: list[Leader], name: str, domain: Range) -> int:
-    """1 if the leaders sit at the upper edge, -1 at the lower, and else 0."""
-    if len(configurations) < _FEWEST_SETS:
+def _side_of_range(ranked: list[Leader], name: str, domain: Range) -> int:
+    """The edge at which the leaders sit: 1 for the upper, -1 for the lower, and 0 for neither."""
+    if len(ranked) < _FEWEST_CONFIGURATIONS:
         return 0
     scale = math.log if domain.log else float
     low, high = scale(domain.low), scale(domain.high)
-    places = [(scale(leader.params[name]) - low) / (high - low) for leader in configurations]
+    places = [(scale(leader.params[name]) - low) / (high - low) for leader in ranked]
     side = 1 if places[0] > 0.5 else -1
     gaps = [1 - place for place in places] if side > 0 else places
-    leading = gaps[: len(_leaders(configurations, 3))]
+    leading = gaps[: len(_best_tenth(ranked, 3))]
     if gaps[0] > _AT_EDGE or sum(gap <= _NEAR_EDGE for gap in leading) < _NEARLY_ALL * len(leading):
         return 0
     # Worse trials between the leaders and the edge show that the peak is inside.
     nearest = min(leading)
     if nearest > _ON_EDGE and sum(gap < nearest for gap in gaps) >= 3:
         return 0
-    return side if len(leading) < len(configurations) else 0
+    return side if len(leading) < len(ranked) else 0
 
 
-def _side_of_values(configurations: list[Leader], name: str, values: list[float]) -> int:
-    side = {values[0]: -1, values[-1]: 1}.get(configurations[0].params[name], 0)
-    if not side or len({leader.params[name] for leader in configurations}) < 3:
+def _side_of_values(ranked: list[Leader], name: str, values: list[float]) -> int:
+    """As `_side_of_range`, for a parameter that has only these few sorted `values`."""
+    side = {values[0]: -1, values[-1]: 1}.get(ranked[0].params[name], 0)
+    if not side or len({leader.params[name] for leader in ranked}) < 3:
         return 0
     *_, inner, edge = values[::side]
-    sign = configurations[0].spec.objective.sign
+    merit = ranked[0].spec.objective.merit
     # A grid has configurations that differ in nothing else, which is the fairest comparison.
     twins: dict[str, dict[float, float]] = {}
-    for leader in configurations[:_MOST_PAIRED]:
+    for leader in ranked[:_MOST_PAIRED]:
         if leader.params[name] in (inner, edge):
             others = canonical({k: v for k, v in leader.params.items() if k != name})
-            twins.setdefault(others, {})[leader.params[name]] = sign * leader.score
+            twins.setdefault(others, {})[leader.params[name]] = merit(leader.score)
     wins = [pair[edge] > pair[inner] for pair in twins.values() if len(pair) == 2]
     if 2 * len(wins) > len(twins):
         return side if sum(wins) >= _NEARLY_ALL * len(wins) else 0
-    if len(configurations) < _FEWEST_SETS:
+    if len(ranked) < _FEWEST_CONFIGURATIONS:
         return 0
-    at_edge = [leader.params[name] == edge for leader in _leaders(configurations, 5)]
+    at_edge = [leader.params[name] == edge for leader in _best_tenth(ranked, 5)]
     return side if all(at_edge) else 0
 
 

@@ -10,51 +10,45 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from sweep.results.leaders import pareto_leaders
 from sweep.results.study import Study
 from sweep.spec.domains import canonical
 from sweep.spec.names import short
 from sweep.store.files import replacing
 from sweep.views import text
 from sweep.views.advice import advise
-from sweep.views.leaders import front
 from sweep.views.overview import Overview
-from sweep.views.report import evidence
+from sweep.views.report import attachments
 from sweep.views.report.series import chart_data
 from sweep.wording import counted
 
 
 def write_report(study: Study, path: Path) -> None:
+    """Writes the study's report to `path`, replacing any file there in one step."""
     state, here = study.state, files(__name__)
-    overview, pareto = Overview(state), front(state)
+    overview, pareto = Overview(state), pareto_leaders(state)
     schedule = []
     if overview.top and any(trial.parent is not None for trial in state.trials):
         from sweep.results.summaries import lineage_table  # it imports pandas
 
         schedule = lineage_table(state, overview.top[0].trial).to_pylist()
-    data = chart_data(state, pareto, [stretch["trial"] for stretch in schedule])
-    scripts = [
-        files("plotly") / "package_data" / "plotly.min.js",
-        *(here / name for name in ("trials.js", "charts.js", "page.js")),
-    ]
-    page = (
-        _environment()
-        .from_string((here / "page.html").read_text("utf-8"))
-        .render(
-            study=study,
-            spec=state.spec,
-            overview=overview,
-            seconds=sum(trial.seconds for trial in state.trials),
-            written=time.strftime("%Y-%m-%d %H:%M %Z"),
-            advice=advise(state),
-            pareto=pareto,
-            schedule=schedule,
-            data=data,
-            failures=evidence.failures(study),
-            pictures=evidence.pictures(study),
-            runs=evidence.runs(study),
-            style=(here / "page.css").read_text("utf-8"),
-            scripts=[script.read_text("utf-8") for script in scripts],
-        )
+    plotly = files("plotly") / "package_data" / "plotly.min.js"
+    scripts = [plotly, here / "trials.js", here / "charts.js", here / "page.js"]
+    template = _environment().from_string((here / "page.html").read_text("utf-8"))
+    page = template.render(
+        study=study,
+        spec=state.spec,
+        overview=overview,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        advice=advise(state),
+        pareto=pareto,
+        schedule=schedule,
+        data=chart_data(state, pareto, [ancestor["trial"] for ancestor in schedule]),
+        failures=attachments.failures(study),
+        pictures=attachments.pictures(study),
+        runs=attachments.runs(study),
+        style=(here / "page.css").read_text("utf-8"),
+        scripts=[script.read_text("utf-8") for script in scripts],
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as aside:

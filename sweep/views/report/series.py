@@ -6,6 +6,7 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
+from sweep.results.leaders import Leader, ranked_leaders
 from sweep.results.tables import column_names
 from sweep.search.schedulers.asha import rung_counts
 from sweep.spec.domains import Range, canonical, is_number
@@ -13,7 +14,6 @@ from sweep.spec.names import short
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 from sweep.views.advice.base import is_numeric
-from sweep.views.leaders import Leader, ranked_leaders
 from sweep.views.report.importance import importance
 from sweep.views.text import one_line
 
@@ -24,15 +24,15 @@ _LONGEST_ERROR = 300
 
 
 def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict[str, Any]:
+    """All that the page's script draws, as plain data for JSON.
+
+    `pareto` is the Pareto front, and `ancestors` numbers the trials of the best one's lineage.
+    """
     spec, trials = state.spec, state.trials
     parameters, metrics = column_names(state)
     ranked = ranked_leaders(state)
-    order = [
-        trial.number
-        for leader in ranked
-        for trial in dict.fromkeys([leader.trial, *leader.repeats])
-        if state.score(trial) is not None
-    ]
+    best_first = dict.fromkeys(t for leader in ranked for t in (leader.trial, *leader.repeats))
+    order = [trial.number for trial in best_first if state.score(trial) is not None]
     objectives = [objective.metric for objective in spec.objectives]
     charted = list(dict.fromkeys([*objectives, *metrics]))[:_CHARTED_METRICS]
     columns = [
@@ -74,7 +74,7 @@ def _column(name: str, role: str, values: list[Any], **more: Any) -> dict[str, A
 
 
 def _json_number(value: float | None) -> float | None:
-    """Few digits, to keep the page small. JSON has no NaN or infinity."""
+    """A value in few digits, to keep the page small. None stands for NaN and infinity."""
     return float(f"{value:.7g}") if value is not None and math.isfinite(value) else None
 
 
@@ -84,18 +84,18 @@ def _metric(trials: list[TrialState], name: str, column: str, role: str) -> dict
 
 def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
     domain = state.spec.space.parameters[name].domain
-    points = [trial.configuration or trial.params for trial in state.trials]
-    given = [point[name] for point in points if name in point]
+    configurations = [trial.configuration or trial.params for trial in state.trials]
+    given = [params[name] for params in configurations if name in params]
     if is_numeric(domain) and all(is_number(value) and math.isfinite(value) for value in given):
         is_log = domain.log if isinstance(domain, Range) else _looks_log(sorted(domain.values()))
-        values = [point.get(name) for point in points]
+        values = [params.get(name) for params in configurations]
         return _column(column, "parameter", values, log=is_log and all(v > 0 for v in given))
     listed = [] if isinstance(domain, Range) else list(domain.values())
     choices = {canonical(value): value for value in (*listed, *given)}
     labels = {key: one_line(short(value)) for key, value in choices.items()}
     if len(set(labels.values())) < len(labels):
         labels = {key: one_line(key) for key in choices}
-    texts = [labels[canonical(point[name])] if name in point else None for point in points]
+    texts = [labels[canonical(c[name])] if name in c else None for c in configurations]
     return _column(column, "parameter", texts, is_text=True, choices=list(labels.values()))
 
 
@@ -109,22 +109,21 @@ def _run_seconds(state: State) -> list[float | None]:
     """When each trial ended, on a clock that stands still between runs."""
     starts = [run.time for run in state.runs]
     lengths = [0.0] * len(starts)
-    places: list[tuple[int, float] | None] = []
+    ends = {}  # the run in which each trial ended, and how many seconds into it
     for trial in state.trials:
-        if trial.finished_at is None:
-            places.append(None)
-            continue
-        run = max(bisect_right(starts, trial.finished_at) - 1, 0)
-        places.append((run, trial.finished_at - starts[run]))
-        lengths[run] = max(lengths[run], trial.finished_at - starts[run])
+        if trial.finished_at is not None:
+            run = max(bisect_right(starts, trial.finished_at) - 1, 0)
+            ends[trial.number] = run, trial.finished_at - starts[run]
+            lengths[run] = max(lengths[run], trial.finished_at - starts[run])
     before = [0.0, *accumulate(lengths)]
-    return [place and round(before[place[0]] + place[1], 2) for place in places]
+    clock = {number: round(before[run] + seconds, 2) for number, (run, seconds) in ends.items()}
+    return [clock.get(trial.number) for trial in state.trials]
 
 
 def _curves(
     state: State, order: list[int], metrics: list[str], ancestors: list[int]
 ) -> dict[str, Any]:
-    """Those of the best trials, and of a sample of the rest."""
+    """The learning curves of the best trials in `order`, and of a sample of the rest."""
     reporting = [trial.number for trial in state.trials if len(trial.history)]
     if all(len(state.trials[number].history) == 1 for number in reporting):
         return {"metrics": [], "trials": {}}
@@ -138,17 +137,13 @@ def _curves(
         stride = math.ceil(len(history) / _CURVE_POINTS)
         rows = sorted({*range(0, last, stride), trial.scored or 0, last})
         columns = [history.metrics.get(name) for name in metrics]
-        curves[number] = {
-            "epochs": [history.epochs[row] for row in rows],
-            "values": [
-                [_json_number(column[row]) for row in rows] if column else [] for column in columns
-            ],
-        }
+        values = [[_json_number(each[row]) for row in rows] if each else [] for each in columns]
+        curves[number] = {"epochs": [history.epochs[row] for row in rows], "values": values}
     return {"metrics": list(map(one_line, metrics)), "trials": curves}
 
 
 def _pareto(ranked: list[Leader], front: list[Leader]) -> dict[str, Any]:
-    """Repeats are one point, at their means."""
+    """The Pareto chart's data. A configuration is drawn once, at the means of its repeats."""
     objectives = front[0].spec.objectives
-    means = {s.trial.number: [_json_number(s.mean(o.metric)) for o in objectives] for s in ranked}
+    means = {c.trial.number: [_json_number(c.mean(o.metric)) for o in objectives] for c in ranked}
     return {"front": [leader.trial.number for leader in front], "means": means}

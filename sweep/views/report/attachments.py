@@ -11,7 +11,6 @@ from sweep.results.study import Study
 from sweep.results.trial import TrialResult
 from sweep.store.files import log_tail
 from sweep.store.provenance import redact
-from sweep.store.state import TrialState
 from sweep.views.pictures import list_pictures
 from sweep.views.text import log_text
 
@@ -22,33 +21,29 @@ _PICTURE_BYTES = 20_000_000
 
 
 class Failure(NamedTuple):
+    """One kind of failure, and the numbers of the trials that failed so."""
+
     error: str
     numbers: list[int]  # the error and the log are those of the first
     log: str
 
 
-class Gallery(NamedTuple):
-    trial: TrialResult
-    pictures: dict[str, str]  # in base64, by name
-
-
 def failures(study: Study) -> list[Failure]:
-    """The commonest first. Errors that differ only in their numbers are one kind."""
-    kinds: dict[str, list[TrialState]] = {}
+    """The kinds of failure, commonest first. Errors that differ only in numbers are one kind."""
+    kinds: dict[str, list[int]] = {}
     for trial in study.state.trials:
         if trial.status == "failed":
-            kinds.setdefault(re.sub(r"\d+", "", trial.error or ""), []).append(trial)
-    return [
-        Failure(
-            redact(trials[0].error or ""),
-            [trial.number for trial in trials],
-            redact(log_text(log_tail(study.paths.trial(trials[0].name).log))),
-        )
-        for trials in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE]
-    ]
+            kinds.setdefault(re.sub(r"\d+", "", trial.error or ""), []).append(trial.number)
+    found = []
+    for numbers in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE]:
+        first = study[numbers[0]]
+        log = log_text(log_tail(first.paths.log))
+        found.append(Failure(redact(first.error or ""), numbers, redact(log)))
+    return found
 
 
-def pictures(study: Study) -> list[Gallery]:
+def pictures(study: Study) -> list[tuple[TrialResult, dict[str, str]]]:
+    """The best trials that drew pictures, each with its PNG files in base64, by name."""
     galleries, room = [], _PICTURE_BYTES
     for trial in study.top(_SEARCHED_TRIALS):
         encoded = {}
@@ -57,14 +52,14 @@ def pictures(study: Study) -> list[Gallery]:
                 room -= size
                 encoded[path.stem] = base64.b64encode(path.read_bytes()).decode()
         if encoded:
-            galleries.append(Gallery(trial, encoded))
+            galleries.append((trial, encoded))
         if len(galleries) == _PICTURED_TRIALS:
             break
     return galleries
 
 
 def runs(study: Study) -> list[dict[str, Any]]:
-    """Newest first. A run that was killed as it began has left nothing."""
+    """The provenance of each run, newest first. A run that was killed as it began has none."""
     found = []
     for number, run in enumerate(study.state.runs, 1):
         try:

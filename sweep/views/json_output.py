@@ -2,17 +2,19 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from sweep.errors import SweepError
+from sweep.results.leaders import Leader, pareto_leaders, ranked_leaders
 from sweep.results.study import Study
 from sweep.views.advice import advise
-from sweep.views.leaders import Leader, front, ranked_leaders
 from sweep.views.overview import Overview
 
 
 def status_json(study: Study) -> str:
+    """What `sweep status --json` prints."""
     overview = Overview(study.state)
     top = [_leader(study, leader) for leader in overview.top]
     record = {
@@ -35,23 +37,24 @@ def status_json(study: Study) -> str:
 
 
 def best_json(study: Study) -> str:
+    """What `sweep best --json` prints."""
     trial = study.best
     record = _leader(study, *ranked_leaders(study.state, 1))
-    try:
+    record["checkpoint"] = None
+    with suppress(SweepError):
         record["checkpoint"] = str(trial.checkpoint)
-    except SweepError:
-        record["checkpoint"] = None
-    if configurations := front(study.state):
-        record["pareto"] = [_leader(study, member) for member in configurations]
+    if front := pareto_leaders(study.state):
+        record["pareto"] = [_leader(study, leader) for leader in front]
     return json.dumps(record, indent=2)
 
 
 def evaluation_json(trial: int, epoch: int, metrics: dict[str, float]) -> str:
+    """What `sweep eval --json` prints for the `metrics` of that trial's number and epoch."""
     return json.dumps({"trial": trial, "epoch": epoch, **_finite(metrics)})
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN or infinity."""
+    """The metrics with None for NaN and infinity, which JSON lacks."""
     return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
 
 

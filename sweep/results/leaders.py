@@ -1,4 +1,4 @@
-"""The ranking as views show it: configurations, each with the figures of its repeats."""
+"""The ranking as people are shown it: configurations, each with the figures of its repeats."""
 
 from dataclasses import dataclass
 
@@ -10,46 +10,52 @@ from sweep.store.state import State, TrialState
 
 @dataclass(frozen=True)
 class Leader:
-    """A configuration that has a score."""
+    """A configuration that has a score. `repeats` are its trials, which differ only in seed."""
 
     repeats: list[TrialState]
     state: State
 
     @property
     def spec(self) -> Spec:
+        """The study's sweep file, as its latest run read it."""
         return self.state.spec
 
     @property
     def trial(self) -> TrialState:
+        """The repeat that stands for this configuration: its best."""
         return best_repeat(self.state, self.repeats)
 
     @property
     def params(self) -> Params:
+        """The configuration's value for each active parameter."""
         return self.repeats[0].configuration or {}
 
     @property
     def score(self) -> float:
+        """The mean of the repeats' scores."""
         return self.mean(self.spec.objective.metric) or 0.0
 
     @property
     def scores(self) -> list[float]:
+        """The score of each repeat that has one."""
         return values_of(self.repeats, self.spec.objective.metric)
 
     @property
     def spread(self) -> float | None:
+        """The standard deviation of the scores, if there are several."""
         return deviation(self.repeats, self.spec.objective.metric)
 
     def mean(self, metric: str) -> float | None:
+        """The mean of `metric` over the repeats, each at its scored epoch."""
         return mean_value(self.repeats, metric)
 
 
 def ranked_leaders(state: State, count: int | None = None) -> list[Leader]:
-    """The best `count`, or all, best first."""
+    """The best `count` configurations, or all that have a score, best first."""
     return [Leader(repeats, state) for repeats in rank(state, count or len(state.trials))]
 
 
-def front(state: State) -> list[Leader]:
-    """The Pareto front, if there are several objectives."""
-    if len(state.spec.objectives) == 1:
-        return []
-    return [Leader(repeats, state) for repeats in pareto_front(state)]
+def pareto_leaders(state: State) -> list[Leader]:
+    """The configurations on the Pareto front. With a single objective the list is empty."""
+    front = pareto_front(state) if len(state.spec.objectives) > 1 else []
+    return [Leader(repeats, state) for repeats in front]

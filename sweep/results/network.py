@@ -28,8 +28,8 @@ class Weights(dict[str, np.ndarray]):
         return f"<Weights of epoch {self.epoch}: {shapes}>"
 
 
-class Trained:
-    """One checkpoint of a trial that trained a Keras network."""
+class SavedNetwork:
+    """The Keras network in a trial's checkpoint of `epoch`: a number, "best" or "latest"."""
 
     def __init__(self, paths: StudyPaths, state: State, trial: TrialState, epoch: Epoch) -> None:
         self._paths, self._state, self._trial = paths, state, trial
@@ -42,11 +42,13 @@ class Trained:
             )
 
     def weights(self) -> Weights:
+        """The network's arrays, read without TensorFlow."""
         weights = Weights(read_weights(self._checkpoint.path))
         weights.epoch = self.epoch
         return weights
 
     def model(self) -> Any:
+        """The network as a keras.Model."""
         require_tensorflow()
         from sweep.engine.restore import load_model
 
@@ -55,6 +57,7 @@ class Trained:
         return model
 
     def evaluate(self) -> dict[str, float]:
+        """The network's metrics on the test part of the study's data."""
         if self._state.spec.model is None:
             raise SweepError(
                 "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
@@ -64,7 +67,10 @@ class Trained:
         return evaluate(self._checkpoint.path, self._recipe())
 
     def export(self, path: Path) -> tuple[list[Path], list[str]]:
-        """The files written, and the names of the user's own code that loading the model needs."""
+        """Writes the network to `path`, a .keras file, and a table's preparation beside it.
+
+        Returns the files written, and the names of the user's own code that loading them needs.
+        """
         if path.suffix != ".keras":
             raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
         from sweep.engine.restore import export_model
