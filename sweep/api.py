@@ -27,12 +27,26 @@ def run(
     client: Any = None,
     quiet: bool = False,
 ) -> Study:
-    """Starts the study of a sweep file or dict, or carries it on.
+    """Starts a study, or carries it on, and returns it. Ctrl-C takes effect once trials have saved.
 
-    `client` is a Dask Client to train on, in place of the file's `cluster`.
+        study = sweep.run("net.yaml", trials=64)
+        print(study.best.params, study.best.score)
 
-    Raises InputError for bad input or a refused change, and SweepError if the study could not
-    finish or no trial succeeded. Ctrl-C and SIGTERM take effect once the trials have saved.
+    Args:
+        sweep: The path of a sweep file, or a dict of the same keys.
+        workers: How many processes train at once, in place of the file's `workers`.
+        trials: How many configurations to try in total, in place of the file's `trials`.
+        epochs: Each trial's budget in total, in place of the file's `epochs`.
+        dir: The study's folder. A dict needs this, or a `dir` key.
+        retry_failed: Whether to train failed trials again.
+        accept_changes: Whether to carry on though the code or the data has changed.
+        fresh: Whether to move the old study aside and start a new one.
+        client: A Dask Client to train on, in place of the file's `cluster`.
+        quiet: Whether to print nothing.
+
+    Raises:
+        InputError: The input is bad, a change was refused, or the study is already running.
+        SweepError: The study could not finish, or no trial succeeded.
     """
     file = read_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
     study, interruption = run_and_show(file, fresh, accept_changes, retry_failed, client, quiet)
@@ -49,7 +63,10 @@ def run_and_show(
     client: Any = None,
     quiet: bool = False,
 ) -> tuple[Study, int | None]:
-    """The study, and the signal that interrupted its run."""
+    """Runs the study of `file` with its display. The other arguments are those of `run`.
+
+    Returns the study, and the number of the signal that interrupted the run, if one did.
+    """
     with closing(RunView(file, quiet)) as view:
         outcome = run_study(file, view, fresh, accept_changes, retry_failed, client)
     study = Study(StudyPaths(file.study), outcome.state)

@@ -13,7 +13,10 @@ class SweepError(Exception):
 
 
 class InputError(SweepError):
-    """Bad input or a refused change. Whoever holds the sweep file turns `key` into its line."""
+    """Bad input or a refused change.
+
+    `key` is the place in the sweep file that is at fault, which `located` turns into a line.
+    """
 
     exit_status = 2
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import sweep
-from sweep.cli import exporting, models, reading, running
+from sweep.cli import exporting, networks, reading, running
 from sweep.errors import InputError, SweepError
 from sweep.views.text import printable, shell_path
 
@@ -24,7 +24,7 @@ app.command()(running.check)
 app.command()(reading.status)
 app.command()(reading.best)
 app.command()(reading.logs)
-app.command("eval")(models.evaluate)
+app.command("eval")(networks.evaluate)
 app.command()(exporting.export)
 app.command()(exporting.report)
 app.command()(exporting.dashboard)
@@ -41,6 +41,7 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`. A SweepError becomes one message and its exit status."""
     try:
         if sys.argv[1:] and (file := Path(sys.argv[1])).suffix in (".yaml", ".yml"):
             raise InputError(f"A command comes first, as in: sweep run {shell_path(file)}")

@@ -3,23 +3,24 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from sweep.errors import InputError
 from sweep.results.study import Study
 from sweep.results.trial import TrialResult
 
 StudyArgument = Annotated[
-    Path, typer.Argument(metavar="STUDY", help="The study's folder, or its sweep file.")
+    Path, Argument(metavar="STUDY", help="The study's folder, or its sweep file.")
 ]
 TrialArgument = Annotated[
-    str | None, typer.Argument(metavar="[TRIAL]", help="A trial's number, or best (the default).")
+    str | None, Argument(metavar="[TRIAL]", help="A trial's number, or best (the default).")
 ]
-EpochOption = Annotated[str, typer.Option(help="Which checkpoint: best, latest or a number.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+EpochOption = Annotated[str, Option(help="Which checkpoint: best, latest or a number.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 
 
 def find_trial(study: Study, trial: str | None) -> TrialResult:
+    """The trial that a TRIAL argument names: a number, or the best for "best" and None."""
     if trial is None or trial == "best":
         return study.best
     if not trial.isdecimal():

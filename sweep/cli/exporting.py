@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from sweep.cli.arguments import EpochOption, StudyArgument, TrialArgument, find_trial
-from sweep.cli.models import export_model
+from sweep.cli.networks import export_model
 from sweep.errors import InputError
 from sweep.results.study import Study, load
 from sweep.store.files import explaining_write
@@ -27,17 +27,16 @@ def export(
     trial: TrialArgument = None,
     epoch: EpochOption = "best",
     out: Annotated[
-        Path | None,
-        typer.Option("--out", "-o", help="The file to write. <study>.keras by default."),
+        Path | None, Option("--out", "-o", help="The file to write. <study>.keras by default.")
     ] = None,
     tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Write TensorBoard's files, in the study.")
+        bool, Option("--tensorboard", help="Write TensorBoard's files, in the study.")
     ] = False,
     optuna: Annotated[
-        str | None, typer.Option(metavar="URL", help="Copy the study to this Optuna storage.")
+        str | None, Option(metavar="URL", help="Copy the study to this Optuna storage.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="Its name in that storage. The folder's by default.")
+        str | None, Option(help="Its name in that storage. The folder's by default.")
     ] = None,
 ) -> None:
     """Write a .keras model, TensorBoard logs or an Optuna study."""
@@ -47,7 +46,10 @@ def export(
     if tensorboard:
         _export_tensorboard(study)
     if optuna is not None:
-        _export_optuna(study, optuna, name or study.dir.name)
+        from sweep.integrations.optuna import to_optuna
+
+        copy = to_optuna(study.state, name or study.dir.name, optuna)
+        say(f"Copied {counted(len(study), 'trial')} to {redact(optuna)} as {copy.study_name}")
     names_a_model = trial is not None or out is not None or epoch != "best"
     if names_a_model or not (tensorboard or optuna is not None):
         export_model(find_trial(study, trial), epoch, out or Path(f"{study.dir.name}.keras"))
@@ -57,9 +59,9 @@ def report(
     source: StudyArgument,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", help="The file to write. report.html in the study by default."),
+        Option("--out", "-o", help="The file to write. report.html in the study by default."),
     ] = None,
-    show: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
+    show: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
 ) -> None:
     """Write one HTML page that shows the whole study."""
     if out and out.suffix.lower() not in (".html", ".htm"):
@@ -77,7 +79,7 @@ def report(
 
 def dashboard(
     source: StudyArgument,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
 ) -> None:
     """Serve optuna-dashboard on this machine, from a copy of the study."""
     from sweep.views.dashboard import HOST, create_server
@@ -101,10 +103,3 @@ def _export_tensorboard(study: Study) -> None:
         with explaining_write(study.paths.tensorboard):
             done = f"Wrote {counted(EventWriter(study.state, study.paths).finish(), 'trial')}"
     say(f"{done}. To look: tensorboard --logdir {shell_path(study.paths.tensorboard)}")
-
-
-def _export_optuna(study: Study, url: str, name: str) -> None:
-    from sweep.integrations.optuna import to_optuna
-
-    to_optuna(study.state, name, url)
-    say(f"Copied {counted(len(study), 'trial')} to {redact(url)} as {name}")

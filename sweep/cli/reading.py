@@ -4,7 +4,7 @@ import gc
 import sys
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from sweep.cli.arguments import JsonOption, StudyArgument, TrialArgument, find_trial
 from sweep.errors import InputError
@@ -19,9 +19,7 @@ from sweep.views.text import say
 def status(
     source: StudyArgument,
     as_json: JsonOption = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Follow the run until it ends.")
-    ] = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Follow the run until it ends.")] = False,
 ) -> None:
     """Show how a study stands."""
     if watch and as_json:
@@ -54,7 +52,7 @@ def logs(
     source: StudyArgument,
     trial: TrialArgument = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until the trial ends.")
+        bool, Option("--follow", "-f", help="Keep printing until the trial ends.")
     ] = False,
 ) -> None:
     """Print what a trial wrote."""

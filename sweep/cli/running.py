@@ -6,32 +6,30 @@ import sys
 from pathlib import Path
 from typing import Annotated, NoReturn
 
-import typer
+from typer import Argument, Option
 
 from sweep.spec.file import read_sweep_file
 from sweep.views.text import say
 
-FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The sweep file.")]
+FileArgument = Annotated[Path, Argument(metavar="FILE", help="The sweep file.")]
 _ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
 
 
 def run(
     file: FileArgument,
-    workers: Annotated[int | None, typer.Option(help="Parallel workers.")] = None,
-    trials: Annotated[int | None, typer.Option(help="Sets of parameters, in total.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Epochs for each trial, in total.")] = None,
-    dir: Annotated[Path | None, typer.Option(help="The study's folder.")] = None,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Reopen failed trials.")
-    ] = False,
+    workers: Annotated[int | None, Option(help="Parallel workers.")] = None,
+    trials: Annotated[int | None, Option(help="Configurations, in total.")] = None,
+    epochs: Annotated[int | None, Option(help="Epochs for each trial, in total.")] = None,
+    dir: Annotated[Path | None, Option(help="The study's folder.")] = None,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Reopen failed trials.")] = False,
     accept_changes: Annotated[
-        bool, typer.Option("--accept-changes", help="Carry on though the code or data changed.")
+        bool, Option("--accept-changes", help="Carry on though the code or data changed.")
     ] = False,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Move the old study aside and start a new one.")
+        bool, Option("--fresh", help="Move the old study aside and start a new one.")
     ] = False,
     debug: Annotated[
-        bool, typer.Option("--debug", help="Train one throwaway trial in this process.")
+        bool, Option("--debug", help="Train one throwaway trial in this process.")
     ] = False,
 ) -> None:
     """Start the study, or carry it on."""
@@ -43,7 +41,7 @@ def run(
         return
     # Until the run takes signals over it has changed nothing, so every flag is still needed.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: _exit_interrupted(number, spent_flags=()))
+        signal.signal(number, lambda number, _: _exit_interrupted(number, leave_out=()))
     from sweep.api import run_and_show
 
     if interruption := run_and_show(sweep, fresh, accept_changes, retry_failed)[1]:
@@ -59,7 +57,7 @@ def check(file: FileArgument) -> None:
 
 
 def import_wandb(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The W&B sweep, in YAML or JSON.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The W&B sweep, in YAML or JSON.")],
 ) -> None:
     """Print the sweep file for a W&B sweep."""
     from sweep.integrations.wandb.translate import translate_wandb
@@ -68,10 +66,11 @@ def import_wandb(
     sys.stdout.buffer.write(translate_wandb(file).encode())
 
 
-def _exit_interrupted(number: int, spent_flags: tuple[str, ...]) -> NoReturn:
+def _exit_interrupted(number: int, leave_out: tuple[str, ...]) -> NoReturn:
+    """Exits as of that signal, showing the command that continues, less `leave_out`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     is_module = Path(sys.argv[0]).name == "__main__.py"
     program = [sys.orig_argv[0], "-m", "sweep"] if is_module else ["sweep"]
-    arguments = [argument for argument in sys.argv[1:] if argument not in spent_flags]
+    arguments = [argument for argument in sys.argv[1:] if argument not in leave_out]
     print(f"Interrupted. To continue: {shlex.join([*program, *arguments])}", file=sys.stderr)
     sys.exit(128 + number)

@@ -7,14 +7,14 @@ from datetime import datetime
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError, SweepError
 from sweep.search.samplers.base import distribution
-from sweep.spec.domains import Choice, Domain, canonical
+from sweep.spec.domains import Choice, canonical
 from sweep.spec.objective import Objective
 from sweep.spec.schema import Spec
 from sweep.store.paths import trial_folder
@@ -35,34 +35,34 @@ _ORIGIN = "sweep_origin"
 
 
 class Translator:
-    """Swept parameters in Optuna's terms. Choices that it cannot tell apart become text."""
+    """Puts the swept parameters of `spec` in Optuna's terms.
+
+    Choices that Optuna cannot tell apart, such as 1 and true, become text.
+    """
 
     def __init__(self, spec: Spec) -> None:
         self._domains = {name: spec.space.parameters[name].domain for name in spec.space.swept}
         self._labels = {n: _labels(d) for n, d in self._domains.items() if isinstance(d, Choice)}
-        self._distributions: dict[str, BaseDistribution] = {
-            name: CategoricalDistribution(list(self._labels[name].values()))
-            if name in self._labels
-            else distribution(domain)
-            for name, domain in self._domains.items()
-        }
+        self._distributions = {name: distribution(domain) for name, domain in self._domains.items()}
+        for name, labels in self._labels.items():
+            self._distributions[name] = CategoricalDistribution(list(labels.values()))
 
     def create_trial(self, params: dict[str, Any], **fields: Any) -> FrozenTrial:
-        """Leaves out values that lie outside today's space."""
-        inside = {}
+        """An Optuna trial of those `params` that lie in today's space, and its `fields`."""
+        kept = {}
         for name, domain in self._domains.items():
             with suppress(LookupError):
-                inside[name] = self._encode(name, domain, params[name])
-        distributions = {name: self._distributions[name] for name in inside}
-        return optuna.trial.create_trial(params=inside, distributions=distributions, **fields)
-
-    def _encode(self, name: str, domain: Domain, value: Any) -> Any:
-        value = domain.spelling(value)
-        return self._labels[name][canonical(value)] if name in self._labels else value
+                value = domain.spelling(params[name])
+                kept[name] = self._labels[name][canonical(value)] if name in self._labels else value
+        distributions = {name: self._distributions[name] for name in kept}
+        return optuna.trial.create_trial(params=kept, distributions=distributions, **fields)
 
 
 def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None) -> optuna.Study:
-    """An earlier copy of this same study is replaced. Nothing else in `storage` is touched."""
+    """Copies the study to `storage`, a URL or an open storage, or else to memory, under `name`.
+
+    An earlier copy of this same study is replaced. Nothing else in the storage is touched.
+    """
     translator = Translator(state.spec)
     with quiet_optuna():
         trials = [_frozen(state, trial, translator) for trial in state.trials]
@@ -78,6 +78,7 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
 def create_study(
     objectives: list[Objective], name: str | None = None, storage: BaseStorage | None = None
 ) -> optuna.Study:
+    """An empty Optuna study with these objectives, in `storage` or else in memory."""
     directions = [objective.direction for objective in objectives]
     study = optuna.create_study(storage=storage, study_name=name, directions=directions)
     study.set_metric_names([objective.metric for objective in objectives])
@@ -86,6 +87,7 @@ def create_study(
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
+    """Silences Optuna's log and warnings within the block."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -96,6 +98,7 @@ def quiet_optuna() -> Iterator[None]:
 
 
 def _labels(domain: Choice) -> dict[str, Any]:
+    """What Optuna is to call each choice, by the choice's canonical text."""
     values = list(domain.values())
     if not any(isinstance(v, list | dict) for v in values) and len(set(values)) == len(values):
         return domain.by_text

@@ -126,18 +126,6 @@ class Study:
         return f"<Study {display_path(self.dir)}: {len(self)} trials>"
 
 
-def find_study(source: str | os.PathLike[str]) -> StudyPaths:
-    """The paths of an existing study, given its folder or its sweep file as `source`."""
-    path = Path(source)
-    paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
-    if not paths.journal.exists():
-        cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
-        if StudyPaths(usual := Path("runs", path.stem)).journal.exists():
-            cure = f"Did you mean {usual}?"
-        raise InputError(f"There is no study at {display_path(paths.root)}. {cure}")
-    return paths
-
-
 def load(source: str | os.PathLike[str]) -> Study:
     """Reads a study. This changes nothing, and is safe during a run.
 
@@ -149,7 +137,13 @@ def load(source: str | os.PathLike[str]) -> Study:
     Raises:
         InputError: There is no study there.
     """
-    paths = find_study(source)
+    path = Path(source)
+    paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
+    if not paths.journal.exists():
+        cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
+        if StudyPaths(usual := Path("runs", path.stem)).journal.exists():
+            cure = f"Did you mean {usual}?"
+        raise InputError(f"There is no study at {display_path(paths.root)}. {cure}")
     live = is_live(paths)
     state = JournalReader(paths.journal).catch_up()
     if not state.runs:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML, nodes
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
@@ -14,10 +14,14 @@ from sweep.errors import InputError, Key
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+_TOO_DEEP = f"a sweep file may nest at most {MAX_DEPTH} levels deep."
+_TOO_MANY = f"a sweep file may hold at most {MAX_VALUES:,} values, aliases expanded."
 
 
 @dataclass(frozen=True)
 class Document:
+    """A YAML file: its bytes, the `data` that they hold, and the line of each key."""
+
     path: Path
     content: bytes
     data: Any
@@ -38,6 +42,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def read_document(path: Path) -> Document:
+    """Reads a YAML file. Raises InputError if it is not valid, or is over a limit."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -46,23 +51,24 @@ def read_document(path: Path) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: a sweep file may be at most {MAX_BYTES // 1024} KiB.")
     try:
-        _check_limits(path, content)
-        yaml = _parser()
+        yaml = yaml_parser()
         root = yaml.compose(content)
-        lines: dict[Key, int] = {}
-        _index_lines(path, root, (), lines)
+        lines = _index_lines(path, root) if root else {}
         data = yaml.constructor.construct_document(root) if root else None
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None
     except MarkedYAMLError as error:
         raise _syntax_error(path, error) from None
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
     except (ValueError, TypeError) as error:
         raise InputError(f"{path}: not valid YAML: {error}.") from None
     return Document(path, content, data, lines)
 
 
-def _parser() -> YAML:
+def yaml_parser() -> YAML:
+    """A parser that makes only plain data, and leaves dates as text."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     return yaml
@@ -79,54 +85,40 @@ def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:
     return InputError(f"{path}:{line}: not valid YAML: {error.problem}{context}. {cure}")
 
 
-def _check_limits(path: Path, content: bytes) -> None:
-    """Measures the document as its aliases would expand it, without expanding them."""
-    anchors: dict[str, tuple[int, int]] = {}  # values and levels that an alias stands for
-    opened: list[tuple[str | None, int]] = []
-    deepest: list[int] = [0]
+def _index_lines(path: Path, root: nodes.Node) -> dict[Key, int]:
+    """The line of every key. The walk follows aliases, so it stops as soon as it meets a limit."""
+    lines: dict[Key, int] = {}
     values = 0
-    for event in _parser().parse(content):
-        where = f"{path}:{event.start_mark.line + 1}"
-        if isinstance(event, events.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in opened):
-                raise InputError(f"{where}: the alias *{event.anchor} contains itself.")
-            size, levels = anchors.get(event.anchor, (1, 0))
-            values += size
-            deepest[-1] = max(deepest[-1], len(opened) + levels)
-        elif isinstance(event, events.ScalarEvent):
-            # Long text counts for more, or aliases could multiply it without limit.
-            size = 1 + len(event.value) // 100
-            values += size
-            anchors[event.anchor] = (size, 0)
-        elif isinstance(event, events.CollectionStartEvent):
-            opened.append((event.anchor, values))
-            deepest.append(len(opened))
-            values += 1
-        elif isinstance(event, events.CollectionEndEvent):
-            (anchor, before), depth = opened.pop(), deepest.pop()
-            deepest[-1] = max(deepest[-1], depth)
-            if anchor:
-                anchors[anchor] = (values - before, depth - len(opened))
-        if deepest[-1] > MAX_DEPTH:
-            raise InputError(f"{where}: a sweep file may nest at most {MAX_DEPTH} levels deep.")
+
+    def visit(node: nodes.Node, key: Key, ancestors: list[nodes.Node]) -> None:
+        nonlocal values
+        where = f"{path}:{node.start_mark.line + 1}"
+        is_scalar = isinstance(node, nodes.ScalarNode)
+        # Long text counts for more, or aliases could multiply it without limit.
+        values += 1 + (len(node.value) // 100 if is_scalar else 0)
         if values > MAX_VALUES:
-            raise InputError(
-                f"{where}: a sweep file may hold at most {MAX_VALUES:,} values, aliases expanded."
-            )
-
-
-def _index_lines(path: Path, node: nodes.Node | None, key: Key, lines: dict[Key, int]) -> None:
-    if isinstance(node, nodes.SequenceNode):
-        for index, item in enumerate(node.value):
-            lines[*key, index] = item.start_mark.line + 1
-            _index_lines(path, item, (*key, index), lines)
-    elif isinstance(node, nodes.MappingNode):
-        for name, value in node.value:
-            child, line = (*key, str(name.value)), name.start_mark.line + 1
-            if child in lines:
+            raise InputError(f"{where}: {_TOO_MANY}")
+        if is_scalar:
+            return
+        if node in ancestors:
+            raise InputError(f"{where}: the alias *{node.anchor} contains itself.")
+        if len(ancestors) == MAX_DEPTH:
+            raise InputError(f"{where}: {_TOO_DEEP}")
+        name: str | int
+        for index, entry in enumerate(node.value):
+            if isinstance(node, nodes.MappingNode):
+                written, value = entry
+                visit(written, key, [*ancestors, node])  # a key counts, and may be an alias
+                name, line = str(written.value), written.start_mark.line + 1
+            else:
+                name, line, value = index, entry.start_mark.line + 1, entry
+            if (*key, name) in lines:
                 raise InputError(
-                    f"{path}:{line}: {name.value} appears twice, on lines {lines[child]} "
+                    f"{path}:{line}: {name} appears twice, on lines {lines[*key, name]} "
                     f"and {line}. Remove one."
                 )
-            lines[child] = line
-            _index_lines(path, value, child, lines)
+            lines[*key, name] = line
+            visit(value, (*key, name), [*ancestors, node])
+
+    visit(root, (), [])
+    return lines

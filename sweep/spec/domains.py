@@ -17,6 +17,7 @@ def canonical(value: Any) -> str:
 
 
 def is_number(value: Any) -> TypeGuard[float]:
+    """Whether `value` is an integer or a float. A boolean is neither."""
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
@@ -33,19 +34,20 @@ class Choice:
 
     @property
     def size(self) -> float:
+        """How many values there are."""
         return len(self.by_text)
 
     def values(self) -> Iterator[Any]:
+        """The values, in the file's order."""
         return iter(self.by_text.values())
 
     def spelling(self, value: Any) -> Any:
         """This domain's own spelling of `value`. Raises LookupError if it lies outside."""
         if (text := canonical(value)) in self.by_text:
             return self.by_text[text]
-        if is_number(value):
-            for choice in self.values():
-                if is_number(choice) and choice == value:
-                    return choice
+        for choice in self.values() if is_number(value) else ():
+            if is_number(choice) and choice == value:
+                return choice
         raise LookupError(value)
 
     def __str__(self) -> str:
@@ -66,19 +68,23 @@ class Range:
 
     @cached_property
     def size(self) -> float:
+        """How many values there are, which is infinite without a step."""
         if self.step is None:
             return 1 if self.low == self.high else math.inf
         return int((_exact(self.high) - _exact(self.low)) / _exact(self.step)) + 1
 
     def at(self, index: int) -> float:
+        """The value that lies `index` steps above `low`."""
         # Decimal, so that the third step of 0.1 is 0.3 and not 0.30000000000000004.
         value = _exact(self.low) + index * _exact(self.step or 0)
         return int(value) if self.integer else float(value)
 
     def values(self) -> Iterator[Any]:
+        """Every value of a range that has a step, in rising order."""
         return map(self.at, range(int(self.size)))
 
     def nearest(self, value: float) -> float:
+        """The value of this range that is closest to `value`."""
         value = min(max(value, self.low), self.high)
         if self.step is None:
             return float(value)

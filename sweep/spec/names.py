@@ -15,10 +15,10 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9._+-]+")
 
 
 def configuration_key(params: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """Equal for parameters that train the same.
+    """A text that is equal for any two configurations that train the same.
 
-    Leaving out what equals a default is as good as filling the defaults in, and stays true when a
-    later release adds a parameter.
+    It leaves out those `params` that equal the trainer's `defaults`. That is as good as filling the
+    defaults in, and stays true when a later release adds a parameter.
     """
     return canonical(
         {k: v for k, v in params.items() if not (k in defaults and same(v, defaults[k]))}
@@ -26,19 +26,25 @@ def configuration_key(params: Mapping[str, Any], defaults: Mapping[str, Any]) ->
 
 
 def identity(spec: Spec, configuration: str, seed: int) -> str:
+    """A hash of what a trial trains: the trainer, data, seed and `configuration_key`."""
     trainer = getattr(spec, spec.kind)
     text = canonical([spec.kind, trainer, spec.data, spec.init_from, seed, configuration])
     return digest(text.encode(errors="surrogatepass"))
 
 
 def digest(content: bytes) -> str:
+    """A hash of `content`, as 32 hexadecimal digits."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
 def folder_name(
     params: Mapping[str, Any], swept: Iterable[str], identity: str, hash_length: int = 8
 ) -> str:
-    """`optimizer=adam,lr=0.003162_9f2c41d0`: safe in any shell, glob and file system."""
+    """The name of a trial's folder, safe in any shell, glob and file system.
+
+    It gives the `swept` ones of its `params`, and then `hash_length` digits of its `identity`, as
+    in `optimizer=adam,lr=0.003162_9f2c41d0`.
+    """
     suffix = f"_{identity[:hash_length]}"
     pairs = [
         f"{_piece(name).lstrip('.-+') or 'param'}={_piece(short(params[name]))}"

@@ -14,15 +14,19 @@ Params = dict[str, Any]
 
 @dataclass(frozen=True)
 class Parameter:
+    """One parameter. It is active while each parameter in `when` has a value listed there."""
+
     name: str
     domain: Domain
     when: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def swept(self) -> bool:
+        """Whether this parameter can take more than one value."""
         return self.domain.size > 1
 
     def is_active(self, params: Mapping[str, Any]) -> bool:
+        """Whether this parameter's conditions hold, given the values of the others."""
         return all(
             name in params and canonical(params[name]) in map(canonical, values)
             for name, values in self.when.items()
@@ -31,11 +35,19 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Space:
+    """All the configurations that a sweep file's `params` allow."""
+
     parameters: dict[str, Parameter]  # in the file's order
 
     @cached_property
     def swept(self) -> list[str]:
+        """The names of the parameters that can take more than one value."""
         return [name for name, parameter in self.parameters.items() if parameter.swept]
+
+    @cached_property
+    def fixed(self) -> Params:
+        """The value of each parameter that has only one."""
+        return {n: next(p.domain.values()) for n, p in self.parameters.items() if not p.swept}
 
     @cached_property
     def _parents_first(self) -> list[Parameter]:
@@ -47,15 +59,16 @@ class Space:
 
     @cached_property
     def is_finite(self) -> bool:
+        """Whether the configurations can be listed, since no range is continuous."""
         return all(parameter.domain.size < math.inf for parameter in self.parameters.values())
 
     @cached_property
     def size(self) -> float:
-        """The number of points, found without listing them."""
+        """The number of configurations, found without listing them."""
         return self._count(self._parents_first, {}) if self.is_finite else math.inf
 
     def configuration(self, choose: Callable[[Parameter], Any]) -> Params:
-        """Asks `choose` for each active parameter, parents first."""
+        """Makes a configuration by asking `choose` for each active parameter, parents first."""
         chosen: Params = {}
         for parameter in self._parents_first:
             if parameter.is_active(chosen):
@@ -63,12 +76,8 @@ class Space:
         return self._in_file_order(chosen)
 
     def grid(self, pinned: Mapping[str, Any] | None = None) -> Iterator[Params]:
-        """Every point of a finite space that has the `pinned` values, lazily."""
-        given = {
-            name: next(parameter.domain.values())
-            for name, parameter in self.parameters.items()
-            if not parameter.swept
-        } | dict(pinned or {})
+        """Every configuration of a finite space that has the `pinned` values, lazily."""
+        given = self.fixed | dict(pinned or {})
 
         def extend(chosen: Params, start: int) -> Iterator[Params]:
             for index, parameter in enumerate(self._parents_first[start:], start + 1):
@@ -84,17 +93,18 @@ class Space:
         return extend({}, 0)
 
     def project(self, params: Mapping[str, Any], defaults: Mapping[str, Any]) -> Params | None:
-        """The point of this space that trains the same as `params`, if there is one."""
+        """The configuration of this space that trains the same as `params`, if there is one.
+
+        `defaults` are the trainer's values for the parameters that it is not given.
+        """
         filled = {**defaults, **params}
         try:
-            point = self.configuration(
-                lambda parameter: parameter.domain.spelling(filled[parameter.name])
-            )
+            found = self.configuration(lambda each: each.domain.spelling(filled[each.name]))
         except LookupError:
             return None
-        dropped = params.keys() - point.keys()
+        dropped = params.keys() - found.keys()
         if all(name in defaults and same(params[name], defaults[name]) for name in dropped):
-            return point
+            return found
         return None
 
     def _in_file_order(self, params: Params) -> Params:
@@ -110,9 +120,7 @@ class Space:
             if named:
                 # Values that no condition names all lead to the same count.
                 unnamed = parameter.domain.size - len(named)
-                branches = [
-                    self._count(rest, {**chosen, parameter.name: v}) for v in named.values()
-                ]
-                return total * (sum(branches) + (unnamed and unnamed * self._count(rest, chosen)))
+                count = sum(self._count(rest, chosen | {parameter.name: v}) for v in named.values())
+                return total * (count + (unnamed and unnamed * self._count(rest, chosen)))
             total *= parameter.domain.size
         return total

@@ -12,6 +12,8 @@ from sweep.results.study import Study
 from sweep.views.advice import advise
 from sweep.views.overview import Overview
 
+_ATTRIBUTES = ("status", "score", "best_epoch", "epochs", "seed", "params")  # of a trial
+
 
 def status_json(study: Study) -> str:
     """What `sweep status --json` prints."""
@@ -60,17 +62,8 @@ def _finite(metrics: dict[str, float]) -> dict[str, float | None]:
 
 def _leader(study: Study, leader: Leader) -> dict[str, Any]:
     trial = study[leader.trial.number]
-    record = {
-        "trial": trial.number,
-        "status": trial.status,
-        "score": trial.score,
-        "best_epoch": trial.best_epoch,
-        "epochs": trial.epochs,
-        "seed": trial.seed,
-        "params": trial.params,
-        "metrics": _finite(trial.metrics),
-        "dir": str(trial.dir),
-    }
+    record = {"trial": trial.number} | {name: getattr(trial, name) for name in _ATTRIBUTES}
+    record |= {"metrics": _finite(trial.metrics), "dir": str(trial.dir)}
     if len(leader.repeats) > 1:
         record |= {"mean": leader.score, "std": leader.spread, "count": len(leader.scores)}
     return record

@@ -10,9 +10,9 @@ PARAMETERS = {"opt.lr": {"value": 0.1}, "layer-sizes": {"value": [8, 4]}, "dir":
 
 
 def command_lines(translation):
-    """The arguments of each point in the space."""
-    template, points = Template(translation.spec), translation.spec.space.grid()
-    return [template.fill(point, {"dir": "folder"}, resuming=False) for point in points]
+    """The arguments of each configuration in the space."""
+    template, configurations = Template(translation.spec), translation.spec.space.grid()
+    return [template.fill(params, {"dir": "folder"}, resuming=False) for params in configurations]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_method_and_run_cap(tmp_path, method, run_cap, sampler, trials):
     translation = translate(tmp_path, method=method, run_cap=run_cap)
     assert (translation.spec.sampler_name, translation.spec.trials) == (sampler, trials)
     assert ("no run_cap" in translation.text) == (trials == 50)
-    assert ("only 2 points" in translation.text) == (method != "grid")
+    assert ("only 2 configurations" in translation.text) == (method != "grid")
     assert ("Not exact" in translation.said("sampler")) == (sampler == "tpe")
 
 

@@ -13,14 +13,14 @@ from sweep.store.journal import Journal, JournalReader
 SPEC = Spec(function="f.py:train", minimize=["loss"], trials=3)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 values = scalars | st.lists(scalars, max_size=4) | st.dictionaries(st.text(), scalars, max_size=2)
-points = st.dictionaries(st.text(), values, max_size=8)
+configurations = st.dictionaries(st.text(), values, max_size=8)
 
 
 def digest(params, defaults=(), seed=0):
     return identity(SPEC, configuration_key(params, dict(defaults)), seed)
 
 
-@given(points)
+@given(configurations)
 def test_a_name_is_one_safe_folder(params):
     name = folder_name(params, params, digest(params))
     assert re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._+=,-]*", name) and ".." not in name
@@ -34,13 +34,13 @@ def test_a_name_reads_as_its_parameters():
     assert name == "optimizer=adam,lr=0.003162,l2=1e-05,layers=128x64_9f2c41d0"
 
 
-@given(points, points)
+@given(configurations, configurations)
 def test_identity_follows_values_and_seed_but_not_order(a, b):
     assert digest(a) == digest(dict(reversed(a.items()))) != digest(a, seed=1)
     assert (digest(a) == digest(b)) == (canonical(a) == canonical(b))
 
 
-@given(points, points)
+@given(configurations, configurations)
 def test_spelling_out_a_default_changes_no_identity(params, defaults):
     assert digest(params, defaults) == digest({**defaults, **params}, defaults)
 
@@ -65,9 +65,9 @@ def finite_spaces(draw):
 def test_a_conditional_grid_lists_each_point_once(space):
     grid = list(space.grid())
     assert len(grid) == len(set(map(canonical, grid))) == space.size
-    for point in grid:
-        assert space.project(point, {}) == point
-        assert list(point) == [n for n, p in space.parameters.items() if p.is_active(point)]
+    for params in grid:
+        assert space.project(params, {}) == params
+        assert list(params) == [n for n, p in space.parameters.items() if p.is_active(params)]
 
 
 steps = st.lists(st.tuples(st.integers(0, 2), st.floats(-9, 9) | st.integers(0, 5)), max_size=30)

@@ -30,20 +30,17 @@ _VARIABLE = re.compile(r"\$\{envvar:\w*\}")
 
 
 def add_command(source: dict[str, Any], draft: Draft) -> None:
+    """Adds `command` to the draft, from `source`, the W&B file's keys."""
     words = source.get("command") or _DEFAULT
     if not isinstance(words, list):
         raise InputError("expected a list, with one argument on each line.", ("command",))
-    words = list(map(str, words))
+    words, say = list(map(str, words)), draft.noting("command")
     if not any(word.startswith("${args") for word in words):
         words.append("${args}")
-        draft.note(
-            "W&B's command passed no parameters, so {args} is added: --name=value for each.",
-            "command",
-        )
+        say("W&B's command passed no parameters, so {args} is added: --name=value for each.")
     if "program" in source and "${program}" not in words:
-        draft.note(f"W&B's command does not use its program, {source['program']}.", "command")
-    names = list(draft.params)
-    arguments = []
+        say(f"W&B's command does not use its program, {source['program']}.")
+    names, arguments = list(draft.params), []
     for index, word in enumerate(words):
         if match := _MACRO.fullmatch(word):
             macro = one_of(match[1], _MACROS, ("command", index))
@@ -52,7 +49,7 @@ def add_command(source: dict[str, Any], draft: Draft) -> None:
             arguments.append(_literal(word))
     for variable in dict.fromkeys(_VARIABLE.findall(" ".join(words))):
         # Its value may be a secret, or belong to another machine.
-        draft.note(f"To do: variables are not expanded. Write the value of {variable}.", "command")
+        say(f"To do: variables are not expanded. Write the value of {variable}.")
     arguments = _without_env(arguments, draft)
     line = " ".join(arguments)
     is_plain = all(re.fullmatch(r"""[^\s'"\\|&;<>#]+""", argument) for argument in arguments)
@@ -60,6 +57,7 @@ def add_command(source: dict[str, Any], draft: Draft) -> None:
 
 
 def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) -> list[str]:
+    """The arguments that a macro stands for, given the `names` of the W&B file's parameters."""
     # A parameter takes over the placeholder of the same name.
     if macro == "args" and "args" in names:
         return [_argument(name, _LONG_OPTION) for name in names]

@@ -30,6 +30,10 @@ _LARGEST_EXPONENT = 700  # e to a power much larger than this is no float
 
 
 def translate_numeric(name: str, entry: dict[str, Any], grid: bool, key: Key, say: Say) -> Any:
+    """The sweep file's form of a W&B parameter, whose `entry` has the distribution `name`.
+
+    `grid` says whether W&B's method is a grid, and `key` is the entry's place in the W&B file.
+    """
     if grid and not name.startswith(("int_", "q_")):
         raise InputError(
             f"a grid cannot list the {name} distribution, in W&B or here. "
@@ -44,9 +48,7 @@ def translate_numeric(name: str, entry: dict[str, Any], grid: bool, key: Key, sa
         return {"int": [int(low), int(high)]}
     if not name.startswith("q_"):
         return {"float": [low, high], **({"log": True} if log else {})}
-    q = number(entry, "q", key, default=1)
-    if q <= 0:
-        raise InputError(f"q must be above 0, got {q}.", (*key, "q"))
+    q = number(entry, "q", key, default=1, above=0)
     if grid and name == "q_uniform":
         say(
             f"W&B's grid, unlike its other methods, counts from {low} in steps of {q} and stops "
@@ -98,9 +100,7 @@ def _normal_span(name: str, entry: dict[str, Any], key: Key, say: Say) -> tuple[
 
 
 def _beta_span(entry: dict[str, Any], key: Key, say: Say) -> tuple[float, float]:
-    a, b = number(entry, "a", key, default=1), number(entry, "b", key, default=1)
-    if min(a, b) <= 0:
-        raise InputError(f"a and b must be above 0, got {a} and {b}.", key)
+    a, b = (number(entry, name, key, default=1, above=0) for name in _SHAPE)
     if (a, b) != (1, 1):
         say(
             f"Not exact: W&B drew from beta (a {a}, b {b}). This range is flat, and spans two "

@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -12,12 +12,15 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 
 LINE_WIDTH = 96
+_WRAPPER = textwrap.TextWrapper(LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
 _PLAIN = re.compile(r"[\w+./-][\w ./+=@{}-]*")
 
-Say = Callable[[str], None]
+Say = Callable[[str], None]  # adds a note above one key of the sweep file
 
 
 class Draft:
+    """A sweep file under way: its `params`, its other `keys`, and notes on both."""
+
     def __init__(self) -> None:
         self.keys: dict[str, Any] = {}
         self.params: dict[str, Any] = {}
@@ -27,10 +30,17 @@ class Draft:
         """Says `text` above `key`, or with no key at the top of the file."""
         self._notes[key].append(text)
 
+    def note_unused(self, section: dict[str, Any], used: Collection[str], *key: str) -> None:
+        """Names, above `key`, the keys of a W&B `section` that were not `used`."""
+        if rest := [f"{name} ({v!s:.200})" for name, v in section.items() if name not in used]:
+            self.note(f"Not carried over: {', '.join(rest)}.", *key)
+
     def noting(self, *key: str) -> Say:
+        """A function that adds notes above `key`."""
         return self._notes[key].append
 
     def text(self) -> str:
+        """The sweep file as YAML, with its notes as comments."""
         root = self._section(self.keys, ())
         root["params"] = self._section(self.params, ("params",))
         if isinstance(command := root["command"], CommentedSeq):
@@ -77,8 +87,4 @@ def _inline(value: Any) -> Any:
 def _wrap(notes: Iterable[str]) -> list[str]:
     # Notes quote the user's text, where a line break would end the comment.
     printable = ("".join(c if c.isprintable() else " " for c in note) for note in notes)
-    return [
-        line
-        for note in printable
-        for line in textwrap.wrap(note, LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
-    ]
+    return [line for note in printable for line in _WRAPPER.wrap(note)]

@@ -8,7 +8,7 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from sweep.errors import InputError, Key
 from sweep.integrations.wandb.distributions import NUMERIC, translate_numeric
 from sweep.integrations.wandb.draft import Draft, Say
-from sweep.integrations.wandb.source import left_out, mapping, one_of
+from sweep.integrations.wandb.source import mapping, one_of
 from sweep.spec.domains import canonical, is_number
 from sweep.spec.params import parse_space
 
@@ -23,6 +23,7 @@ _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 
 
 def add_parameters(source: dict[str, Any], draft: Draft) -> None:
+    """Adds `params` to the draft, from `source`, the W&B file's keys."""
     grid = source.get("method") == "grid"
     groups = set()
     for name, entry, key in _flatten(source, ()):
@@ -36,7 +37,10 @@ def add_parameters(source: dict[str, Any], draft: Draft) -> None:
                 f"Not exact: W&B passed the nested `{group}` to the program as one mapping. "
                 "Here each of its parameters is passed alone, under its dotted name."
             )
-        draft.params[name] = _translate(entry, grid, key, say)
+        distribution = entry.get("distribution") or _implied_distribution(entry, key)
+        one_of(distribution, _DISTRIBUTIONS, (*key, "distribution"))
+        draft.note_unused(entry, ("distribution", *_DISTRIBUTIONS[distribution]), "params", name)
+        draft.params[name] = _translate(distribution, entry, grid, key, say)
         _check(draft.params[name], key)
 
 
@@ -53,11 +57,8 @@ def _flatten(group: dict[str, Any], key: Key) -> Iterator[tuple[str, dict[str, A
             yield from _flatten(entry, place)
 
 
-def _translate(entry: dict[str, Any], grid: bool, key: Key, say: Say) -> Any:
-    name = entry.get("distribution") or _implied_distribution(entry, key)
-    name = one_of(name, _DISTRIBUTIONS, (*key, "distribution"))
-    for note in left_out(entry, ("distribution", *_DISTRIBUTIONS[name])):
-        say(f"{note} The {name} distribution takes no such key.")
+def _translate(name: str, entry: dict[str, Any], grid: bool, key: Key, say: Say) -> Any:
+    """The sweep file's form of a parameter whose `entry` has the distribution `name`."""
     if name in NUMERIC:
         return translate_numeric(name, entry, grid, key, say)
     if name != "constant":
@@ -109,7 +110,7 @@ def _possible(values: list[Any], weights: Any, key: Key, say: Say) -> list[Any]:
 
 
 def _as_passed(values: list[Any], say: Say) -> list[Any]:
-    """W&B hands 1e6 to the program as 1000000, so programs parse it as an integer."""
+    """The values as a program gets them: W&B passes 1e6 as 1000000, an integer."""
     floats = [value for value in values if isinstance(value, float)]
     if not (floats and all(map(_is_whole_float, floats))):
         return values

@@ -5,7 +5,7 @@ from typing import Any
 
 from sweep.errors import InputError
 from sweep.integrations.wandb.draft import Draft
-from sweep.integrations.wandb.source import count, left_out, mapping, number, one_of
+from sweep.integrations.wandb.source import count, mapping, number, one_of
 from sweep.spec.domains import Choice
 from sweep.spec.params import parse_space
 
@@ -18,18 +18,15 @@ _EPOCHS_NAME = re.compile(r"(.*\.)?((n|num|max|total|train|num_train)_?)?epochs?
 
 
 def add_objectives(source: dict[str, Any], draft: Draft) -> None:
+    """Adds `minimize`, `maximize` and `stop` to the draft, from the W&B file's keys."""
     several = source.get("metrics")
     if several and ("metric" in source or not isinstance(several, list)):
         raise InputError("give either one `metric` or a list of `metrics`.", ("metrics",))
     entries: dict[Any, Any] = {("metrics", i): entry for i, entry in enumerate(several or [])}
-    if not entries:
-        entries = {("metric",): source.get("metric", {"name": _ASSUMED_METRIC})}
-        if "metric" not in source:
-            draft.note(
-                f"To do: the W&B file names no metric and sweep needs one, so {_ASSUMED_METRIC} "
-                "stands in.",
-                "minimize",
-            )
+    if not entries and "metric" not in source:
+        lack = "the W&B file names no metric and sweep needs one"
+        draft.note(f"To do: {lack}, so {_ASSUMED_METRIC} stands in.", "minimize")
+    entries = entries or {("metric",): source.get("metric", {"name": _ASSUMED_METRIC})}
     goals: dict[str, list[str]] = {}
     for key, entry in entries.items():
         name = mapping(entry, "{name: val_loss, goal: minimize}", key).get("name")
@@ -52,11 +49,11 @@ def add_objectives(source: dict[str, Any], draft: Draft) -> None:
             used.append("target")
             draft.keys["stop"] = {"target": number(entry, "target", key)}
             draft.note("Not exact: running trials stop too, where W&B let them finish.", "stop")
-        for note in left_out(entry, used):
-            draft.note(note, goal)
+        draft.note_unused(entry, used, goal)
 
 
 def add_sampler(source: dict[str, Any], draft: Draft) -> None:
+    """Adds `sampler` and `trials` to a draft that already has its `params`."""
     method = one_of(source.get("method", "custom"), _SAMPLERS, ("method",))
     draft.keys["sampler"] = _SAMPLERS[method]
     if method == "bayes":
@@ -74,22 +71,20 @@ def add_sampler(source: dict[str, Any], draft: Draft) -> None:
         )
     if method != "grid" and (size := parse_space(draft.params).size) < draft.keys["trials"]:
         draft.note(
-            f"The space has only {size} points, and unlike W&B sweep trains each once. "
+            f"The space has only {size} configurations, and unlike W&B sweep trains each once. "
             "For several seeds of each, add `repeats`.",
             "trials",
         )
 
 
 def add_scheduler(source: dict[str, Any], draft: Draft) -> None:
-    """W&B's hyperband is one bracket of asynchronous successive halving, which is `asha`."""
+    """Adds `asha` and `epochs` for W&B's hyperband, which is one bracket of halving."""
     if "early_terminate" not in source:
         return
     key = ("early_terminate",)
     section = mapping(source["early_terminate"], "{type: hyperband, min_iter: 3}", key)
     one_of(section.get("type"), ("hyperband",), (*key, "type"))
-    eta = number(section, "eta", key, default=3)
-    if eta <= 1:
-        raise InputError(f"eta must be above 1, got {eta}.", (*key, "eta"))
+    eta = number(section, "eta", key, default=3, above=1)
     if not section.keys() & {"min_iter", "max_iter"}:
         raise InputError("hyperband needs min_iter, or max_iter and s. Add `min_iter: 3`.", key)
     max_iter = count(section, "max_iter", key) if "max_iter" in section else None
@@ -103,14 +98,19 @@ def add_scheduler(source: dict[str, Any], draft: Draft) -> None:
         used = ("max_iter", "min_iter")
         first = count(section, "min_iter", key)
         judged = f"{first}, {first * eta:.0f} and so on"
-    epochs = _add_epochs(max_iter, first, draft)
+    origin, epochs = _budget(max_iter, first, draft)
     if first >= epochs:
         draft.note(
             f"Not carried over: early_terminate, which first judges a run after {first} reports, "
             f"when the program's {epochs} epochs are over."
         )
-        del draft.keys["epochs"]
         return
+    draft.keys["epochs"] = epochs
+    draft.note(
+        f"A scheduler needs a budget, and this one comes from {origin}. Unlike in W&B, a trial "
+        "ends after printing the metric this many times, so raise it if the program prints more.",
+        "epochs",
+    )
     factor = max(round(eta), 2)
     draft.keys["scheduler"] = {"asha": {"min_resource": first, "reduction_factor": factor}}
     draft.note(
@@ -119,8 +119,7 @@ def add_scheduler(source: dict[str, Any], draft: Draft) -> None:
         "where an epoch is one printed value.",
         "scheduler",
     )
-    for note in left_out(section, ("type", "eta", *used)):
-        draft.note(note, "scheduler")
+    draft.note_unused(section, ("type", "eta", *used), "scheduler")
 
 
 def _bands_below(max_iter: int, eta: float, most: int | None) -> list[int]:
@@ -132,8 +131,8 @@ def _bands_below(max_iter: int, eta: float, most: int | None) -> list[int]:
     return sorted(set(bands))
 
 
-def _add_epochs(max_iter: int | None, first_band: int, draft: Draft) -> int:
-    """A scheduler needs a budget. It ends trials, so it errs on the long side."""
+def _budget(max_iter: int | None, first_band: int, draft: Draft) -> tuple[str, int]:
+    """The origin of a scheduler's budget, and its epochs. It errs on the long side."""
     limits = {"max_iter": max_iter} if max_iter else {}
     for name, parameter in parse_space(draft.params).parameters.items():
         if _EPOCHS_NAME.fullmatch(name.lower().replace("-", "_")):
@@ -142,11 +141,4 @@ def _add_epochs(max_iter: int | None, first_band: int, draft: Draft) -> int:
             if counts := [value for value in values if type(value) is int and value > 0]:
                 limits[f"the parameter {name}"] = max(counts)
     limits = limits or {"a guess": max(_ASSUMED_EPOCHS, 10 * first_band)}
-    origin, epochs = max(limits.items(), key=lambda limit: limit[1])
-    draft.keys["epochs"] = epochs
-    draft.note(
-        f"A scheduler needs a budget, and this one comes from {origin}. Unlike in W&B, a trial "
-        "ends after printing the metric this many times, so raise it if the program prints more.",
-        "epochs",
-    )
-    return epochs
+    return max(limits.items(), key=lambda limit: limit[1])

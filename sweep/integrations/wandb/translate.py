@@ -6,23 +6,22 @@ from sweep.integrations.wandb.command import add_command
 from sweep.integrations.wandb.draft import Draft
 from sweep.integrations.wandb.parameters import add_parameters
 from sweep.integrations.wandb.search import add_objectives, add_sampler, add_scheduler
-from sweep.integrations.wandb.source import left_out, read_source
+from sweep.integrations.wandb.source import read_source
 from sweep.spec.document import read_document
 from sweep.spec.file import located
 
-_TRANSLATED = (
-    "program",
-    "command",
-    "method",
-    "metric",
-    "metrics",
-    "run_cap",
-    "early_terminate",
-    "parameters",
-)
+# Each step, in order, with the keys of the W&B file that it translates.
+_STEPS = {
+    add_parameters: ["parameters"],
+    add_command: ["program", "command"],
+    add_objectives: ["metric", "metrics"],
+    add_sampler: ["method", "run_cap"],
+    add_scheduler: ["early_terminate"],
+}
 
 
 def translate_wandb(path: Path) -> str:
+    """The text of the sweep file for the W&B sweep at `path`."""
     document, draft = read_document(path), Draft()
     draft.note(f"Translated from the W&B sweep {path.name}.")
     draft.note(
@@ -31,8 +30,7 @@ def translate_wandb(path: Path) -> str:
     )
     with located(document):
         source = read_source(document, draft)
-        for add in (add_parameters, add_command, add_objectives, add_sampler, add_scheduler):
+        for add in _STEPS:
             add(source, draft)
-    for note in left_out(source, _TRANSLATED):
-        draft.note(note)
+    draft.note_unused(source, [key for keys in _STEPS.values() for key in keys])
     return draft.text()

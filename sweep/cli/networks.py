@@ -5,16 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sweep.cli.arguments import EpochOption, JsonOption, StudyArgument, TrialArgument, find_trial
 from sweep.results.study import load
 from sweep.results.trial import TrialResult
 from sweep.views.json_output import evaluation_json
 from sweep.views.text import say
-
-if TYPE_CHECKING:
-    from sweep.results.network import SavedNetwork
 
 
 def evaluate(
@@ -25,31 +22,31 @@ def evaluate(
 ) -> None:
     """Score a trial's model on the test set."""
     chosen = find_trial(load(source), trial)
-    trained = _trained(chosen, epoch)
+    network = chosen.trained(_epoch(epoch))
     with _quiet_tensorflow():
-        metrics = trained.evaluate()
+        metrics = network.evaluate()
     if as_json:
-        print(evaluation_json(chosen.number, trained.epoch, metrics))
+        print(evaluation_json(chosen.number, network.epoch, metrics))
         return
-    say(f"Trial {chosen.number} after epoch {trained.epoch}, on the test set:")
+    say(f"Trial {chosen.number} after epoch {network.epoch}, on the test set:")
     for name, value in metrics.items():
         say(f"  {name:{max(map(len, metrics))}}  {value:.4g}")
 
 
 def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
-    trained = _trained(trial, epoch)
+    """Writes the trial's network to `path`, and says how to load it. `epoch` is as typed."""
+    network = trial.trained(_epoch(epoch))
     with _quiet_tensorflow():
-        files, own_code = trained.export(path)
-    say(f"Wrote trial {trial.number} after epoch {trained.epoch} to {files[0]}")
+        files, own_code = network.export(path)
+    say(f"Wrote trial {trial.number} after epoch {network.epoch} to {files[0]}")
     for file in files[1:]:
         say(f"Prepare new rows for it with sweep.Preparation.load({str(file)!r})")
     if own_code:
         say(f"keras.models.load_model will need custom_objects for {', '.join(own_code)}.")
 
 
-def _trained(trial: TrialResult, epoch: str) -> "SavedNetwork":
-    which: Any = int(epoch) if epoch.isdecimal() else epoch
-    return trial.trained(which)
+def _epoch(option: str) -> Any:
+    return int(option) if option.isdecimal() else option
 
 
 @contextmanager
