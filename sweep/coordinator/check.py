@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sweep.coordinator.run import create_setup, rehearse
 from sweep.errors import InputError, SweepError
+from sweep.pools.choice import plan_alone, plan_resources
 from sweep.pools.local.pool import LocalPool
-from sweep.pools.resources import plan_alone, plan_resources
 from sweep.protocol import Died, GpuUnusable, Refused
 from sweep.spec.file import SweepFile, located
 from sweep.spec.params import describe_conditions

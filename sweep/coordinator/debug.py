@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.coordinator.run import create_setup, rehearse
-from sweep.pools.resources import plan_alone
+from sweep.pools.choice import plan_alone
 from sweep.protocol import Amended, AssignedTrial, Assignment, Progress
 from sweep.spec.file import SweepFile, located
 from sweep.spec.names import short

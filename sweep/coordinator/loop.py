@@ -8,7 +8,7 @@ from typing import assert_never
 
 from sweep.coordinator.failures import FailureWatch
 from sweep.errors import InputError, SweepError
-from sweep.pools.base import Pool
+from sweep.pools.base import Demand, Pool
 from sweep.protocol import (
     Amended,
     Declined,
@@ -83,10 +83,19 @@ class Coordinator:
     def is_halting(self) -> bool:
         return self._give_up_at < math.inf
 
+    def demand(self) -> Demand:
+        """Who is idle and how much work waits, for a pool that can grow and shrink."""
+        return Demand(frozenset(self._idle), len(self._busy), self._planner.trials_waiting)
+
+    def trials_of(self, worker: int) -> list[TrialState]:
+        """The trials that a worker was assigned and has not ended."""
+        work = self._busy.get(worker)
+        return [self._state.trials[number] for number in work.attempts] if work else []
+
     def step(self) -> bool:
         """Handles what has happened since the last step. False when the run is over."""
         try:
-            messages = self._pool.poll(_POLL_SECONDS)
+            messages = self._pool.poll(_POLL_SECONDS, self)
         except SweepError as error:
             self.halt(error)
             return False

@@ -11,8 +11,7 @@ from sweep.coordinator.cleanup import Cleanup
 from sweep.coordinator.loop import Coordinator
 from sweep.coordinator.signals import noting_signals
 from sweep.errors import InputError, SweepError
-from sweep.pools.choice import open_pool
-from sweep.pools.resources import plan_resources
+from sweep.pools.choice import open_pool, plan_resources
 from sweep.search.planner import Planner
 from sweep.search.ranking import is_target_met, rank
 from sweep.spec.file import SweepFile, located

@@ -1,8 +1,24 @@
-"""What the coordinator needs from a pool of workers, wherever they run."""
+"""What the coordinator and its pool of workers ask of each other, wherever the workers run."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sweep.protocol import FromWorker, ToWorker
+from sweep.store.state import TrialState
+
+
+class Demand(NamedTuple):
+    """How much use the coordinator has for workers at one moment."""
+
+    idle: frozenset[int] = frozenset()  # the workers for which it has nothing
+    busy: int = 0  # how many are training
+    waiting: int = 0  # how many more trials could train now
+
+
+class Workload(Protocol):
+    """What a pool may ask the coordinator, during `poll`."""
+
+    def demand(self) -> Demand: ...
+    def trials_of(self, worker: int) -> list[TrialState]: ...
 
 
 class Pool(Protocol):
@@ -12,7 +28,7 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many workers the pool has, counting those that are starting."""
 
-    def poll(self, timeout: float) -> list[tuple[int, FromWorker]]:
+    def poll(self, timeout: float, workload: Workload) -> list[tuple[int, FromWorker]]:
         """The messages that have come within `timeout` seconds, each with its worker, in order."""
 
     def send(self, worker: int, message: ToWorker) -> None:

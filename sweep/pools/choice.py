@@ -5,18 +5,42 @@ import shutil
 from collections.abc import Callable
 from typing import Any
 
+from sweep.errors import InputError
 from sweep.pools.base import Pool
+from sweep.pools.cluster_options import planned_workers
 from sweep.pools.local.pool import LocalPool
-from sweep.pools.resources import Resources
+from sweep.pools.resources import Resources, plan_locally
+from sweep.spec.schema import Spec
 from sweep.worker.setup import Setup
 
 _CLUSTER_FOLDER = ".cluster-"
 
 
+def plan_resources(spec: Spec, client: Any = None) -> Resources:
+    """Checks where a run is to train, and plans its workers. `client` is a Dask client, or None.
+
+    For a cluster this is only a first guess, since each of its machines gets its own plan.
+    """
+    if spec.gpus and spec.gpus > 1 and not float(spec.gpus).is_integer():
+        cause = f"a worker gets whole GPUs or a share of one, not {spec.gpus:g}"
+        raise InputError(f"{cause}. Try 2 or 0.5.", ("gpus",))
+    if client is None and spec.cluster is None:
+        return plan_locally(spec)
+    return Resources(planned_workers(spec, client), 1)
+
+
+def plan_alone(spec: Spec) -> Resources:
+    """Plans one worker on this machine, whatever the sweep file says."""
+    return plan_resources(spec.model_copy(update={"cluster": None, "workers": 1}))
+
+
 def open_pool(
     setup: Setup, resources: Resources, trials: int, client: Any, say: Callable[[str], None]
 ) -> Pool:
-    """`trials` is how many are left to train, and so the most workers that can be of use."""
+    """Starts the workers, but no more than the `trials` that are left to train.
+
+    `resources` comes from `plan_resources`, and `say` shows the user a line.
+    """
     for stale in setup.paths.root.glob(f"{_CLUSTER_FOLDER}*"):  # left by a run that was killed
         shutil.rmtree(stale, ignore_errors=True)
     if client is None and setup.spec.cluster is None:

@@ -3,10 +3,8 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sweep.errors import InputError
-from sweep.pools.cluster_options import planned_workers
 from sweep.pools.machine import (
     Machine,
     find_gpus,
@@ -49,15 +47,8 @@ class Resources:
         return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus[seat])} if self.gpus else {}
 
 
-def plan_resources(spec: Spec, client: Any = None) -> Resources:
-    """For a cluster this is only a first guess, since each of its machines gets its own plan."""
-    if spec.gpus and spec.gpus > 1 and not float(spec.gpus).is_integer():
-        raise InputError(
-            f"a worker gets whole GPUs or a share of one, not {spec.gpus:g}. Try 2 or 0.5.",
-            ("gpus",),
-        )
-    if client is not None or spec.cluster is not None:
-        return Resources(planned_workers(spec, client), 1, hides_gpus=spec.gpus == 0)
+def plan_locally(spec: Spec) -> Resources:
+    """Shares this machine out among the workers of a run."""
     machine = Machine(usable_cores(), usable_memory(), gpus_for(spec))
     check_gpus(spec, len(machine.gpus), spec.workers or 1, "this machine")
     planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
@@ -69,11 +60,6 @@ def plan_resources(spec: Spec, client: Any = None) -> Resources:
 def _fill(machine: Machine, spec: Spec) -> Resources:
     workers = spec.workers or min(room_on(machine, spec), spec.configurations * spec.repeats)
     return share_out(machine, spec, workers, Counter())
-
-
-def plan_alone(spec: Spec) -> Resources:
-    """One worker on this machine, whatever the file says."""
-    return plan_resources(spec.model_copy(update={"cluster": None, "workers": 1}))
 
 
 def gpus_for(spec: Spec) -> tuple[str, ...]:

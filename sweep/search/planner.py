@@ -50,6 +50,11 @@ class Planner:
         """Whether the space holds fewer configurations than the file asks for."""
         return not self._unproposed and len(self._state.roots()) < (self._spec.trials or 0)
 
+    @property
+    def trials_waiting(self) -> int:
+        """How many more trials could train now, if there were workers for them."""
+        return self._unfinished() - self._in_flight
+
     def expect_workers(self, workers: int) -> None:
         """A cluster's size is known only as it comes up."""
         self._waiting.workers = max(workers, 1)

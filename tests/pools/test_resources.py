@@ -13,10 +13,10 @@ from support import wait_until
 
 from sweep.errors import InputError
 from sweep.pools import resources
+from sweep.pools.choice import plan_resources
 from sweep.pools.dask.messages import Offer
 from sweep.pools.dask.shares import Limits, deal
 from sweep.pools.machine import Machine, find_gpus, usable_cores, usable_memory
-from sweep.pools.resources import plan_resources
 from sweep.pools.slurm.directives import requested_gpus
 from sweep.pools.slurm.jobs import plan_jobs
 from sweep.spec.schema import Spec

@@ -74,7 +74,7 @@ class ClusterPool:
         planned = min(self._jobs.workers, self._limits.trials) if self._jobs else 0
         return max(self._hub.size, planned)
 
-    def poll(self, timeout: float) -> list[tuple[int, Any]]:
+    def poll(self, timeout: float, workload: object) -> list[tuple[int, Any]]:
         try:
             batch = self._inbox.get(timeout=timeout)
         except queue.Empty:

@@ -1,4 +1,4 @@
-"""Slots: long-lived joblib (loky) processes, one executor each, so a crash costs only its own."""
+"""Local workers: long-lived joblib (loky) processes. Each has an executor, so it crashes alone."""
 
 import itertools
 import selectors
@@ -12,7 +12,9 @@ from dataclasses import replace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from sweep.pools.local.forkserver import Context, ForkServer, Surroundings
+from sweep.internals.multiprocessing import ForkContext
+from sweep.pools.base import Workload
+from sweep.pools.local.forkserver import ForkServer, Surroundings
 from sweep.pools.resources import Resources
 from sweep.protocol import Died, FromWorker, GpuUnusable, Ready, ToWorker
 from sweep.trainers import trainer_module
@@ -25,12 +27,14 @@ _SERVER_GONE = 255  # the exit status that a fork is given when its server dies
 
 
 class LocalWorker:
+    """One fork of `server`, with `variables` added to its environment. See LocalPool's `lease`."""
+
     def __init__(
         self, server: ForkServer, setup: Setup, variables: dict[str, str], lease: Connection | None
     ) -> None:
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
-        self._server, self._context, self._lease = server, Context(server), lease
+        self._server, self._context, self._lease = server, ForkContext(server.client), lease
         self._serving: Future[None] | None = None
         self._launch_error: BaseException | None = None
         # The fork waits for the server's imports, which the coordinator must not.
@@ -44,6 +48,7 @@ class LocalWorker:
         return self._launch_error is not None or bool(self._serving and self._serving.done())
 
     def death(self) -> Died:
+        """The last message of a worker that has ended, which says how it did."""
         self._launcher.join(1)
         if self._serving is None or self._context.process is None:
             cause = f"could not be started ({self._launch_error!r})"
@@ -59,6 +64,7 @@ class LocalWorker:
         return Died(death(-code))
 
     def kill(self) -> None:
+        """Ends the worker and all that it started."""
         process = self._context.process
         if self._serving and not self._serving.done() and process and process.pid:
             kill_tree(process.pid)
@@ -94,8 +100,9 @@ class LocalWorker:
 
 
 class LocalPool:
-    """Starts the workers that `resources` plans, but no more than `most`.
+    """The Pool of this machine: the workers that `resources` plans, but no more than `most`.
 
+    They inherit `surroundings`, or else this process's.
     `lease` is a second lifeline: every worker ends when that pipe closes.
     """
 
@@ -116,7 +123,9 @@ class LocalPool:
         self._on_cpus: Resources | None = None
         self._open(resources)
 
-    def poll(self, timeout: float) -> list[tuple[int, FromWorker]]:
+    def poll(
+        self, timeout: float, workload: Workload | None = None
+    ) -> list[tuple[int, FromWorker]]:
         ready = {key.data for key, _ in self._selector.select(timeout)}
         if time.monotonic() >= self._roll_call_at:
             # A dead worker's children can hold its connection open, so ask loky too.
