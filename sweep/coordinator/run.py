@@ -14,6 +14,7 @@ from sweep.errors import InputError, SweepError
 from sweep.pools.choice import open_pool, plan_resources
 from sweep.search.planner import Planner
 from sweep.search.ranking import is_target_met, rank
+from sweep.search.samplers.proposer import Loader
 from sweep.spec.file import SweepFile, located
 from sweep.store.files import DiskFullError, is_disk_full
 from sweep.store.journal import Journal
@@ -23,6 +24,7 @@ from sweep.store.provenance import record_provenance
 from sweep.store.state import State
 from sweep.trainers import trainer_module
 from sweep.usercode.description import Description
+from sweep.usercode.importing import load
 from sweep.usercode.objects import pickle_object
 from sweep.worker.setup import Setup
 
@@ -72,7 +74,7 @@ def run_study(
             notes.append(
                 f"Warning: {len(lost)} finished trials lost a checkpoint and will redo it."
             )
-        planner = Planner(state, journal.record, description, resources.workers)
+        planner = Planner(state, journal.record, description, resources.workers, _loader(file))
         reached = is_target_met(state)
         left = 0 if reached else planner.trials_left
 
@@ -99,10 +101,7 @@ def run_study(
             record_provenance(file, len(state.runs), description.code)
             _finish(journal, cleanup, paths, hurried=False)
         if planner.is_exhausted and not signals:
-            watcher.say(
-                f"The space is exhausted: it has only {len(state.roots())} configurations, "
-                f"though trials is {file.spec.trials}."
-            )
+            watcher.say(f"{planner.why_exhausted()}, though trials is {file.spec.trials}.")
         return Outcome(state, signals[0] if signals else None, stop_rule)
 
 
@@ -114,7 +113,9 @@ def rehearse(file: SweepFile, description: Description, trials: int = 0) -> Stat
     """Plans a study in memory only, which checks the sampler and scheduler and gives a sample."""
     journal = Journal(None)
     edits.begin_run(journal, file, description)
-    planner = Planner(journal.state, journal.record, description, workers=file.spec.configurations)
+    planner = Planner(
+        journal.state, journal.record, description, file.spec.configurations, _loader(file)
+    )
     while len(journal.state.trials) < trials and planner.assign():
         pass
     return journal.state
@@ -124,6 +125,10 @@ def create_setup(file: SweepFile, description: Description) -> Setup:
     function = None if file.function is None else pickle_object(file.function)
     paths = StudyPaths(file.study)
     return Setup(file.spec, file.base, paths, description.code, description.watched, function)
+
+
+def _loader(file: SweepFile) -> Loader:
+    return lambda reference: load(reference, file.base, ("sampler",))
 
 
 def _open_study(
@@ -165,8 +170,11 @@ def _drive(
     while len(signals) < 2:
         if signals:
             coordinator.halt()
-        if not coordinator.step():
-            return
+        try:
+            if not coordinator.step():
+                return
+        except InputError as error:  # from the user's sampler
+            coordinator.halt(error)
         if time.monotonic() >= view_due_at:
             began = time.thread_time()
             watcher.show(journal.state, coordinator.activity)

@@ -7,14 +7,12 @@ from datetime import datetime
 from typing import Any
 
 import optuna
-from optuna.distributions import CategoricalDistribution
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError, SweepError
-from sweep.search.samplers.base import distribution
-from sweep.spec.domains import Choice, canonical
+from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.spec.objective import Objective
 from sweep.spec.schema import Spec
 from sweep.store.paths import trial_folder
@@ -41,21 +39,16 @@ class Translator:
     """
 
     def __init__(self, spec: Spec) -> None:
-        self._domains = {name: spec.space.parameters[name].domain for name in spec.space.swept}
-        self._labels = {n: _labels(d) for n, d in self._domains.items() if isinstance(d, Choice)}
-        self._distributions = {name: distribution(domain) for name, domain in self._domains.items()}
-        for name, labels in self._labels.items():
-            self._distributions[name] = CategoricalDistribution(list(labels.values()))
+        self._encoding = SpaceEncoding(spec.space, as_text=False)
 
     def create_trial(self, params: dict[str, Any], **fields: Any) -> FrozenTrial:
         """An Optuna trial of those `params` that lie in today's space, and its `fields`."""
-        kept = {}
-        for name, domain in self._domains.items():
+        inside = {}
+        for name, encoding in self._encoding.items():
             with suppress(LookupError):
-                value = domain.spelling(params[name])
-                kept[name] = self._labels[name][canonical(value)] if name in self._labels else value
-        distributions = {name: self._distributions[name] for name in kept}
-        return optuna.trial.create_trial(params=kept, distributions=distributions, **fields)
+                inside[name] = encoding.encode(encoding.domain.spelling(params[name]))
+        distributions = {name: self._encoding[name].distribution for name in inside}
+        return optuna.trial.create_trial(params=inside, distributions=distributions, **fields)
 
 
 def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None) -> optuna.Study:
@@ -95,14 +88,6 @@ def quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
-
-
-def _labels(domain: Choice) -> dict[str, Any]:
-    """What Optuna is to call each choice, by the choice's canonical text."""
-    values = list(domain.values())
-    if not any(isinstance(v, list | dict) for v in values) and len(set(values)) == len(values):
-        return domain.by_text
-    return {text: text for text in domain.by_text}
 
 
 def _frozen(state: State, trial: TrialState, translator: Translator) -> FrozenTrial:

@@ -1,62 +1,52 @@
-"""Shows the study's state to Optuna's samplers and pruners.
+"""Shows the study's state to Optuna's samplers and pruners, as an Optuna storage."""
 
-Optuna's storages cannot reopen or withdraw a trial. This one is only a list of records that its
-owner keeps up to date, behind the public storage methods that samplers and pruners call.
-"""
-
-import warnings
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from sweep.internals.optuna import stored_trials
 from sweep.spec.schema import Spec
 
 
 class Mirror(optuna.storages.InMemoryStorage):
+    """A storage whose owner edits Optuna's trials directly, in the list `records`.
+
+    Optuna's own methods cannot reopen or withdraw a trial. When Optuna writes to a record, it puts
+    a copy in its place, so keep a record's number and not the record.
+    """
+
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.records: list[FrozenTrial] = []
-        self._written: dict[str, Any] = {}
-        self._name = f"seed-{spec.seed}"  # Hyperband draws its brackets from the name
+        self.name = f"seed-{spec.seed}"  # Hyperband draws its brackets from the name
         directions = [StudyDirection[objective.direction.upper()] for objective in spec.objectives]
-        self.study_id = self.create_new_study(directions, self._name)
+        self.study_id = self.create_new_study(directions, self.name)
+        self.records: list[FrozenTrial] = stored_trials(self, self.study_id)
+        self._shown: list[FrozenTrial] | None = None
 
     def study(self, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-        """A new Study each time, since one caches the trials that it has seen."""
-        return optuna.Study(self._name, self, sampler or optuna.samplers.RandomSampler())
+        """A new Study on this storage. An old one would have cached the records that it saw."""
+        return optuna.Study(self.name, self, sampler or optuna.samplers.RandomSampler())
 
     def add(self) -> FrozenTrial:
-        record = optuna.trial.create_trial(state=TrialState.RUNNING)
-        record.number = record._trial_id = len(self.records)
-        self.records.append(record)
-        return record
-
-    @contextmanager
-    def consulting(self, record: FrozenTrial) -> Iterator[None]:
-        """Wraps a question about `record`. Optuna must not see its own writes until the end."""
-        with warnings.catch_warnings(action="ignore"):
-            yield
-        record.system_attrs.update(self._written)
-        self._written.clear()
+        """Adds a running record with no parameters, and returns it."""
+        return self.get_trial(self.create_new_trial(self.study_id))
 
     @contextmanager
     def showing(self, records: list[FrozenTrial]) -> Iterator[None]:
-        """Hides all other records for a moment."""
-        everyone, self.records = self.records, records
+        """Within this block, Optuna finds only `records` when it lists the trials."""
+        self._shown = records
         try:
             yield
         finally:
-            self.records = everyone
+            self._shown = None
 
     def get_all_trials(
         self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]:
-        return [record for record in self.records if states is None or record.state in states]
-
-    def set_trial_system_attr(self, trial_id: int, key: str, value: Any) -> None:
-        self._written[key] = value
+        if self._shown is None:
+            return super().get_all_trials(study_id, deepcopy, states)
+        return [record for record in self._shown if states is None or record.state in states]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sweep.protocol import AssignedTrial, Assignment, Event, TrialEvent, Verdict
 from sweep.search.queue import TrialQueue
-from sweep.search.samplers.proposer import Notes, Proposer
+from sweep.search.samplers.proposer import Loader, Notes, Proposer
 from sweep.search.schedulers.base import Resume, Retire
 from sweep.search.schedulers.catalogue import create_scheduler
 from sweep.spec.names import folder_name, identity
@@ -21,10 +21,16 @@ class Planner:
     """
 
     def __init__(
-        self, state: State, record: Callable[[Event], None], description: Description, workers: int
+        self,
+        state: State,
+        record: Callable[[Event], None],
+        description: Description,
+        workers: int,
+        load_sampler: Loader,
     ) -> None:
         self._state, self._spec, self._record = state, state.spec, record
-        self._proposer = Proposer(state)
+        self._proposer = Proposer(state, load_sampler)
+        self.why_exhausted = self._proposer.why_exhausted
         self._scheduler = create_scheduler(state, description.mutable)
         if self._is_search_new():
             self._proposer.check()
@@ -47,7 +53,7 @@ class Planner:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether the space holds fewer configurations than the file asks for."""
+        """Whether the sampler had fewer configurations than the file asks for."""
         return not self._unproposed and len(self._state.roots()) < (self._spec.trials or 0)
 
     @property
@@ -61,10 +67,19 @@ class Planner:
         self._share = math.ceil(self.trials_left / self._waiting.workers) or 1
 
     def prepare(self) -> bool:
-        """Lines up the next assignment, and says whether there is one."""
+        """Lines up the next assignment, and says whether there is one.
+
+        This and `assign` raise InputError if the user's own sampler fails.
+        """
+        self._proposer.catch_up()
         self._consult_scheduler()
-        while self._unproposed and (
-            self._scheduler.keeps_population or not self._waiting.is_stack_ready(self._fair_width())
+        while (
+            self._unproposed
+            and not self._proposer.is_waiting
+            and (
+                self._scheduler.keeps_population
+                or not self._waiting.is_stack_ready(self._fair_width())
+            )
         ):
             self._propose()
         if not self._waiting:
@@ -146,7 +161,8 @@ class Planner:
     def _propose(self) -> None:
         proposal = self._proposer.propose()
         if proposal is None:
-            self._unproposed = 0
+            if not self._proposer.is_waiting:
+                self._unproposed = 0
             return
         self._unproposed -= 1
         for seed in self._spec.seeds:

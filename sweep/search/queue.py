@@ -1,4 +1,4 @@
-"""Trials that wait for a worker, in lanes of those that can train as one stack."""
+"""Trials that wait for a worker, in groups that can train as one stack."""
 
 from collections import OrderedDict, deque
 from collections.abc import Hashable
@@ -14,14 +14,17 @@ _INFORMED_SHARE = 1 / 16
 _BLIND_LOOKAHEAD = 8  # in stacks
 
 
-class _Lane(NamedTuple):
+class _Group(NamedTuple):
+    """What trials must share to train in one stack."""
+
     until: int | None
     likeness: Hashable
 
 
 class TrialQueue:
-    """Waiting trials, grouped into lanes that differ only in the `may_differ_in_stack` parameters.
+    """Waiting trials, in groups that differ only in the `may_differ_in_stack` parameters.
 
+    A trial's "shape" is the rest of its parameters. If `may_differ_in_stack` is None, none stack.
     `is_blind` says that the sampler awaits no results, so that stacks may be as wide as they can.
     """
 
@@ -29,7 +32,7 @@ class TrialQueue:
         self, state: State, may_differ_in_stack: frozenset[str] | None, is_blind: bool
     ) -> None:
         self._state, self._may_differ, self._is_blind = state, may_differ_in_stack, is_blind
-        self._lanes: OrderedDict[_Lane, deque[TrialState]] = OrderedDict()
+        self._groups: OrderedDict[_Group, deque[TrialState]] = OrderedDict()
         self._count = 0
         self._widths: dict[str, int] = {}  # by shape, as workers have reported them
         self._alone: set[int] = set()
@@ -39,30 +42,31 @@ class TrialQueue:
         return self._count
 
     def add(self, trial: TrialState, until: int | None, first: bool = False) -> None:
+        """Queues a trial to train to the epoch `until`. With `first`, its group goes next."""
         likeness: Hashable = None
         if trial.number in self._alone:
             likeness = trial.number
         elif self._may_differ is not None:
             likeness = (self._shape(trial), trial.seed, trial.saved or trial.parent_epoch)
-        self._lanes.setdefault(lane := _Lane(until, likeness), deque()).append(trial)
+        self._groups.setdefault(group := _Group(until, likeness), deque()).append(trial)
         self._count += 1
         if first:
-            self._lanes.move_to_end(lane, last=False)
+            self._groups.move_to_end(group, last=False)
 
     def take(self, most: int) -> tuple[list[TrialState], int | None]:
-        """The next stack, and the epoch at which it ends."""
-        lane, queue = next(iter(self._lanes.items()))
+        """Removes the next stack, of at `most` trials. Also gives the epoch at which it ends."""
+        group, queue = next(iter(self._groups.items()))
         trials = [queue.popleft() for _ in range(min(len(queue), self._width(queue[0], most)))]
         if not queue:
-            del self._lanes[lane]
+            del self._groups[group]
         self._count -= len(trials)
-        return trials, lane.until
+        return trials, group.until
 
     def is_stack_ready(self, most: int) -> bool:
-        """False while more new trials could widen the next stack."""
+        """Whether the next stack, of at `most` trials, would gain nothing from more new ones."""
         if not self._count:
             return False
-        queue = next(iter(self._lanes.values()))
+        queue = next(iter(self._groups.values()))
         # New trials cannot join those that are under way.
         if queue[0].saved:
             return True
@@ -71,9 +75,11 @@ class TrialQueue:
         return len(queue) >= self._width(queue[0], most) or self._count >= lookahead
 
     def keep_alone(self, trial: TrialState) -> None:
+        """Keeps the trial out of stacks from now on."""
         self._alone.add(trial.number)
 
     def limit_width(self, trial: TrialState, width: int) -> None:
+        """Limits every stack of this trial's shape to `width` trials."""
         self._widths[self._shape(trial)] = width
 
     def _widest(self) -> int:

@@ -42,6 +42,7 @@ class Simulation:
         )
         self.keys = {"function": "f.py:train", "minimize": "loss", "params": X, **keys}
         self.events, self.trained, self.assignments, self.notices = [], [], [], []
+        self.load = None  # from a sampler's reference to the function that makes it
         self.idle_seconds = self.now = 0.0
         self.on_assignment = self.assignments.append
 
@@ -61,7 +62,7 @@ class Simulation:
         file = SweepFile(Spec.model_validate(self.keys), Path(), Path("study"), None, None)
         try:
             begin_run(self, file, self.description, retry_failed=retry_failed)
-            self.planner = Planner(self.state, self.record, self.description, workers)
+            self.planner = Planner(self.state, self.record, self.description, workers, self.load)
             self._drive(workers)
             self.notices += self.planner.notices
             self.finished = True

@@ -39,7 +39,9 @@ def test_verdicts_are_those_of_plain_optuna_even_across_runs(scheduler):
                 raise optuna.TrialPruned
         return loss
 
-    plain = optuna.create_study(study_name="seed-0", pruner=create_pruner(scheduler, 9, ()))
+    plain = optuna.create_study(
+        study_name="seed-0", pruner=create_pruner(study.state.spec.scheduler, 9, ())
+    )
     plain.optimize(objective, n_trials=24)
     assert fates(study) == [(t.state.name.lower(), t.last_step) for t in plain.trials]
     assert study.having("pruned")
@@ -58,11 +60,26 @@ def test_a_pruned_trial_stays_pruned_through_kills_and_more_epochs():
 def test_repeats_share_a_fate():
     study = pruned_by("median", repeats=3).run()
     assert study.having("pruned")
-    for members in study.state.configurations.values():
-        assert len({(trial.status, trial.epoch) for trial in members}) == 1
+    for repeats in study.state.configurations.values():
+        assert len({(trial.status, trial.epoch) for trial in repeats}) == 1
 
 
 def test_a_pruner_takes_over_what_asha_left_paused():
     study = pruned_by("asha").run(2).run(2, scheduler="median")
     assert {trial.status for trial in study.trials} == {"pruned", "complete"}
     assert len(set(study.trained)) == len(study.trained)
+
+
+@pytest.mark.filterwarnings("ignore:`gamma`")
+def test_optunas_own_tpe_learns_from_every_bracket_of_hyperband_as_ours_does():
+    counts = []  # of the finished trials that each draw learns from
+    sampler = optuna.samplers.TPESampler(n_startup_trials=1, gamma=lambda n: counts.append(n) or 1)
+    study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.HyperbandPruner(1, 9))
+
+    def objective(trial):
+        trial.report(x := trial.suggest_float("x", 0, 1), 1)
+        trial.should_prune()
+        return x
+
+    study.optimize(objective, n_trials=20)
+    assert counts == list(range(1, 20))

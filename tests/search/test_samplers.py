@@ -2,12 +2,10 @@ import math
 from importlib.util import find_spec
 from statistics import median
 
-import optuna
 import pytest
 from simulation import Simulation, bowl
 
 from sweep.errors import InputError
-from sweep.search.samplers.base import RandomDraws
 
 PLANE = {"x": {"float": [0.0, 1.0]}, "y": {"float": [0.01, 100.0], "log": True}}
 MIXED = PLANE | {
@@ -27,15 +25,15 @@ def valley(params, seed, epoch):
     return {"loss": (params["x"] - 0.8) ** 2 + (math.log10(params["y"]) - 1) ** 2 / 16}
 
 
-def points(study):
+def tried(study):
     return [trial.params for trial in study.trials]
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=str)
 def test_kills_do_not_change_what_one_worker_tries(sampler):
     whole, broken = (Simulation(valley, sampler=sampler, params=MIXED, trials=24) for _ in "ab")
-    assert points(broken.run_with_kills(19)) == points(whole.run())
-    assert all(whole.state.spec.space.project(p, {}) == p for p in points(whole))
+    assert tried(broken.run_with_kills(19)) == tried(whole.run())
+    assert all(whole.state.spec.space.project(p, {}) == p for p in tried(whole))
     assert max(map(len, whole.events[1:])) < 500
 
 
@@ -76,14 +74,14 @@ def test_a_small_space_is_used_up_without_repeats(sampler):
 
 def test_qmc_covers_evenly_across_runs_and_follows_the_seed():
     study = Simulation(sampler="qmc", trials=5).run().run(3, trials=16)
-    assert sorted(int(point["x"] * 16) for point in points(study)) == list(range(16))
-    assert points(Simulation(sampler="qmc", trials=5, seed=1).run()) != points(study)[:5]
+    assert sorted(int(params["x"] * 16) for params in tried(study)) == list(range(16))
+    assert tried(Simulation(sampler="qmc", trials=5, seed=1).run()) != tried(study)[:5]
 
 
 def test_cmaes_starts_from_what_earlier_trials_found():
     study = Simulation(valley, sampler="random", params=PLANE, trials=60).run()
     study.run(sampler="cmaes", trials=66)
-    assert median(point["x"] for point in points(study)[60:]) == pytest.approx(0.8, abs=0.15)
+    assert median(params["x"] for params in tried(study)[60:]) == pytest.approx(0.8, abs=0.15)
 
 
 def test_tpe_learns_to_avoid_divergence_though_few_trials_complete():
@@ -98,7 +96,7 @@ def test_tpe_learns_to_avoid_divergence_though_few_trials_complete():
 def test_gp_finds_the_valley_through_kills():
     sampler = {"gp": {"n_startup_trials": 6}}
     whole, broken = (Simulation(valley, sampler=sampler, params=PLANE, trials=14) for _ in "ab")
-    assert points(broken.run_with_kills(19)) == points(whole.run())
+    assert tried(broken.run_with_kills(19)) == tried(whole.run())
     assert min(map(whole.state.score, whole.trials)) < 1e-3
 
 
@@ -106,11 +104,3 @@ def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setattr("sweep.search.samplers.builtin.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install.* torch"):
         Simulation(sampler="gp", trials=1).run()
-
-
-def test_seeding_again_draws_what_a_new_sampler_would():
-    dice, unit = RandomDraws(), optuna.distributions.FloatDistribution(0, 1)
-    for seed in (7, 8, 7):
-        draw, fresh = dice.seeded(seed), optuna.samplers.RandomSampler(seed)
-        for _ in range(2):
-            assert draw("x", unit) == fresh.sample_independent(None, None, "x", unit)

@@ -11,6 +11,18 @@ SHAPES = {"x": {"float": [0.0, 1.0]}, "units": [8, 16]}
     ("keys", "place", "message"),
     [
         ({"sampler": "cmeas"}, "sampler", "Did you mean cmaes"),
+        ({"sampler": "mine.py"}, "sampler", "FILE.py:FUNCTION"),
+        ({"sampler": {"mine.py:make": {"a": 1}}}, "sampler.mine.py:make", "no options"),
+        (
+            {"scheduler": {"median": {"n_min_trials": 1.5}}},
+            "scheduler.median.n_min_trials",
+            "whole",
+        ),
+        (
+            {"scheduler": {"patient": {"patience": 1, "wrapped_pruner": [1]}}},
+            "scheduler.patient.wrapped_pruner",
+            "expected a name",
+        ),
         ({"sampler": {"random": {"a": 1}}}, "sampler.random", "no options"),
         ({"sampler": {"tpe": {"n_startup": 1}}}, "sampler.tpe.n_startup", "n_startup_trials"),
         ({"sampler": {"tpe": {"group": "yes"}}}, "sampler.tpe.group", "true or false"),
@@ -28,7 +40,7 @@ SHAPES = {"x": {"float": [0.0, 1.0]}, "units": [8, 16]}
             "at least 2",
         ),
         ({"scheduler": {"asha": {"min_resource": 9}}}, "scheduler.asha.min_resource", "Lower"),
-        ({"scheduler": "percentile"}, "scheduler.percentile", "needs the option percentile"),
+        ({"scheduler": "percentile"}, "scheduler.percentile", "needs `percentile`, a number"),
         ({"scheduler": "threshold"}, "scheduler.threshold", "lower or upper"),
         (
             {"scheduler": {"hyperband": {"min_resource": 10}}},

@@ -1,5 +1,6 @@
 """What each of Optuna's samplers needs beyond `Sampler`."""
 
+import warnings
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,10 +13,11 @@ from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError
 from sweep.extras import how_to_install
+from sweep.internals.optuna import GENERATION_KEY, OPTIMIZER_KEY_PART
+from sweep.search.ranking import Repeats
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.spec.domains import Range, canonical
 from sweep.spec.space import Params
-from sweep.store.state import TrialState
 
 
 class Tpe(Sampler):
@@ -26,9 +28,7 @@ class Tpe(Sampler):
     def _show_diverged(self, record: FrozenTrial) -> None:
         record.state, record.values, record.intermediate_values = OptunaState.PRUNED, None, {}
 
-    def _show_scored(
-        self, record: FrozenTrial, values: list[float], repeats: list[TrialState]
-    ) -> None:
+    def _show_scored(self, record: FrozenTrial, values: list[float], repeats: Repeats) -> None:
         super()._show_scored(record, values, repeats)
         is_partial = any(trial.status not in ("complete", "failed") for trial in repeats)
         if is_partial and len(values) == 1:
@@ -37,9 +37,11 @@ class Tpe(Sampler):
 
 
 class Gp(Sampler):
+    """The Gaussian process sampler, which computes with PyTorch."""
+
     kind = optuna.samplers.GPSampler
 
-    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+    def _restore(self, configurations: Iterable[Repeats]) -> None:
         if not find_spec("torch"):
             raise InputError(f"gp needs PyTorch. {how_to_install('gp')}", ("sampler",))
         super()._restore(configurations)
@@ -57,7 +59,7 @@ class Gp(Sampler):
 
 
 class Qmc(Sampler):
-    """One sequence over every swept parameter. The notes hold the place in it."""
+    """QMC follows one sequence over every swept parameter. The notes hold the place in it."""
 
     kind = optuna.samplers.QMCSampler
     # Unscrambled, it would ignore the seed and begin in a corner.
@@ -67,7 +69,7 @@ class Qmc(Sampler):
         return super()._create(self._spec.seed)
 
     def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
-        return dict(sorted(self._distributions.items()))
+        return dict(sorted(self._encoding.distributions.items()))
 
     def _notes(self, draft: FrozenTrial) -> Notes:
         return {"qmc": self._mirror.get_study_system_attrs(self._mirror.study_id)}
@@ -78,32 +80,31 @@ class Qmc(Sampler):
 
 
 class Nsga2(Sampler):
-    """The notes hold each trial's generation. Trials from elsewhere join the first."""
+    """NSGA-II, whose notes hold each trial's generation. Other samplers' trials join the first."""
 
     kind = optuna.samplers.NSGAIISampler
-    _GENERATION = "NSGAIISampler:generation"
 
     def _notes(self, draft: FrozenTrial) -> Notes:
-        return {"generation": draft.system_attrs.get(self._GENERATION, 0)}
+        return {"generation": draft.system_attrs.get(GENERATION_KEY, 0)}
 
     def _recall(self, record: FrozenTrial, notes: Notes) -> None:
-        record.system_attrs[self._GENERATION] = notes.get("generation", 0)
+        record.system_attrs[GENERATION_KEY] = notes.get("generation", 0)
 
-    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+    def _restore(self, configurations: Iterable[Repeats]) -> None:
         super()._restore(configurations)
         # Oldest first, or Optuna would recurse through every generation at the next draw.
         sampler: Any = self._create(0)
         study, records = self._mirror.study(sampler), self._mirror.records
-        latest = max((record.system_attrs[self._GENERATION] for record in records), default=0)
+        latest = max((record.system_attrs[GENERATION_KEY] for record in records), default=0)
         for generation in range(latest + 1):
             sampler.get_parent_population(study, generation)
 
 
 class CmaEs(Sampler):
-    """Optuna pickles its optimizer into the trial that opens a generation.
+    """CMA-ES, whose optimizer Optuna pickles into the trial that opens a generation.
 
-    A journal holds no pickle. The notes only mark that trial, and the step is taken again from the
-    scores. After an edit the search begins anew, around the best of the earlier trials.
+    A journal holds no pickle. The notes only mark that trial, and the optimizer is updated again
+    from the scores. After an edit the search begins anew, around the best of the earlier trials.
     """
 
     kind = optuna.samplers.CmaEsSampler
@@ -111,21 +112,22 @@ class CmaEs(Sampler):
     _NO_WARM_START = frozenset({"sigma0", "use_separable_cma"})
 
     @cached_property
-    def _search(self) -> int:
-        """Changes with whatever would make the optimizer's state meaningless."""
+    def _fingerprint(self) -> int:
+        """A number that changes with whatever would make the optimizer's state meaningless."""
         spec = self._spec
         facts = [self._options, spec.maximize, spec.minimize, spec.score, repr(self._numeric)]
         return zlib.crc32(canonical(facts).encode(errors="surrogatepass"))
 
     @cached_property
     def _numeric(self) -> Distributions:
+        """The parameters that CMA-ES can search: the ranges that are always active."""
         return {
-            name: distribution
-            for name, distribution in sorted(self._distributions.items())
-            if isinstance(self._parameters[name].domain, Range) and not self._parameters[name].when
+            name: encoding.distribution
+            for name, encoding in sorted(self._encoding.items())
+            if isinstance(encoding.domain, Range) and not self._spec.space.parameters[name].when
         }
 
-    def _restore(self, configurations: Iterable[list[TrialState]]) -> None:
+    def _restore(self, configurations: Iterable[Repeats]) -> None:
         if not self._numeric:
             raise InputError(
                 "cmaes searches float and int ranges that have no `when`, and there is none. "
@@ -154,16 +156,16 @@ class CmaEs(Sampler):
         return self._numeric
 
     def _notes(self, draft: FrozenTrial) -> Notes:
-        plain = {key: v for key, v in draft.system_attrs.items() if ":optimizer" not in key}
-        return {"cmaes": self._search, "attrs": plain, "opens": plain != draft.system_attrs}
+        plain = {k: v for k, v in draft.system_attrs.items() if OPTIMIZER_KEY_PART not in k}
+        return {"cmaes": self._fingerprint, "attrs": plain, "opens": plain != draft.system_attrs}
 
     def _recall(self, record: FrozenTrial, notes: Notes) -> None:
-        if notes.get("cmaes") == self._search:
+        if notes.get("cmaes") == self._fingerprint:
             self._has_begun = True
             if notes["opens"]:
-                with self._mirror.consulting(record):
+                with warnings.catch_warnings(action="ignore"):
                     self._sample_jointly(self._mirror.study(self._create(0)), record)
-            record.system_attrs.update(notes["attrs"])
+            self._mirror.records[-1].system_attrs.update(notes["attrs"])
         elif not self._has_begun:
             self._earlier.append(record)
 

@@ -1,102 +1,127 @@
-"""New points to try, none of them twice."""
+"""Proposes the configuration of each new trial, and none twice."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep.errors import InputError, suggest
+from sweep.search.ranking import Repeats
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration_key
 from sweep.spec.space import Params
-from sweep.store.state import State, TrialState
+from sweep.store.state import State
 
 if TYPE_CHECKING:
     from sweep.search.samplers.base import Sampler
+    from sweep.search.samplers.custom import CustomSampler
 
 BLIND_SAMPLERS = ("grid", "random", "qmc")  # results change nothing that they propose
-SAMPLER_NAMES = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsga2")
-_INFORMED_DRAWS = 4
-_DRAWS = 24
-
+SAMPLER_NAMES = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsga2", "FILE.py:FUNCTION")
 
 Notes = dict[str, Any]
+Loader = Callable[[str], Callable[[], Any]]  # from `file.py:make` to that function
 
 
 class Proposal(NamedTuple):
+    """A configuration to try, and what its sampler must remember about it."""
+
     params: Params
-    notes: Notes  # what the sampler must remember about it
+    notes: Notes
 
 
 class Proposer:
-    def __init__(self, state: State) -> None:
-        self._state, self._spec = state, state.spec
+    """Asks the study's sampler, which is loaded only when needed, since Optuna is slow to import.
+
+    `load` imports the function that makes a user's own sampler.
+    """
+
+    def __init__(self, state: State, load: Loader) -> None:
+        self._state, self._spec, self._load = state, state.spec, load
         self._name = self._spec.sampler_name
+        self._is_custom = ":" in self._name
         self.is_blind = self._name in BLIND_SAMPLERS
         self._starts = self._untried_starts()
         self._grid = self._spec.space.grid()
-        self._loaded: Sampler | None = None
+        self._loaded: Sampler | CustomSampler | None = None
+        self._custom: CustomSampler | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the sampler has nothing new to propose until a trial ends."""
+        return self._custom is not None and self._custom.is_waiting
 
     def check(self) -> None:
         """Raises InputError for a sampler that cannot work."""
         name, options = self._name, self._spec.sampler[self._name]
-        if name not in SAMPLER_NAMES:
+        if name not in SAMPLER_NAMES and not self._is_custom:
             raise InputError(f"unknown sampler. {suggest(name, SAMPLER_NAMES)}", ("sampler",))
-        if name in ("grid", "random") and options:
+        if options and (self._is_custom or name in ("grid", "random")):
             raise InputError(f"{name} takes no options.", ("sampler", name))
         # Importing Optuna would delay the workers' start, so skip it for the plain cases.
-        if options or name in ("cmaes", "gp"):
+        if options or self._is_custom or name in ("cmaes", "gp"):
             self._sampler()
 
     def propose(self) -> Proposal | None:
-        """The next point, or None when the space is exhausted."""
+        """The next configuration. None means that there are no more, unless it `is_waiting`."""
         for pinned in self._starts:
-            if proposal := self._new_point(pinned, self._spec.space.grid(pinned)):
+            if proposal := self._first_new(pinned, self._spec.space.grid(pinned)):
                 return proposal
-        return self._new_point({}, self._grid)
+        return self._first_new({}, self._grid)
 
-    def observe(self, repeats: list[TrialState]) -> None:
-        if self._loaded and self._informs(repeats):
+    def why_exhausted(self) -> str:
+        """The start of a sentence that tells the user why there are no more proposals."""
+        count = len(self._state.roots())
+        if self._custom is None or count >= self._spec.space.size:
+            return f"The space is exhausted: it has only {count} configurations"
+        did = "ended the search" if self._custom.study.is_stopped else "only repeats itself"
+        return f"The sampler {did} after {count} configurations"
+
+    def observe(self, repeats: Repeats) -> None:
+        """Takes note that the configuration whose trials are `repeats` is new or has changed."""
+        # A child's score is owed to its ancestors' parameters as well as its own.
+        if self._loaded and self._name != "random" and repeats[0].parent is None:
             self._loaded.observe(repeats)
 
-    def _informs(self, repeats: list[TrialState]) -> bool:
-        # A child's score is owed to its ancestors' parameters as well as its own.
-        return self._name != "random" and repeats[0].parent is None
+    def catch_up(self) -> None:
+        """Passes results on to a user's sampler. Unlike `observe`, this may raise InputError."""
+        if self._custom:
+            self._custom.catch_up()
 
-    def _sampler(self) -> "Sampler":
-        if self._loaded is None:
+    def _sampler(self) -> "Sampler | CustomSampler":
+        if self._loaded is None and self._is_custom:
+            from sweep.search.samplers.custom import CustomSampler
+
+            self._loaded = self._custom = CustomSampler(self._state, self._load(self._name))
+        elif self._loaded is None:
             from sweep.search.samplers.builtin import SAMPLERS
 
-            configurations = filter(self._informs, self._state.configurations.values())
-            self._loaded = SAMPLERS[self._name](self._spec, configurations)
+            earlier = [] if self._name == "random" else self._state.roots()
+            self._loaded = SAMPLERS[self._name](self._spec, earlier)
         return self._loaded
 
-    def _new_point(self, pinned: Params, grid: Iterator[Params]) -> Proposal | None:
-        """Draws, more blindly as points repeat. Only the grid can prove that none is left."""
-        is_finite = self._spec.space.is_finite
-        # A space's one continuous branch may be rarely drawn.
-        draws = _DRAWS if is_finite or pinned else 100 * _DRAWS
-        for draw in range(0 if self._name == "grid" else draws):
-            blind = self._name == "random" or draw >= _INFORMED_DRAWS
-            point, notes = self._sampler().draw((len(self._state.trials), draw), pinned, blind)
-            if self._is_new(point):
-                return Proposal(point, notes)
-        untried = filter(self._is_new, grid if is_finite else ())
-        return next((Proposal(point, {}) for point in untried), None)
-
-    def _is_new(self, point: Params) -> bool:
-        return configuration_key(point, self._state.run.defaults) not in self._state.configurations
+    def _first_new(self, pinned: Params, grid: Iterator[Params]) -> Proposal | None:
+        """The first new draw. If all repeat, only the `grid` can prove that nothing is left."""
+        state = self._state
+        draws = () if self._name == "grid" else self._sampler().draws(len(state.trials), pinned)
+        # A user's sampler may mean to leave part of the space out.
+        rest = grid if self._spec.space.is_finite and not self._is_custom else ()
+        for params, notes in chain(draws, ((params, {}) for params in rest)):
+            if configuration_key(params, state.run.defaults) not in state.configurations:
+                return Proposal(params, notes)
+        return None
 
     def _untried_starts(self) -> Iterator[Params]:
-        """Each point of `start_with` that no existing set accounts for."""
-        points = [repeats[0].configuration or {} for repeats in self._state.configurations.values()]
+        """Each entry of `start_with` that no existing configuration accounts for."""
+        tried = [repeats[0].configuration or {} for repeats in self._state.configurations.values()]
         untried = []
         for start in self._spec.starts:
-            index = next((i for i, point in enumerate(points) if _has(point, start)), None)
+            index = next((i for i, params in enumerate(tried) if _has(params, start)), None)
             if index is None:
                 untried.append(start)
             else:
-                del points[index]
+                del tried[index]
         return iter(untried)
 
 
-def _has(point: Params, values: Mapping[str, Any]) -> bool:
-    return all(k in point and canonical(point[k]) == canonical(v) for k, v in values.items())
+def _has(params: Params, values: Mapping[str, Any]) -> bool:
+    return all(k in params and canonical(params[k]) == canonical(v) for k, v in values.items())

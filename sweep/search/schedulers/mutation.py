@@ -10,10 +10,11 @@ from sweep.spec.space import Params, Space
 
 
 def mutable_names(space: Space, safe: frozenset[str] | None, asked: list[str] | None) -> list[str]:
-    """The parameters that can change under a checkpoint.
+    """The parameters that can change under a checkpoint. `asked` is the option `mutate`.
 
-    `safe` lists those that the engine knows to keep every shape. Of a user's own parameters only
-    fractional ones are assumed to, since whole numbers and names so often set a size.
+    `safe` lists those that the engine knows to keep every shape, and is None for other trainers.
+    Of a user's own parameters only fractional ones are assumed to, since whole numbers and names
+    so often set a size.
     """
     conditions = {name for parameter in space.parameters.values() for name in parameter.when}
     free = [name for name in space.swept if name not in conditions]
@@ -40,21 +41,24 @@ def mutable_names(space: Space, safe: frozenset[str] | None, asked: list[str] | 
 
 @dataclass(frozen=True)
 class Mutator:
+    """Changes the parameters in `names`. `factor` and `resample` are the options of `pbt`."""
+
     space: Space
     names: list[str]
     factor: float
     resample: float
 
-    def mutate(self, point: Params, rng: Random) -> Params:
-        changed = dict(point)
-        for name in (name for name in self.names if name in point):
+    def mutate(self, parent: Params, rng: Random) -> Params:
+        """A child's configuration, from that of its `parent`."""
+        changed = dict(parent)
+        for name in (name for name in self.names if name in parent):
             domain = self.space.parameters[name].domain
             if rng.random() < self.resample:
                 changed[name] = _anywhere(domain, rng)
             elif isinstance(domain, Range):
-                changed[name] = self._nudge(domain, point[name], rng.choice((-1, 1)))
+                changed[name] = self._nudge(domain, parent[name], rng.choice((-1, 1)))
             else:
-                changed[name] = _neighbour(domain, point[name], rng)
+                changed[name] = _neighbour(domain, parent[name], rng)
         return changed
 
     def _nudge(self, domain: Range, value: float, direction: int) -> float:

@@ -1,5 +1,6 @@
 """Optuna's pruners, asked after every epoch. Their steps are epochs, counted from 1."""
 
+import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,8 @@ from sweep.errors import InputError, Key, suggest
 from sweep.search.options import build
 from sweep.search.schedulers.base import Scheduler
 from sweep.spec.domains import canonical
+from sweep.spec.options import Section, parse_options
+from sweep.spec.schema import Named
 from sweep.store.state import TrialState
 
 if TYPE_CHECKING:
@@ -26,26 +29,27 @@ PRUNERS = {
 _KEEP_RUNGS = ("hyperband", "successive_halving")  # in their trials' attributes
 
 
-def create_pruner(named: Any, epochs: int, key: Key) -> "BasePruner":
+class _Wrapping(Section):
+    wrapped_pruner: Named | None
+
+
+def create_pruner(named: dict[str, Any], epochs: int, key: Key) -> "BasePruner":
+    """The pruner that the file has at `key` as `{name: options}`. `epochs` is the budget."""
     import optuna
 
-    named = {named: {}} if isinstance(named, str) else named
-    name = next(iter(named)) if isinstance(named, dict) and len(named) == 1 else None
-    if name is None or not isinstance(named[name], dict | None):
-        raise InputError("expected a pruner's name, or {name: {option: value}}.", key)
+    name = next(iter(named))
     if name not in PRUNERS:
         raise InputError(f"unknown pruner. {suggest(name, PRUNERS)}", key)
-    options, key, ours = dict(named[name] or {}), (*key, name), {}
+    options, key, ours = dict(named[name]), (*key, name), {}
     # Optuna would wait for a complete trial to learn the budget, which is known here.
     if name == "hyperband" and options.get("max_resource", "auto") == "auto":
         options["max_resource"] = epochs
     if name == "successive_halving" and options.get("min_resource", "auto") == "auto":
         options["min_resource"] = max(epochs // 100, 1)
     if name == "patient":
-        wrapped = options.pop("wrapped_pruner", None)
-        ours["wrapped_pruner"] = wrapped and create_pruner(
-            wrapped, epochs, (*key, "wrapped_pruner")
-        )
+        given = {"wrapped_pruner": options.pop("wrapped_pruner", None)}
+        inner = parse_options(_Wrapping, given, key).wrapped_pruner
+        ours["wrapped_pruner"] = inner and create_pruner(inner, epochs, (*key, "wrapped_pruner"))
     pruner = build(getattr(optuna.pruners, PRUNERS[name]), options, key, **ours)
     if name == "hyperband" and options.get("min_resource", 1) > options["max_resource"]:
         limit = options["max_resource"]
@@ -54,7 +58,7 @@ def create_pruner(named: Any, epochs: int, key: Key) -> "BasePruner":
 
 
 class Pruning(Scheduler):
-    """Optuna is imported only when a trial is judged or the options are new."""
+    """Stops the trials that a pruner rejects. Optuna is imported only to check or ask it."""
 
     decides_every_epoch = shortens_trials = True
 
@@ -66,14 +70,14 @@ class Pruning(Scheduler):
         if (verdict := self.verdict_of_repeats(trial)) is not None:
             return verdict
         is_new = trial.epoch in record.intermediate_values
-        return not (is_new and self._prunes(self._mirror, record))
+        return not (is_new and self._prunes(self._mirror, trial))
 
     def on_trial_end(self, trial: TrialState) -> None:
         self._show(self._mirror, trial)
 
     @cached_property
     def _pruner(self) -> "BasePruner":
-        return create_pruner(self.spec.scheduler, self.spec.epochs or 1, ("scheduler",))
+        return create_pruner(self.spec.scheduler or {}, self.spec.epochs or 1, ("scheduler",))
 
     @cached_property
     def _mirror(self) -> "Mirror":
@@ -84,24 +88,28 @@ class Pruning(Scheduler):
         for trial in (trial for trial in self.state.trials if trial.current):
             record = self._show(mirror, trial)
             if keeps_rungs:
-                self._replay(mirror, record, trial.status == "running")
+                self._replay(mirror, record, trial)
         return mirror
 
-    def _replay(self, mirror: "Mirror", record: "FrozenTrial", is_running: bool) -> None:
-        """Lets the pruner note the trial's rungs again. Alone, since the answers do not matter."""
-        reports, record.intermediate_values = record.intermediate_values, {}
-        # A running trial's last report may be the one that is about to be judged.
-        with mirror.showing([record]):
-            for epoch in list(reports)[: -1 if is_running else None]:
-                record.intermediate_values[epoch] = reports[epoch]
-                self._prunes(mirror, record)
-        record.intermediate_values = reports
+    def _replay(self, mirror: "Mirror", record: "FrozenTrial", trial: TrialState) -> None:
+        """Lets the pruner note the trial's rungs again, with no rivals: the answers are unused."""
+        from optuna.trial import TrialState as OptunaState
 
-    def _prunes(self, mirror: "Mirror", record: "FrozenTrial") -> bool:
-        with mirror.consulting(record):
-            return bool(self._pruner.prune(mirror.study(), record))
+        # A running trial's last report may be the one that the pruner is about to be asked about.
+        reports = list(record.intermediate_values.items())
+        record.state, record.intermediate_values = OptunaState.RUNNING, {}
+        with mirror.showing([]):
+            for epoch, value in reports[: -1 if trial.status == "running" else None]:
+                mirror.records[trial.number].intermediate_values[epoch] = value
+                self._prunes(mirror, trial)
+        self._show(mirror, trial)
+
+    def _prunes(self, mirror: "Mirror", trial: TrialState) -> bool:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(self._pruner.prune(mirror.study(), mirror.records[trial.number]))
 
     def _show(self, mirror: "Mirror", trial: TrialState) -> "FrozenTrial":
+        """Brings the trial's record in the mirror up to date, and returns it."""
         from optuna.trial import TrialState as OptunaState
 
         while len(mirror.records) <= trial.number:
