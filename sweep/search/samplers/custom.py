@@ -22,12 +22,15 @@ from sweep.spec.space import Params
 from sweep.store.state import UNFINISHED, State
 from sweep.usercode.importing import describe_error
 
-_DRAWS = 200  # that may repeat in a row, beyond the one for each configuration that a resume needs
-_UNANSWERED_DRAWS = 8  # of configurations that are still training, before it waits for a result
+# This many draws in a row may repeat a configuration, and one more for each trial, since a seeded
+# sampler makes all of its earlier draws again after a resume.
+_DRAWS = 200
+# After this many draws of configurations that are still training, the sampler waits for a result.
+_UNANSWERED_DRAWS = 8
 
 
 class _Study(optuna.Study):
-    """Optuna's own `stop` works only inside `optimize`."""
+    """A study that notes a call to `stop`, which Optuna allows only inside `optimize`."""
 
     is_stopped = False
 
@@ -56,6 +59,7 @@ class CustomSampler:
 
     def draws(self, trials: int, pinned: Params) -> Iterator[tuple[Params, dict[str, Any]]]:
         """As `Sampler.draws`, but never random. They end early if the sampler stops or waits."""
+        # Epochs are not announced, so the curves of unfinished trials are read anew.
         for key, repeats in self._state.configurations.items():
             if repeats[0].parent is None and any(trial.status in UNFINISHED for trial in repeats):
                 self._changed[key] = None
@@ -68,6 +72,7 @@ class CustomSampler:
             with self._blaming_the_sampler():
                 key, configuration = self._ask(pinned)
             yield configuration, {}
+            # The caller came back for more, so the study already has this configuration.
             if len(self._numbers) >= self._spec.space.size:
                 return
             self._changed[key] = None
@@ -86,6 +91,7 @@ class CustomSampler:
                 self._tell(key, self._state.configurations[key])
 
     def _ask(self, pinned: Params) -> tuple[str, Params]:
+        """Starts an Optuna trial with the `pinned` values. Gives its key and configuration."""
         if pinned:
             self.study.enqueue_trial(self._encoding.encode(pinned))
         trial = self.study.ask()
@@ -114,7 +120,7 @@ class CustomSampler:
         curve = _mean_curve(repeats, self._spec.objective.metric)
         for number in numbers:
             records[number].intermediate_values = curve
-            if records[number].state == OptunaState.RUNNING != state:
+            if records[number].state == OptunaState.RUNNING and state != OptunaState.RUNNING:
                 self.study.tell(number, values, state)
 
     def _outcome(self, repeats: Repeats) -> tuple[OptunaState, list[Any] | None]:
