@@ -18,13 +18,17 @@ def build(
     dropout: float = 0.0,
     heads: Mapping[str, int] | None = None,
 ) -> keras.Model:
-    """`heads` gives each attribute's number of classes. By default the data's labels do."""
+    """A network for `data` whose y maps each attribute's name to its labels.
+
+    Args:
+        trunk: "mlp", or "conv" to start with a convolution of `filters` filters and pooling.
+        layers: The widths of the dense layers, each followed by `dropout`.
+        heads: Each attribute's number of classes. By default the data's labels decide.
+    """
     if trunk not in ("mlp", "conv"):
         raise InputError(f"must be mlp or conv, not {trunk!r}.", key=("params", "trunk"))
     if not isinstance(data.outputs, Mapping):
-        raise InputError(
-            "attributes needs y to map each attribute's name to its labels.", ("data",)
-        )
+        raise InputError("attributes needs y to map each attribute to its labels.", ("data",))
     heads = heads or data.outputs
     check_labels(data, heads)
     hidden = image = keras.Input(data.input_shape)
@@ -52,7 +56,7 @@ def build(
 
 
 def check_labels(data: Data, heads: Mapping[str, int]) -> None:
-    """On a GPU, a label outside its head gives NaN instead of an error."""
+    """Refuses labels that do not fit `heads`. On a GPU they would give NaN instead of an error."""
     if set(heads) != set(data.outputs):
         raise InputError(
             f"the heads are {sorted(heads)}, but the data has labels for {sorted(data.outputs)}. "

@@ -19,7 +19,14 @@ def build(
     shift: int = 0,
     noise: float = 0.0,
 ) -> keras.Model:
-    """Training images move by up to `shift` pixels, and get `noise` that the output must lose."""
+    """A network that reconstructs the x of `data`.
+
+    Args:
+        kind: "dense" has a layer of `units` on each side of the code, "conv" one of `filters`.
+        code: The width of the narrowest layer.
+        shift: The most pixels by which a training image is moved.
+        noise: The deviation of noise that is added to training inputs, but not to their targets.
+    """
     if kind not in ("dense", "conv"):
         raise InputError(f"must be dense or conv, not {kind!r}.", key=("params", "kind"))
     is_image = len(data.input_shape) in (2, 3)
@@ -45,16 +52,10 @@ def build(
             keras.layers.Conv2DTranspose(shape[2], 4, strides=2, padding="same"),
             keras.layers.Cropping2D(((0, shape[0] % 2), (0, shape[1] % 2))),
         ]
-    model = keras.Sequential(
-        [
-            keras.Input(data.input_shape),
-            *([keras.layers.GaussianNoise(noise)] if noise else []),
-            *encoder,
-            keras.layers.Dense(code, name="code"),
-            *decoder,
-            keras.layers.Reshape(data.input_shape),
-        ]
-    )
+    noisy = [keras.layers.GaussianNoise(noise)] if noise else []
+    layers = [*noisy, *encoder, keras.layers.Dense(code, name="code"), *decoder]
+    restore_shape = keras.layers.Reshape(data.input_shape)
+    model = keras.Sequential([keras.Input(data.input_shape), *layers, restore_shape])
     # The loss includes `l2`, so it cannot compare trials that differ in it.
     model.compile(optimizer=None, loss="mse", metrics=[keras.metrics.MeanSquaredError("error")])
     model.targets = lambda x, y: x
@@ -66,10 +67,9 @@ def build(
 
 
 def shifted(images: tf.Tensor, most: int, seed: tf.Tensor) -> tf.Tensor:
-    """Moves each image by its own whole number of pixels, filling in with zeros."""
-    corners = tf.random.stateless_uniform(
-        (2, tf.shape(images)[0], 1), seed, 0, 2 * most + 1, "int32"
-    )
+    """Moves each image by up to `most` pixels, drawn with `seed`, and fills in with zeros."""
+    count = tf.shape(images)[0]
+    corners = tf.random.stateless_uniform((2, count, 1), seed, 0, 2 * most + 1, "int32")
     moved = tf.pad(images, [(0, 0), (most, most), (most, most), (0, 0)][: images.shape.rank])
     for axis in (1, 2):
         kept = corners[axis - 1] + tf.range(images.shape[axis])
@@ -89,8 +89,5 @@ def reconstructions(model: keras.Model, data: Data) -> dict[str, np.ndarray]:
     if pairs.shape[3:] != (3,):
         pairs = pairs.reshape(*pairs.shape[:3], -1).mean(axis=3)
     framed = np.pad(pairs, [(0, 0), (1, 1), (1, 1), (0, 0)][: pairs.ndim], constant_values=0.5)
-    return {
-        "reconstructions": np.vstack(
-            [np.hstack(list(row)) for row in np.split(framed, PICTURED // 3)]
-        )
-    }
+    rows = [np.hstack(list(row)) for row in np.split(framed, PICTURED // 3)]
+    return {"reconstructions": np.vstack(rows)}

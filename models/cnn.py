@@ -10,16 +10,19 @@ REVISION = 1
 def build(
     data: Data, filters: int = 16, kernel: int = 3, units: int = 128, dropout: float = 0.0
 ) -> keras.Model:
-    """The second convolution has twice the `filters` of the first."""
+    """A convolutional network for the images in `data`.
+
+    The first convolution has `filters` filters of side `kernel`, and the second twice as many. The
+    dense layer has `units`, with `dropout` on both sides of it.
+    """
     if len(data.input_shape) not in (2, 3):
         raise InputError(f"cnn needs images, but an input has shape {data.input_shape}.", ("data",))
     model = keras.Sequential([keras.Input(data.input_shape)])
     if len(data.input_shape) == 2:
         model.add(keras.layers.Reshape((*data.input_shape, 1)))
     for index in (1, 2):
-        model.add(
-            keras.layers.Conv2D(filters * index, kernel, padding="same", name=f"conv_{index}")
-        )
+        name = f"conv_{index}"
+        model.add(keras.layers.Conv2D(filters * index, kernel, padding="same", name=name))
         # Rectifying after the pooling gives the same result for a quarter of the work.
         model.add(keras.layers.MaxPooling2D())
         model.add(keras.layers.ReLU())

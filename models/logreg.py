@@ -8,10 +8,6 @@ REVISION = 1
 
 
 def build(data: Data) -> keras.Model:
-    return keras.Sequential(
-        [
-            keras.Input(data.input_shape),
-            keras.layers.Flatten(),
-            keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="output"),
-        ]
-    )
+    """One dense layer from the flattened input to the outputs that `data` needs."""
+    output = keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="output")
+    return keras.Sequential([keras.Input(data.input_shape), keras.layers.Flatten(), output])

@@ -17,7 +17,10 @@ def build(
     dropout: float = 0.0,
     activation: str = "relu",
 ) -> keras.Model:
-    """`layers` lists the hidden layers' widths. Or else there are `depth` of one `width`."""
+    """Hidden layers, each followed by `activation` and `dropout`, and then the outputs.
+
+    `layers` lists the hidden layers' widths. In its place, give `depth` layers of one `width`.
+    """
     if depth is not None or width != 128:
         if layers != (128,):
             raise InputError("give layers, or depth and width, but not both.", ("params", "layers"))

@@ -22,6 +22,7 @@ UPDATES = 12  # on each epoch's episodes
 
 
 def train(trial: Trial) -> None:
+    """Trains one trial, whose parameters are those in `DEFAULTS`."""
     for name in trial.params.keys() - DEFAULTS.keys():
         raise InputError(f"policy takes only {', '.join(DEFAULTS)}.", key=("params", name))
     params = DEFAULTS | trial.params
@@ -49,7 +50,7 @@ def train(trial: Trial) -> None:
 
 
 def networks(units: int) -> keras.Model:
-    """The two networks share their input and no weights."""
+    """The policy and value networks, each with `units` hidden units. They share only an input."""
     state, outputs = keras.Input((4,)), {}
     for name, width in (("policy", 2), ("value", 1)):
         hidden = keras.layers.Dense(units, "tanh", name=f"{name}_hidden")(state)
@@ -60,6 +61,7 @@ def networks(units: int) -> keras.Model:
 def update(
     model: keras.Model, params: dict, states: tf.Tensor, actions: tf.Tensor, returns: tf.Tensor
 ) -> dict[str, tf.Tensor]:
+    """Improves `model` with PPO on one epoch's moves, and returns the last update's losses."""
     before = model(states)
     surprise = partial(tf.nn.sparse_softmax_cross_entropy_with_logits, actions)
     surprise_before, advantages = surprise(before["policy"]), returns - before["value"][:, 0]
@@ -85,7 +87,10 @@ def update(
 def play(
     act: Callable[[tf.Tensor], tf.Tensor], random: np.random.Generator, explore: bool
 ) -> tuple[np.ndarray, ...]:
-    """Episodes side by side: the states, the actions and which poles still stand, by step."""
+    """Plays episodes side by side, and returns their states, actions and which poles still stand.
+
+    `act` gives the actions' logits. Actions are drawn if `explore`, or else are the likeliest.
+    """
     state = random.uniform(-0.05, 0.05, (EPISODES, 4)).astype(np.float32)
     alive = np.ones(EPISODES, bool)
     steps: list[tuple[np.ndarray, ...]] = []
@@ -100,7 +105,7 @@ def play(
 
 
 def push(state: np.ndarray, action: np.ndarray) -> np.ndarray:
-    """20 ms of a 1 kg cart under a 0.1 kg pole of 1 m, pushed left or right with 10 N."""
+    """The state 20 ms on, of a 1 kg cart under a 0.1 kg pole of 1 m that 10 N push either way."""
     _, speed, angle, spin = state.T
     sin, cos = np.sin(angle), np.cos(angle)
     shove = (20 * action - 10 + 0.05 * spin**2 * sin) / 1.1

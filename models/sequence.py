@@ -18,6 +18,7 @@ KEY = ("params", "network")
 
 
 def build(data: Data, network: str = "conv16-pool2-bilstm32") -> keras.Model:
+    """A line recogniser for `data`. `network` joins its layers with `-`."""
     streamed = isinstance(data.train, tf.data.Dataset)
     strings = data.train.element_spec[1].shape if streamed else np.shape(data.train[1])[1:]
     if len(data.input_shape) not in (2, 3) or len(strings) != 1 or data.task != "classify":
@@ -39,6 +40,7 @@ def build(data: Data, network: str = "conv16-pool2-bilstm32") -> keras.Model:
 
 
 def add_layer(hidden: keras.KerasTensor, word: str) -> keras.KerasTensor:
+    """Applies the layer that `word` names, such as conv16, to `hidden`."""
     match = LAYER.fullmatch(word)
     if not match or ("lstm" in word and match[3]):
         raise InputError(
@@ -53,9 +55,8 @@ def add_layer(hidden: keras.KerasTensor, word: str) -> keras.KerasTensor:
     if len(hidden.shape) == 3:
         raise InputError(f"{word} needs an image, so put it before the first LSTM.", KEY)
     if kind == "conv":
-        return keras.layers.Conv2D(size, int(match[3] or 3), padding="same", activation="relu")(
-            hidden
-        )
+        kernel = int(match[3] or 3)
+        return keras.layers.Conv2D(size, kernel, padding="same", activation="relu")(hidden)
     pool = (size, int(match[3] or size))
     if np.greater(pool, hidden.shape[1:3]).any():
         raise InputError(f"{word} is larger than the {hidden.shape[1:3]} image left by then.", KEY)
@@ -70,7 +71,7 @@ def columns(hidden: keras.KerasTensor) -> keras.KerasTensor:
 
 
 def check_room(strings: np.ndarray, width: int, network: str) -> None:
-    """CTC needs a column for each symbol, and a blank one between repeats."""
+    """Refuses a `width` too small for CTC: a column for each symbol, and one between repeats."""
     repeats = (strings[:, 1:] == strings[:, :-1]) & (strings[:, 1:] >= 0)
     needed = ((strings >= 0).sum(axis=1) + repeats.sum(axis=1)).max()
     if needed > width:
@@ -82,12 +83,13 @@ def check_room(strings: np.ndarray, width: int, network: str) -> None:
 
 
 def decode(logits: tf.Tensor) -> tf.Tensor:
-    """The likeliest symbol of each column without repeats and blanks, padded with -1."""
+    """The strings in a batch's output: each column's likeliest symbol, less repeats and blanks."""
     (strings,), _ = tf.nn.ctc_greedy_decoder(tf.transpose(logits, (1, 0, 2)), _widths(logits))
     return tf.sparse.to_dense(strings, default_value=-1)
 
 
 def ctc_loss(strings: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The CTC loss of each line, given its true string padded with -1."""
     # Sparse labels select TensorFlow's native kernel; keras.losses.CTC runs loops of small ops.
     return tf.nn.ctc_loss(
         _sparse(strings), logits, None, _widths(logits), logits_time_major=False, blank_index=-1

@@ -26,6 +26,15 @@ def build(
     rich_stride: int = 2,
     filters: int = 2,
 ) -> keras.Model:
+    """A subunit model of the cells in `data`.
+
+    Args:
+        architecture: "one_layer" puts subunits of side `window` on the stimulus, `stride` apart.
+            "two_layer" first shrinks it by `downsample`, and takes `coarse_window` and
+            `coarse_stride`. "rich" shares several `filters`, each with a learned rectifier, and
+            takes `rich_window` and `rich_stride`.
+        lam_w: The weight in the loss of the subunits' squared deviations.
+    """
     if len(data.input_shape) not in (2, 3) or data.task != "regress":
         raise InputError(
             "subunit needs an image for x, a count for each cell for y, and `task: regress`.",

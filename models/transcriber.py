@@ -16,7 +16,11 @@ REVISION = 1
 def build(
     data: Data, units: int = 64, context: int = 3, onset_weight: float = 1.0, dropout: float = 0.0
 ) -> keras.Model:
-    """Each layer sees `context` frames. The loss is `onset_weight * onset_loss + frame_loss`."""
+    """A transcriber for `data` whose y maps `onset` and `frame` to piano rolls.
+
+    Each head is a convolution of `units` filters over `context` frames, followed by `dropout`. The
+    loss is `onset_weight * onset_loss + frame_loss`.
+    """
     named = set(data.outputs) if isinstance(data.outputs, Mapping) else None
     if len(data.input_shape) != 2 or named != {"onset", "frame"}:
         raise InputError(
@@ -31,9 +35,8 @@ def build(
 
     def head(name: str, hidden: keras.KerasTensor) -> keras.KerasTensor:
         silent = keras.initializers.Constant(-3)  # as nearly all pitches are, nearly always
-        return keras.layers.Dense(
-            data.outputs[name], "sigmoid", bias_initializer=silent, name=name
-        )(hidden)
+        pitches = data.outputs[name]
+        return keras.layers.Dense(pitches, "sigmoid", bias_initializer=silent, name=name)(hidden)
 
     spectrogram = keras.Input(data.input_shape)
     normal = keras.layers.LayerNormalization(center=False, scale=False)(spectrogram)

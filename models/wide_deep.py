@@ -17,7 +17,14 @@ def build(
     layers: Sequence[int] = (64, 32),
     dropout: float = 0.0,
 ) -> keras.Model:
-    """`crosses` gives the linear part a weight for each pair of categories."""
+    """A network for the table in `data`.
+
+    Args:
+        kind: "linear", "deep", or "both", which adds their outputs.
+        crosses: Whether the linear part has a weight for each pair of categories.
+        embedding: The width that the deep part gives each categorical column.
+        layers: The widths of the deep part's hidden layers, each followed by `dropout`.
+    """
     if kind not in ("linear", "deep", "both"):
         raise InputError(f"must be linear, deep or both, not {kind!r}.", key=("params", "kind"))
     row = keras.Input(data.input_shape)
@@ -26,16 +33,12 @@ def build(
     numeric, blocks = data.info.get("numeric", flat.shape[1]), data.info.get("categories", [])
     parts = []
     if kind != "deep":
-        parts.append(
-            keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="wide")(flat)
-        )
+        wide = keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="wide")
+        parts.append(wide(flat))
         if crosses and len(blocks) > 1:
-            hot = flat[:, numeric:]
+            hot, shape = flat[:, numeric:], (sum(blocks), data.outputs)
             pairs = keras.layers.EinsumDense(
-                "bi,ijo->bjo",
-                (sum(blocks), data.outputs),
-                kernel_initializer="zeros",
-                name="crosses",
+                "bi,ijo->bjo", shape, kernel_initializer="zeros", name="crosses"
             )
             parts.append(keras.layers.Dot(axes=1)([hot, pairs(hot)]))
     if kind != "linear":

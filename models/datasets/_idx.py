@@ -15,13 +15,17 @@ VALIDATION = 5000
 
 
 def load(folder: Path | None, keras_name: str) -> dict[str, Any]:
-    """From `folder`, or else Keras's download. The first training images are for validation."""
+    """The images in `folder`, or else those that `keras.datasets` has as `keras_name`.
+
+    The first training images are held out for validation.
+    """
     if folder is None:
         import keras
 
         train, test = getattr(keras.datasets, keras_name).load_data()
     else:
-        train, test = _read_pair(folder, "train"), _read_pair(folder, "t10k")
+        train = _read(folder, "train-images", 3), _read(folder, "train-labels", 1)
+        test = _read(folder, "t10k-images", 3), _read(folder, "t10k-labels", 1)
     held_out = min(VALIDATION, len(train[1]) // 12)
     return {
         "train": _scaled(train[0][held_out:], train[1][held_out:]),
@@ -33,10 +37,6 @@ def load(folder: Path | None, keras_name: str) -> dict[str, Any]:
 
 def _scaled(images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.divide(images, 255, dtype=np.float32)[..., None], labels
-
-
-def _read_pair(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
-    return _read(folder, f"{part}-images", 3), _read(folder, f"{part}-labels", 1)
 
 
 def _read(folder: Path, stem: str, rank: int) -> np.ndarray:

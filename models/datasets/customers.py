@@ -18,10 +18,12 @@ PAYMENTS = ["card", "transfer", "invoice"]
 
 
 def load() -> dict[str, Any]:
+    """The table, split and prepared to predict `outcome`."""
     return from_frame(table(), target="outcome")
 
 
 def table() -> pd.DataFrame:
+    """The subscribers, one to a row. It is the same table every time."""
     random = np.random.default_rng(0)
     plan, region, payment = (random.integers(len(c), size=ROWS) for c in (PLANS, REGIONS, PAYMENTS))
     age = random.integers(18, 80, ROWS)

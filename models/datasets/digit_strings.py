@@ -13,6 +13,7 @@ WIDEST_GAP = 2
 
 
 def load() -> dict[str, Any]:
+    """Images of lines, each with its digits as a row that is padded with -1."""
     # Each part draws on the same part of `digits`, so no handwriting is in two of them.
     source, random = digits.load(), np.random.default_rng(0)
     parts = {name: _write(count, random, *source[name]) for name, count in LINES.items()}

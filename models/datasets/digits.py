@@ -11,6 +11,7 @@ HELD_OUT = 300  # for validation, and again for test
 
 
 def load() -> dict[str, Any]:
+    """The digits as images with values from 0 to 1, in a fixed split."""
     # Importing scikit-learn would take longer than a whole trial, so read its file directly.
     package = find_spec("sklearn")
     assert package and package.origin

@@ -12,6 +12,7 @@ BINS = PITCHES + OVERTONES[-1]
 
 
 def load() -> dict[str, Any]:
+    """Spectrograms, each with its `onset` and `frame` rolls."""
     random = np.random.default_rng(0)
     return {name: _render(count, random) for name, count in CLIPS.items()}
 

@@ -13,6 +13,7 @@ SPACING = 2  # pixels between positions
 
 
 def load() -> dict[str, Any]:
+    """Images, each with its `digit`, `position` and `rotation`."""
     # Each part draws on the same part of `digits`, so no handwriting is in two of them.
     source, random = digits.load(), np.random.default_rng(0)
     parts = {name: _place(random, *source[name]) for name in ("train", "validation", "test")}

@@ -16,6 +16,7 @@ CENTRES = [(1, 1), (1, 3), (3, 1), (3, 3)]  # of the cells, counted in filter po
 
 
 def load() -> dict[str, Any]:
+    """Frames of noise, each with the cells' spike counts."""
     random = np.random.default_rng(0)
     return {**{name: _record(count, random) for name, count in FRAMES.items()}, "task": "regress"}
 

@@ -38,20 +38,17 @@ def aligned(array: np.ndarray, dtype: Any) -> np.ndarray:
     return copy
 
 
-class Converter:
-    """Turns what `load()` gives into arrays. Data given twice, as in `(x, x)`, is held once."""
+def as_array(given: Any, converted: dict[int, np.ndarray]) -> np.ndarray:
+    """An array with the values of `given`: a list, a DataFrame, a sparse matrix or the like.
 
-    def __init__(self) -> None:
-        self._done: dict[int, np.ndarray] = {}
-
-    def convert(self, given: Any) -> np.ndarray:
-        """An array with the values of `given`: a list, a DataFrame, a sparse matrix or the like."""
-        if id(given) not in self._done:
-            array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
-            if array.dtype == object:
-                array = np.array(array.tolist())
-            if array.dtype.kind in "biuf":
-                wide_float = array.dtype.kind == "f" and array.itemsize > 4
-                array = aligned(array, np.float32 if wide_float else array.dtype.newbyteorder("="))
-            self._done[id(given)] = array
-        return self._done[id(given)]
+    `converted` keeps each result by `id`, so that data given twice, as in `(x, x)`, is held once.
+    """
+    if id(given) not in converted:
+        array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+        if array.dtype.kind in "biuf":
+            wide_float = array.dtype.kind == "f" and array.itemsize > 4
+            array = aligned(array, np.float32 if wide_float else array.dtype.newbyteorder("="))
+        converted[id(given)] = array
+    return converted[id(given)]

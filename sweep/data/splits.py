@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sweep.data.arrays import Converter, each, is_finite, leaves
+from sweep.data.arrays import as_array, each, is_finite, leaves
 from sweep.data.targets import Target
 from sweep.errors import InputError
 
@@ -42,8 +42,8 @@ def is_stream(part: Any) -> bool:
 def check_parts(train: Any, validation: Any, test: Any) -> dict[str, Any]:
     """The parts that a loader returned, checked, as arrays and by name. `test` may be None."""
     given = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
-    converter = Converter()
-    parts = {name: _check_part(name, part, converter) for name, part in given.items()}
+    converted: dict[int, np.ndarray] = {}
+    parts = {name: _check_part(name, part, converted) for name, part in given.items()}
     for name, part in parts.items():
         if (shapes := example_shapes(part)) != (expected := example_shapes(parts["train"])):
             raise InputError(
@@ -53,7 +53,7 @@ def check_parts(train: Any, validation: Any, test: Any) -> dict[str, Any]:
     return parts
 
 
-def _check_part(name: str, part: Any, converter: Converter) -> Any:
+def _check_part(name: str, part: Any, converted: dict[int, np.ndarray]) -> Any:
     pair = part.element_spec if is_stream(part) else part
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise InputError(f"{name} must be an (x, y) pair, or a tf.data.Dataset of such pairs.")
@@ -69,7 +69,7 @@ def _check_part(name: str, part: Any, converter: Converter) -> Any:
                 "Map y through keras.layers.StringLookup(vocabulary=names, num_oov_indices=0)."
             )
         return part
-    x, y = (each(converter.convert, side) for side in pair)
+    x, y = (each(lambda given: as_array(given, converted), side) for side in pair)
     counts = [len(array) for array in (*leaves(x), *leaves(y))]
     if len(set(counts)) > 1:
         raise InputError(

@@ -53,6 +53,8 @@ SAME_TABLE = {
     "line break in a cell": CLEAN.replace(", TX", ",\nTX"),
     "line break in the header": people().assign(**{"a\nb": None}).to_csv(index=False),
     "only empty rows between": CLEAN.replace("yes\n", "yes\n\n, ,,,,\n"),
+    "separator after the header alone": CLEAN.replace("label", "label,"),
+    "separator after some rows": CLEAN.replace("yes\n", 'yes,""\n'),
     "row without a target": CLEAN + "30,1.5,Oslo,2020-01-01,True,\n",
 }
 
@@ -70,6 +72,21 @@ def test_numbers_are_read_to_the_last_bit(tmp_path, end):
     table.to_parquet(tmp_path / "t.parquet")
     from_text = load(tmp_path, table.to_csv(index=False) + end)
     assert from_text["info"] == load(tmp_path, None, "t.parquet")["info"]
+
+
+@pytest.mark.parametrize("separator", ["^", "\\", " ", "§"])
+def test_any_character_can_separate(tmp_path, separator):
+    table = people().replace("Oslo", f"Os{separator}lo")
+    written = table.to_csv(index=False, sep=separator).replace(" no", "   no")
+    loaded = load(tmp_path, written, separator=separator)
+    assert_same_parts(loaded, load(tmp_path, table))
+    assert f"Os{separator}lo" in loaded["info"]["preparation"]["labels"][0]["categories"]
+
+
+@pytest.mark.parametrize("end", ["", "\nand, more"], ids=["one line", "two lines"])
+def test_a_cell_may_be_long(tmp_path, end):
+    table = people().assign(note=["word " * 40_000 + end] + [""] * 59)
+    assert_same_parts(load(tmp_path, table, ignore="note"), load(tmp_path, CLEAN))
 
 
 def test_every_format_gives_the_same_data(tmp_path):
@@ -169,13 +186,15 @@ def test_parquets_own_types_are_kept(tmp_path):
         (CLEAN, {"ignore": "age", "numeric": "age"}, "also under `ignore`"),
         (CLEAN, {"taks": "regress"}, "Did you mean task"),
         (CLEAN, {"task": "regress"}, "'yes' in column 'label' is not a plain number"),
-        (CLEAN, {"validation": 15}, "less than or equal to 0.5"),
+        (CLEAN, {"validation": 15}, "at most 0.5"),
         (CLEAN.replace("age", "city"), {}, "two columns named 'city'"),
         (CLEAN + "1,2,5,Oslo,2020-01-01,True,no\n", {}, "line 62 has 7 cells"),
         (CLEAN + "31,2.5,Os", {}, "line 62 has 3 cells"),
         (CLEAN + '31,2.5,"Oslo\n', {}, "line 62.*quote"),
         (CLEAN + '31,2.5,"Os"lo,2020-01-01,True,no\n', {}, "line 62.*quote"),
         ("Title\n" + CLEAN + "\n\nold,2.5,Oslo,2020-01-01,True,no\n", {}, "line 65: 'old'"),
+        ('a,label\n"1\n\n",x,\n2,y\n"3\n",y\n4\n', {}, "line 8 has 1 cells"),
+        (CLEAN + '31,2.5,Oslo,2020-01-01,True,no,"a,"\n', {}, "line 62 has 7 cells"),
         (CLEAN.replace("\n", "\nyears,EUR,,,,-\n", 1), {}, "line 2: 'years'.*\n.*line 2: 'EUR'"),
         ("item,label\n" + "a,1.5\nb,2.5\n" * 9 + "Total,36\n", {}, "line 20.*totals"),
         (spoilt("income", "1e300"), {}, "too large"),

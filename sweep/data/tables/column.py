@@ -1,19 +1,18 @@
 """The strict ways to read one column: as numbers, dates or labels."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweep.data.tables.options import TableError
+from sweep.data.tables.options import Reading, TableError
 from sweep.data.tables.words import as_label, quoted
-
-if TYPE_CHECKING:
-    from sweep.data.tables.table import Table
 
 TEXT = "string[pyarrow]"  # unlike "str", it keeps missing cells missing in pandas 2 too
 NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"])
@@ -31,27 +30,40 @@ SAMPLE = 20  # cells that are tried first, since most readings that fail do so a
 
 
 class Labels(NamedTuple):
+    """A column read as categories."""
+
     names: list[str]  # in order of appearance; a missing cell is ""
     codes: np.ndarray  # each row's place in `names`
 
 
+@dataclass(eq=False)
 class Column:
-    def __init__(self, table: "Table", name: str, cells: pd.Series) -> None:
-        self.table, self.name, self.cells = table, name, cells
+    """One column of a table. Each way of reading its cells is worked out when it is first used.
+
+    `source`, `reading` and `separator` are the table's. `proven_marks` returns the decimal marks
+    that the table's columns need, to settle a column that could be read with either.
+    """
+
+    name: str
+    cells: pd.Series
+    source: str
+    reading: Reading
+    separator: str | None
+    proven_marks: Callable[[], set[str]]
 
     def __str__(self) -> str:
-        return f"column {self.name!r} of {self.table.source}"
+        return f"column {self.name!r} of {self.source}"
 
     def fault(self, rows: np.ndarray, problem: str) -> TableError:
-        """Names the first of the rows that are true."""
-        table, row = self.table, rows.argmax()
-        place = f"{table.source}, {'line' if table.separator else 'row'} {self.cells.index[row]}"
+        """An error that shows the first cell where `rows` is true, followed by `problem`."""
+        row = rows.argmax()
+        place = f"{self.source}, {'line' if self.separator else 'row'} {self.cells.index[row]}"
         cell = quoted(str(self.cells.iloc[row]).strip())
         return TableError(f"{place}: {cell} in column {self.name!r} {problem}")
 
     @cached_property
-    def stored(self) -> Literal["number", "date", "category", "text", "other"]:
-        """The type that the file gives it."""
+    def stored_as(self) -> Literal["number", "date", "category", "text", "other"]:
+        """The type that the file gives the column. In a CSV it is always text."""
         kind = pd.api.types.infer_dtype(self.cells)
         if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
             return "number"
@@ -63,44 +75,46 @@ class Column:
 
     @cached_property
     def text(self) -> pa.Array:
-        """Each cell, or null for one that would be missing in a column of numbers."""
-        if self._bare is not None:
-            return self._written
-        text = pc.utf8_trim_whitespace(self._written)
+        """Each cell as text, or null for one that would be missing in a column of numbers."""
+        if self._plain_numbers is not None:
+            return self._raw_text
+        text = pc.utf8_trim_whitespace(self._raw_text)
         absent = pc.is_in(pc.ascii_lower(text), NO_NUMBER)
-        if missing := self.table.reading.missing:
+        if missing := self.reading.missing:
             absent = pc.or_(absent, pc.is_in(text, pa.array(missing)))
         return pc.if_else(absent, None, text)
 
     @property
     def present(self) -> np.ndarray:
+        """Which rows have a cell that is not missing."""
         return np.asarray(self.text.is_valid())
 
     @cached_property
     def labels(self) -> Labels:
-        codes, distinct = pd.factorize(self._written.fill_null("").to_pandas())
-        missing = set(map(as_label, self.table.reading.missing or []))
+        """The cells as categories."""
+        codes, distinct = pd.factorize(self._raw_text.fill_null("").to_pandas())
+        missing = set(map(as_label, self.reading.missing or []))
         labels = ["" if label in missing else label for label in map(as_label, distinct)]
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
         return Labels(list(places), np.array([places[label] for label in labels], np.int32)[codes])
 
     @cached_property
-    def marks(self) -> list[str]:
+    def decimal_marks(self) -> list[str]:
         """The decimal marks under which every cell is a number."""
         sample = self.text[:SAMPLE].drop_null().to_pylist()
         return [
             mark
-            for mark in self.table.reading.marks
+            for mark in self.reading.decimal or ".,"
             if all(re.fullmatch(NUMBER[mark], cell) for cell in sample)
             and (self._cast(mark) is not None or not self._misfits(NUMBER[mark]).any())
         ]
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """As float64, with NaN where it is missing. Any other cell is an error."""
-        is_stored = self.stored == "number"
+        """The cells as float64, with NaN for a missing one. Any other cell is an error."""
+        is_stored = self.stored_as == "number"
         values = self.cells.to_numpy(float, na_value=np.nan) if is_stored else self._parse()
-        if missing := self.table.reading.missing:
+        if missing := self.reading.missing:
             markers = pd.to_numeric(missing, errors="coerce")
             values = np.where(np.isin(values, markers), np.nan, values)
         if (huge := np.abs(values) > np.finfo(np.float32).max).any():
@@ -108,7 +122,7 @@ class Column:
         return values
 
     @property
-    def padded(self) -> np.ndarray:
+    def zero_padded(self) -> np.ndarray:
         """Which cells of a column of numbers are written like 007."""
         rows = self.numbers == np.floor(self.numbers)
         rows &= np.asarray(pc.binary_length(self.text).fill_null(0)) > 1
@@ -117,8 +131,8 @@ class Column:
 
     @cached_property
     def dates(self) -> np.ndarray:
-        """As days since 1970, with NaN where it is missing."""
-        text, written = self.text.to_pandas(), self.table.reading.date_format
+        """The cells as days since 1970, with NaN for a missing one."""
+        text, written = self.text.to_pandas(), self.reading.date_format
         not_iso = self._misfits(ISO_DATE)
         form = written if written and not_iso.any() else "ISO8601"
         cells = text.mask(not_iso) if form == "ISO8601" else text
@@ -134,19 +148,19 @@ class Column:
         return days.to_numpy(float)
 
     @cached_property
-    def _written(self) -> pa.Array:
+    def _raw_text(self) -> pa.Array:
         return pa.array(self.cells.astype(TEXT).array)
 
     # Most columns are numbers that Arrow can cast, which spares matching each cell to a pattern.
 
     @cached_property
-    def _bare(self) -> np.ndarray | None:
+    def _plain_numbers(self) -> np.ndarray | None:
         """The numbers, if no cell needs trimming or is a word for a missing one."""
-        return None if self.table.reading.missing else _floats(self._written)
+        return None if self.reading.missing else _floats(self._raw_text)
 
     @cached_property
     def _with_point(self) -> np.ndarray | None:
-        return _floats(self.text) if self._bare is None else self._bare
+        return _floats(self.text) if self._plain_numbers is None else self._plain_numbers
 
     @cached_property
     def _with_comma(self) -> np.ndarray | None:
@@ -163,11 +177,11 @@ class Column:
         return self.present & ~_matches(self.text, pattern)
 
     def _parse(self) -> np.ndarray:
-        for sign, divisor in {} if self.marks else SIGNS.items():
+        for sign, divisor in {} if self.decimal_marks else SIGNS.items():
             if not self._misfits(f"[-+]?[{sign}][^{sign}]+|[^{sign}]+[{sign}]").any():
                 plain = pc.replace_substring(self.text, sign, "").fill_null("").to_pylist()
                 cells = pd.Series(plain, self.cells.index, TEXT)
-                return Column(self.table, self.name, cells).numbers / divisor
+                return replace(self, cells=cells).numbers / divisor
         mark = self._decimal_mark()
         if (values := self._cast(mark)) is not None:
             return values
@@ -176,9 +190,8 @@ class Column:
         return np.asarray(pc.utf8_ltrim(text, "+").cast(pa.float64()))
 
     def _decimal_mark(self) -> str:
-        table, marks = self.table, self.marks
-        if not marks:
-            misfits = {mark: self._misfits(NUMBER[mark]) for mark in table.reading.marks}
+        if not (marks := self.decimal_marks):
+            misfits = {mark: self._misfits(NUMBER[mark]) for mark in self.reading.decimal or ".,"}
             mark = min(misfits, key=lambda mark: misfits[mark].sum())
             raise self.fault(
                 misfits[mark],
@@ -187,9 +200,9 @@ class Column:
             )
         if len(marks) == 1 or not (_holds(self.text, ".") or _holds(self.text, ",")):
             return marks[0]
-        if len(table.proven_marks) == 1:
-            return min(table.proven_marks)
-        if table.separator in (",", None) and not _holds(self.text, ","):
+        if len(proven := self.proven_marks()) == 1:
+            return min(proven)
+        if self.separator in (",", None) and not _holds(self.text, ","):
             return "."
         raise self.fault(
             self._misfits("[^.,]*"),
@@ -199,7 +212,7 @@ class Column:
 
 
 def _floats(text: pa.Array) -> np.ndarray | None:
-    """None unless every cell is null or a finite number."""
+    """The cells as floats, or None unless each is null or a finite number."""
     try:
         text[:SAMPLE].cast(pa.float64())  # a cast that fails still goes on to the end, slowly
         values = np.asarray(text.cast(pa.float64()))

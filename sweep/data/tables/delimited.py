@@ -1,8 +1,12 @@
-"""Reads a CSV into a `Table` whose cells are all text."""
+"""Reads a CSV into a `Table` whose cells are all text.
 
-import csv
+Arrow splits the rows into cells. The rest is what Arrow leaves out: it finds no header, counts no
+lines, and forgives stray quotes.
+"""
+
 import io
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
 from sweep.data.tables.options import Reading, TableError
 from sweep.data.tables.table import Table
@@ -18,12 +22,14 @@ from sweep.data.tables.words import loose, quoted, tidy
 from sweep.errors import suggest
 
 SEPARATORS = ",;\t|"
+STAND_IN = "\x1f"  # for a separator beyond ASCII, which Arrow does not take
 HEADER_WITHIN = 100  # lines
-CHUNK_CELLS = 500_000  # held as Python strings at once, which take ten times the room of Arrow's
+QUOTED = '"[^"]*(?:""[^"]*)*"'
+BLANK = re.compile(r'\s*(?:"\s*"\s*)?')
 
 
 def read(path: Path, reading: Reading, wanted: Collection[str]) -> Table:
-    """The header is the line that names `wanted`."""
+    """The table in a CSV file, whose header is the line that names one of the `wanted` columns."""
     try:
         content = path.read_text(reading.encoding).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
@@ -33,47 +39,96 @@ def read(path: Path, reading: Reading, wanted: Collection[str]) -> Table:
             "encoding",
         ) from None
     separator, above = _find_header(content, path.name, reading, wanted)
-    rows = _rows(content, separator, above, path.name)
-    _, header = next(rows)
-    above += 1 + "".join(header).count("\n")
-    frame = _read_regular(content, separator, above, len(header))
-    if frame is None:
-        chunks = [pd.DataFrame(columns=range(len(header)), dtype="str")]
-        while chunk := dict(islice(rows, CHUNK_CELLS // len(header) + 1)):
-            for line, cells in chunk.items():
-                if len(cells) != len(header):
-                    chunk[line] = _fit_row(cells, header, f"{path.name}, line {line}", separator)
-            chunks.append(pd.DataFrame(list(chunk.values()), index=list(chunk), dtype="str"))
-        frame = pd.concat(chunks)
-    return Table(frame.set_axis(header, axis="columns"), path.name, reading, separator)
+    content = content[sum(map(len, islice(io.BytesIO(content), above))) :]
+    if separator.isascii():
+        frame = _read_rows(content, separator, above, path.name)
+    else:
+        content = content.replace(separator.encode(), STAND_IN.encode())
+        frame = _read_rows(content, STAND_IN, above, path.name)
+        frame = frame.replace(STAND_IN, separator, regex=True)
+    frame.columns = frame.iloc[0].fillna("")
+    return Table(_without_blank_rows(frame.iloc[1:]), path.name, reading, separator)
 
 
-def _read_regular(content: bytes, separator: str, above: int, width: int) -> pd.DataFrame | None:
-    """The rows after the first `above` lines, or None unless each line is one whole row.
+def _read_rows(content: bytes, separator: str, above: int, source: str) -> pd.DataFrame:
+    """The header and every row, by the line that each starts on. `above` lines came before them."""
+    content, first_row = _check_quotes(content, separator, above, source)
+    header = _names(first_row, separator)
+    table, uneven = _split_cells(content, separator, len(header))
+    fitted = [_fit(row, header, separator) for row in uneven]
+    if uneven:  # These are read again at the header's width, and put back in their places.
+        again, _ = _split_cells("\n".join([*fitted, ""]).encode(), separator, len(header))
+        places = [row.number - 1 for row in uneven]
+        others = np.delete(np.arange(len(table) + len(again)), places)
+        table = pa.concat_tables([table, again]).take(np.argsort([*others, *places]))
+    heights = np.ones(len(table), int)  # in lines, since a quoted cell may hold line breaks
+    if b'"' in content and content.count(b"\n", 0, -1) >= len(table):
+        heights += sum(np.asarray(pc.count_substring(cells, "\n").fill_null(0)) for cells in table)
+    lines = above + 1 + heights.cumsum() - heights
+    for ragged in (row for row, text in zip(uneven, fitted, strict=True) if not text):
+        if not all(map(BLANK.fullmatch, ragged.text.split(separator))):
+            raise TableError(
+                f"{source}, line {lines[ragged.number - 1]} has {ragged.actual_columns} cells and "
+                f"the header has {len(header)}: {quoted(ragged.text)}. Delete the line if it is "
+                "not a row; otherwise give it one cell for each column, with quotes around any "
+                "that holds the separator."
+            )
+    return table.to_pandas(use_threads=False).set_axis(lines)
 
-    Arrow is several times quicker than `csv`, but it counts no lines and forgives stray quotes.
-    """
-    if separator not in SEPARATORS:
-        return None
-    start = sum(map(len, islice(io.BytesIO(content), above)))
-    if content.find(b'"', start) >= 0:
-        cell = rf'(?:"(?:[^"\n]|"")*"| *(?:[^ "\n{separator}][^\n{separator}]*)?)'
-        body = pa.scalar(memoryview(content)[start:], pa.large_binary())
-        if not pc.match_substring_regex(body, rf"^{cell}(?:[\n{separator}]{cell})*$").as_py():
-            return None
+
+def _check_quotes(content: bytes, separator: str, above: int, source: str) -> tuple[bytes, str]:
+    """Refuses a stray quote. Returns the content as Arrow must see it, and the first row's text."""
+    mark = rf"\x{ord(separator):02x}"
+    cell = rf'(?:{QUOTED}|[^"\n{mark}][^\n{mark}]*)?'
+    row = rf"{cell}(?:{mark}{cell})*(?:\n|$)"
+    if separator == " " or b'"' in content:
+        if separator == " " or b' "' in content:  # to Arrow, a quote after a space opens no cell
+            content = _substitute(content, rf"(^|[\n{mark}]) *({QUOTED})?", r"\1\2")
+        if rest := _substitute(content, rf"^(?:{row})*", ""):
+            line = above + 1 + content.count(b"\n") - rest.count(b"\n")
+            raise TableError(
+                f"{source}, line {line} has a stray quote. A cell that opens with a quote must end "
+                "with one, and a quote inside it is written twice."
+            )
+    return content, next(re.finditer(row.encode(), content))[0].decode()
+
+
+def _split_cells(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[InvalidRow]]:
+    """The rows that have `width` cells, and the rows that do not."""
+    uneven: list[InvalidRow] = []
+
+    def set_aside(row: InvalidRow) -> str:
+        uneven.append(row)
+        return "skip"
+
     types = {str(place): pa.large_string() for place in range(width)}
-    try:
-        frame = read_csv(
-            pa.py_buffer(content),
-            ReadOptions(use_threads=False, block_size=2**24, skip_rows=above, column_names=types),
-            ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            ConvertOptions(
-                check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
-            ),
-        ).to_pandas(use_threads=False)
-    except pa.ArrowInvalid:
-        return None
-    frame.index += above + 1
+    blocks = ReadOptions(use_threads=False, block_size=2**24, column_names=types)
+    syntax = ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
+    syntax.invalid_row_handler = set_aside
+    as_text = ConvertOptions(
+        check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
+    )
+    return read_csv(pa.py_buffer(content), blocks, syntax, as_text), uneven
+
+
+def _fit(row: InvalidRow, header: list[str], separator: str) -> str:
+    """A row's text with as many cells as the header, or "" if that would add or lose a value.
+
+    So a separator may come at the end of the header alone, or of the rows alone.
+    """
+    extra = row.actual_columns - len(header)
+    text, *beyond = row.text.rsplit(separator, max(extra, 0))
+    fits = all(map(BLANK.fullmatch, beyond + header[row.actual_columns :]))
+    return text + separator * -extra if fits else ""
+
+
+def _substitute(content: bytes, pattern: str, replacement: str) -> bytes:
+    """As `re.sub`, which would be many times slower on a large file."""
+    whole = pa.scalar(content, pa.large_binary())
+    return pc.replace_substring_regex(whole, pattern, replacement).as_py()
+
+
+def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
     blank = np.ones(len(frame), bool)
     for _, cells in frame.items():
         blank[blank] = cells[blank].fillna("").str.strip() == ""
@@ -82,54 +137,24 @@ def _read_regular(content: bytes, separator: str, above: int, width: int) -> pd.
     return frame[~blank]
 
 
-def _lines(content: bytes) -> Iterator[str]:
-    return map(bytes.decode, io.BytesIO(content))
-
-
-def _rows(
-    content: bytes, separator: str, above: int, source: str
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line that it starts on."""
-    lines = islice(_lines(content), above, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        raise TableError(
-            f"{source}, line {line}: {error}. A cell that opens with a quote must end with one, "
-            "and a quote inside it is written twice."
-        ) from None
-
-
-def _fit_row(cells: list[str], header: list[str], place: str, separator: str) -> list[str]:
-    """Allows a separator at the end of the header alone, or of the rows alone."""
-    if any(map(str.strip, cells[len(header) :] + header[len(cells) :])):
-        raise TableError(
-            f"{place} has {len(cells)} cells and the header has {len(header)}: "
-            f"{quoted(separator.join(cells))}. Delete the line if it is not a row; otherwise give "
-            f"it one cell for each column, with quotes around any that holds {separator!r}."
-        )
-    return (cells + [""] * len(header))[: len(header)]
+def _names(line: str, separator: str) -> list[str]:
+    """The names that a line would give the columns, if it were the header."""
+    mark = re.escape(separator)
+    cells = re.findall(rf"{mark} *(?:({QUOTED})|([^{mark}]*))", separator + line)
+    return [tidy(in_quotes[1:-1].replace('""', '"') or bare) for in_quotes, bare in cells]
 
 
 def _find_header(
     content: bytes, source: str, reading: Reading, wanted: Collection[str]
 ) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
-    if not any(map(str.strip, _lines(content))):
+    if not content or content.isspace():
         raise TableError(f"{source} is empty.", "path")
     keys = set(map(loose, wanted))
     splits = [
-        (separator, above, [tidy(cell) for cell in cells if cell.strip()])
-        for above, line in enumerate(islice(_lines(content), HEADER_WITHIN))
+        (separator, above, list(filter(None, _names(line.decode(), separator))))
+        for above, line in enumerate(islice(io.BytesIO(content), HEADER_WITHIN))
         for separator in reading.separator or SEPARATORS
-        for cells in csv.reader(
-            [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
-        )
     ]
     naming = [split for split in splits if keys.intersection(map(loose, split[2]))]
     if not naming:
@@ -141,6 +166,6 @@ def _find_header(
             "target",
         )
     # A title may repeat a column's name, but is narrower. The header may leave one column unnamed.
-    widest = max(len(cells) for _, _, cells in naming)
+    widest = max(len(names) for _, _, names in naming)
     enough = max(widest - 1, min(widest, 2))
-    return next((separator, above) for separator, above, cells in naming if len(cells) >= enough)
+    return next((separator, above) for separator, above, names in naming if len(names) >= enough)

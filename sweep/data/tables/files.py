@@ -17,7 +17,11 @@ from sweep.data.tables.table import Table
 def read(
     path: Path, reading: Reading, wanted: Collection[str], ignore: Collection[str] = ()
 ) -> Table:
-    """`wanted` names columns that the file must have, which is how a CSV's header is known."""
+    """The table in the file at `path`, whose cells are written as `reading` says.
+
+    `wanted` names columns that the file must have, which is how a CSV's header is known. The arrays
+    of an .npz file that `ignore` names are not read.
+    """
     suffix = path.suffix.lower()
     try:
         if suffix in (".csv", ".tsv", ".tab", ".txt", ".data"):
@@ -38,7 +42,10 @@ def read(
 
 
 def in_memory(rows: Any, reading: Reading, source: str = "the table") -> Table:
-    """A DataFrame, a list of mappings, or a mapping of arrays with one entry for each row."""
+    """The table of `rows`: a DataFrame, a list of mappings, or a mapping of columns or arrays.
+
+    `reading` says how its cells are written, and `source` is what messages call it.
+    """
     shapes: dict[str, tuple[int, ...]] = {}
     if isinstance(rows, Mapping):
         rows, shapes = _spread(rows, source)
@@ -57,9 +64,7 @@ def _spread(
     for name, values in arrays.items():
         if np.ndim(values) < 2:
             columns[name] = values
-            continue
-        flat = np.reshape(values, (len(values), -1))
-        if flat.shape[1] == 1:
+        elif (flat := np.reshape(values, (len(values), -1))).shape[1] == 1:
             columns[name] = flat[:, 0]
         else:
             shapes[name] = np.shape(values)[1:]

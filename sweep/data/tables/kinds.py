@@ -23,11 +23,11 @@ LIKE_INDEX = re.compile(r"(?i:^(?:id|index|row|no|nr|#|column 1|unnamed: 0)\.?$|
 LIKE_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def labelled_rows(target: Column) -> np.ndarray:
-    """Which rows have a target. The others cannot train or score anything."""
-    table, (names, codes) = target.table, target.labels
+def labelled_rows(table: Table, target: Column) -> np.ndarray:
+    """Which rows have a value in the `target` column. The others cannot train or score anything."""
+    names, codes = target.labels
     labelled = np.array([name != "" for name in names], bool)[codes]
-    if target.marks:
+    if target.decimal_marks:
         labelled &= target.present
     elif table.reading.missing is None and (doubtful := labelled & ~target.present).any():
         raise target.fault(
@@ -46,19 +46,19 @@ def labelled_rows(target: Column) -> np.ndarray:
     return labelled
 
 
-def task(target: Column, options: Options) -> Task:
+def target_task(target: Column, options: Options) -> Task:
     """Whether the `target` column is classified or regressed: as `options` say, or by its cells."""
     if options.task or loose(target.name) in map(loose, options.categorical):
         return options.task or "classify"
-    if target.stored != "number" and _kind_of_cells(target) != "number":
+    if target.stored_as != "number" and _kind_of_cells(target) != "number":
         return "classify"
     return decide_task(np.unique(target.numbers), str(target), in_table=True)
 
 
-def classes(target: Column, options: Options) -> np.ndarray:
-    """A number for each row's class."""
+def target_classes(target: Column) -> np.ndarray:
+    """A number for each row's class in the `target` column, which must be fit to learn from."""
     names, codes = _checked_labels(target)
-    distinct, merged = np.unique(list(map(options.spelling, names)), return_inverse=True)
+    distinct, merged = np.unique(list(map(target.reading.spelling, names)), return_inverse=True)
     if len(distinct) == 1:
         raise target.fault(codes == 0, "is the only class: there is nothing to learn.")
     if _nearly_unique(len(distinct), len(codes)):
@@ -70,8 +70,8 @@ def classes(target: Column, options: Options) -> np.ndarray:
     return merged[codes]
 
 
-def features(table: Table, target: str, options: Options) -> dict[str, Kind]:
-    """The kind of every input column. Several columns' faults are reported together."""
+def input_kinds(table: Table, target: str, options: Options) -> dict[str, Kind]:
+    """The kind of each input column, by name. Several columns' faults are reported together."""
     listed: dict[str, str] = {}
     for key in ("ignore", "numeric", "categorical"):
         for entry in getattr(options, key):
@@ -97,7 +97,10 @@ def features(table: Table, target: str, options: Options) -> dict[str, Kind]:
 
 
 def _kind(column: Column, listed: str | None) -> Kind | None:
-    """None for a column that is not used. Reads it too, so that its faults show now."""
+    """A column's kind, or None if it is not used. `listed` is the key that names it, if any.
+
+    The column is read too, so that its faults show now.
+    """
     if listed == "ignore":
         return None
     if listed == "categorical":
@@ -106,7 +109,7 @@ def _kind(column: Column, listed: str | None) -> Kind | None:
     if listed == "numeric":
         _ = column.numbers
         return "number"
-    if column.stored == "number":
+    if column.stored_as == "number":
         return _unless_row_numbers(column)
     if column.text.null_count == len(column.text):
         return None
@@ -122,11 +125,10 @@ def _kind(column: Column, listed: str | None) -> Kind | None:
                 f"{MAX_CATEGORIES} of the commonest."
             )
     else:
-        padded = column.padded
         doubt = "could be a number or a code. List the column under `numeric` or `categorical`."
-        if not column.table.separator:
+        if not column.separator:
             raise column.fault(column.present, f"is stored as text, and {doubt}")
-        if padded.any():
+        if (padded := column.zero_padded).any():
             raise column.fault(padded, f"has a leading zero, and {doubt}")
         return _unless_row_numbers(column)
     return kind
@@ -134,12 +136,12 @@ def _kind(column: Column, listed: str | None) -> Kind | None:
 
 def _kind_of_cells(column: Column) -> Kind:
     """What a column is meant to hold, even if some of its cells are spoilt."""
-    if column.stored == "other":
+    if column.stored_as == "other":
         problem = "is not a number, a date or text. List the column under `ignore`."
         raise column.fault(column.present, problem)
-    if column.stored != "text":
-        return "date" if column.stored == "date" else "category"
-    if column.marks:
+    if column.stored_as != "text":
+        return "date" if column.stored_as == "date" else "category"
+    if column.decimal_marks:
         return "number"
     # Distinct values, so that numbers are still noticed among many cells that say "unknown".
     distinct = column.text.unique().drop_null()[:MAX_CATEGORIES].to_pylist()
@@ -151,7 +153,7 @@ def _kind_of_cells(column: Column) -> Kind:
 
 
 def _unless_row_numbers(column: Column) -> Kind | None:
-    """In a file sorted by its target, the row number gives the answer away."""
+    """The kind of a column of numbers. Row numbers are no input: they give a sorted target away."""
     if np.isnan(column.numbers).all():
         return None
     # A step is more than 1 where rows were left out.
@@ -166,7 +168,7 @@ def _unless_row_numbers(column: Column) -> Kind | None:
 
 
 def _checked_labels(column: Column) -> Labels:
-    if column.table.reading.spellings is None:
+    if column.reading.spellings is None:
         seen: dict[str, str] = {}
         for code, label in enumerate(column.labels.names):
             if (first := seen.setdefault(loose(label), label)) != label:

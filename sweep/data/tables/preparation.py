@@ -12,11 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from sweep.data.tables import files
 from sweep.data.tables.kinds import MAX_CATEGORIES, Kind
-from sweep.data.tables.options import Options, Reading
+from sweep.data.tables.options import Reading
 from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted, tidy
 from sweep.data.targets import Task
 from sweep.errors import InputError
+from sweep.spec.options import parse_options
 
 NAMES_SHOWN = 30
 
@@ -34,10 +35,12 @@ class Scaled(BaseModel):
         column = table.find(self.name)
         return column.dates if self.kind == "date" else column.numbers
 
-    def values(self, table: Table) -> np.ndarray:
+    def encode(self, table: Table) -> np.ndarray:
+        """The scaled value of this column in each of the table's rows, or NaN."""
         return (self._read(table) - self.mean) / self.scale
 
     def fit(self, table: Table, rows: np.ndarray) -> Self:
+        """Learns the mean and scale from the rows at the positions `rows`."""
         values = self._read(table)[rows]
         missing = np.isnan(values)
         self.flag_missing = bool(missing.any())
@@ -54,12 +57,14 @@ class Labelled(BaseModel):
     name: str
     categories: list[str] = []
 
-    def codes(self, table: Table) -> np.ndarray:
+    def encode(self, table: Table) -> np.ndarray:
+        """The number of this column's category in each of the table's rows."""
         spelling, (names, codes) = table.reading.spelling, table.find(self.name).labels
         known = {spelling(category): code for code, category in enumerate(self.categories)}
         return np.array([known.get(spelling(name), len(known)) for name in names], np.int32)[codes]
 
     def fit(self, table: Table, rows: np.ndarray, limit: int | None = None) -> Self:
+        """Learns the `limit` commonest categories from the rows at the positions `rows`."""
         names, codes = table.find(self.name).labels
         commonest: dict[str, str] = {}
         for code in pd.Series(codes[rows]).value_counts().index:
@@ -70,13 +75,11 @@ class Labelled(BaseModel):
         return self
 
     def check_encoding(self, table: Table) -> None:
-        """New rows in UTF-8, read in the first file's encoding, would pass for new categories."""
+        """Refuses UTF-8 that was read in another encoding, and would pass for new categories."""
         encoding, column = table.reading.encoding, table.get(self.name)
         garbled = {tidy(name.encode().decode(encoding, "replace")) for name in self.categories}
-        if (
-            column
-            and (found := np.isin(column.labels.names, [*garbled - {*self.categories}])).any()
-        ):
+        garbled -= set(self.categories)
+        if column and (found := np.isin(column.labels.names, list(garbled))).any():
             problem = f'is UTF-8 that was read as {encoding}. Pass encoding="utf-8".'
             raise column.fault(found[column.labels.codes], problem)
 
@@ -91,10 +94,17 @@ class Labelled(BaseModel):
 
 
 class Preparation(BaseModel):
-    """Turns rows into a network's input, and the network's output into the target's own terms.
+    """Turns a table's rows into a network's input, and its output into the target's own terms.
 
-    preparation = sweep.Preparation.load("best.preparation.json")
-    preparation.decode(model.predict(preparation.apply("new_rows.csv")))
+        preparation = sweep.Preparation.load("houses.preparation.json")
+        prices = preparation.decode(model.predict(preparation.apply("new_houses.csv")))
+
+    Attributes:
+        reading: How the sweep file said that cells are written.
+        numbers: The input columns of numbers or dates, each with its mean and scale.
+        labels: The input columns of categories, each with its `categories`.
+        target: The predicted column. For classes, its `categories` name the network's outputs.
+        shape: The shape of one input where the table is one array of images, or else None.
     """
 
     format: Literal[1] = 1
@@ -102,11 +112,11 @@ class Preparation(BaseModel):
     numbers: list[Scaled]
     labels: list[Labelled]
     target: Scaled | Labelled
-    shape: tuple[int, ...] | None = None  # of each input, where the table is one array of images
+    shape: tuple[int, ...] | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """From an export's companion file, or from the folder of a study."""
+        """Reads `path`: the .preparation.json that `sweep export` wrote, or a study's folder."""
         file = Path(path, "preparation.json") if Path(path).is_dir() else Path(path)
         try:
             return cls.model_validate_json(file.read_bytes())
@@ -117,11 +127,14 @@ class Preparation(BaseModel):
             raise InputError(f"{file} is not a preparation of format 1: {cause}.") from None
 
     def apply(self, rows: Any, **reading: Any) -> np.ndarray:
-        """The network's input for a file, a DataFrame, a mapping of columns, or mappings of cells.
+        """The network's input for new rows, prepared as the training rows were.
 
-        Columns are found by name. Keywords such as `decimal` replace those of the sweep file.
+        Args:
+            rows: A file's path, a DataFrame, a mapping of columns, or a list of mappings of cells.
+                Columns are found by name, and any others are ignored.
+            **reading: Keys such as `encoding` or `decimal`, in place of the sweep file's.
         """
-        options = Reading.parse(self.reading.model_dump(exclude_none=True) | reading)
+        options = parse_options(Reading, self.reading.model_dump() | reading)
         names = [column.name for column in self.numbers + self.labels]
         if isinstance(rows, np.ndarray) and not rows.dtype.names:
             arrays = {name.partition("[")[0] for name in names}
@@ -145,7 +158,10 @@ class Preparation(BaseModel):
     def decode(self, predictions: Any, logits: bool | None = None) -> np.ndarray:
         """A label, or an amount in the target's units, for each row of the network's output.
 
-        `logits` is needed only where one output stands for two classes.
+        Args:
+            predictions: The network's output, such as `model.predict` returns.
+            logits: False if that output went through a sigmoid, or else True. It is needed only
+                where one output stands for two classes.
         """
         outputs = np.asarray(predictions, float).reshape(len(predictions), -1)
         expected = 1 if isinstance(self.target, Scaled) else len(self.target.categories)
@@ -160,7 +176,7 @@ class Preparation(BaseModel):
         return self.target.labels()[outputs.argmax(axis=1)]
 
     def summary(self) -> list[str]:
-        """What each column became, so that a user can notice one that should not be an input."""
+        """Lines that say what each column became, so that a user can notice a wrong input."""
         target = self.target
         lists = {
             "numbers": [quoted(column.name) for column in self.numbers if column.kind == "number"],
@@ -175,39 +191,36 @@ class Preparation(BaseModel):
 
     @classmethod
     def fit(
-        cls,
-        table: Table,
-        rows: np.ndarray,
-        features: Mapping[str, Kind],
-        target: str,
-        task: Task,
-        options: Options,
+        cls, table: Table, rows: np.ndarray, kinds: Mapping[str, Kind], target: str, task: Task
     ) -> Self:
-        """Looks at no rows but `rows`."""
+        """Learns a preparation from the rows at the positions `rows`, and looks at no others.
+
+        `kinds` says what each input column holds, and `target` names the column to predict.
+        """
         output = Labelled(name=target) if task == "classify" else Scaled(name=target, kind="number")
         preparation = cls(
-            reading=Reading(**options.model_dump(include=set(Reading.model_fields))),
+            reading=Reading(**table.reading.model_dump(include=set(Reading.model_fields))),
             numbers=[
                 Scaled(name=name, kind=kind).fit(table, rows)
-                for name, kind in features.items()
+                for name, kind in kinds.items()
                 if kind != "category"
             ],
             labels=[
                 Labelled(name=name).fit(table, rows, MAX_CATEGORIES)
-                for name, kind in features.items()
+                for name, kind in kinds.items()
                 if kind == "category"
             ],
             target=output.fit(table, rows),
         )
         for name, shape in table.shapes.items():
-            alone = all(column.startswith(f"{name}[") for column in features)
+            alone = all(column.startswith(f"{name}[") for column in kinds)
             if alone and len(shape) > 1 and preparation.numeric == np.prod(shape):
-                pixels = pd.DataFrame({pixel: table.find(pixel).cells for pixel in features})
+                pixels = pd.DataFrame({pixel: table.find(pixel).cells for pixel in kinds})
                 preparation._keep_shape(pixels.to_numpy()[rows], shape)
         return preparation
 
     def _keep_shape(self, values: np.ndarray, shape: tuple[int, ...]) -> None:
-        """One scale for all positions, or a convolution would see a distorted image."""
+        """Gives all pixels one scale, or a convolution would see a distorted image."""
         self.shape = shape
         mean, scale = float(values.mean(dtype=float)), float(values.std(dtype=float)) or 1.0
         for column in self.numbers:
@@ -223,25 +236,26 @@ class Preparation(BaseModel):
         """The width of each one-hot block."""
         return [len(column.categories) + 1 for column in self.labels]
 
+    @property
+    def width(self) -> int:
+        """How many inputs a row becomes."""
+        return self.numeric + sum(self.categories)
+
     def inputs(self, table: Table) -> np.ndarray:
-        x = np.zeros((len(table), self.numeric + sum(self.categories)), np.float32)
+        """The network's input for a table that has been read: numbers, then one-hot blocks."""
+        x = np.zeros((len(table), self.width), np.float32)
         start = 0
         for number in self.numbers:
-            values = number.values(table)
+            values = number.encode(table)
             missing = np.isnan(values)
             x[:, start] = np.where(missing, 0, values)
             if number.flag_missing:
                 x[:, start + 1] = missing
             start += 1 + number.flag_missing
         for label, width in zip(self.labels, self.categories, strict=True):
-            x[np.arange(len(table)), start + label.codes(table)] = 1
+            x[np.arange(len(table)), start + label.encode(table)] = 1
             start += width
         return x.reshape(len(x), *self.shape) if self.shape else x
-
-    def targets(self, table: Table) -> np.ndarray:
-        if isinstance(self.target, Labelled):
-            return self.target.codes(table)
-        return self.target.values(table).astype(np.float32)[:, None]
 
 
 def _some(names: list[str]) -> str:

@@ -16,21 +16,30 @@ from sweep.errors import suggest
 
 @dataclass
 class Table:
-    """`frame` is indexed by line for a CSV, which has a `separator`, and by row otherwise."""
+    """Rows that were read from a file or given in memory.
+
+    Attributes:
+        frame: The cells, indexed by line for a CSV and by row otherwise, both counted from 1.
+        source: What messages call the table, such as its file's name.
+        reading: How the cells are written.
+        separator: What splits a CSV's cells, or None for any other table.
+        shapes: The shape of one row of each array that was spread over several columns.
+    """
 
     frame: pd.DataFrame
     source: str
     reading: Reading
     separator: str | None = None
-    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of arrays spread in columns
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [tidy(name) or f"column {i}" for i, name in enumerate(self.frame.columns, 1)]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise TableError(f"{self.source} has two columns named {repeated[0]!r}. Rename one.")
-        # A proxy, so that a large table is freed at once and not by the collector.
+        table = weakref.proxy(self)  # so that a large one is freed at once, not by the collector
+        shared = (self.source, self.reading, self.separator, lambda: table._proven_marks)
         self.columns = {
-            name: Column(weakref.proxy(self), name, cells)
+            name: Column(name, cells, *shared)
             for name, (_, cells) in zip(names, self.frame.items(), strict=True)
         }
 
@@ -38,6 +47,7 @@ class Table:
         return len(self.frame)
 
     def take(self, rows: np.ndarray) -> "Table":
+        """The table with only the rows where `rows` is true."""
         return self if rows.all() else replace(self, frame=self.frame[rows])
 
     def get(self, name: str) -> Column | None:
@@ -48,6 +58,7 @@ class Table:
         return alike[0] if len(alike) == 1 else None
 
     def find(self, name: str, *key: str) -> Column:
+        """The column that `get` gives, or else an error placed at this `key` of `data`."""
         if column := self.get(name):
             return column
         if name in self.shapes:
@@ -57,7 +68,7 @@ class Table:
         raise TableError(f"{self.source} has no column {name!r}. {cure}", *key)
 
     @cached_property
-    def proven_marks(self) -> set[str]:
+    def _proven_marks(self) -> set[str]:
         """The decimal marks that some column cannot be read without."""
-        texts = (column.marks for column in self.columns.values() if column.stored == "text")
+        texts = (c.decimal_marks for c in self.columns.values() if c.stored_as == "text")
         return {marks[0] for marks in texts if len(marks) == 1}

@@ -8,17 +8,17 @@ WITH_POINT = re.compile(r"-?[0-9]{1,15}\.[0-9]+(?:[eE][-+][0-9]{1,2})?")
 
 
 def tidy(text: Any) -> str:
-    """Text without the differences that nobody can see."""
+    """A name or label without the differences in spaces and accents that nobody can see."""
     return " ".join(unicodedata.normalize("NFC", str(text)).strip("\0").split())
 
 
 def loose(text: str) -> str:
-    """What two spellings of one word have in common."""
+    """A word without its case or final point, which is what two spellings of it share."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".") or text
 
 
 def as_label(text: str) -> str:
-    """Programs rewrite 1 as 1.0 and true as TRUE when they save a file; the label is the same."""
+    """A cell as a category: the same for 1 and 1.0, or true and TRUE, which programs rewrite."""
     text = tidy(text.strip())
     if WITH_POINT.fullmatch(text) and float(text).is_integer():
         return str(int(float(text)))
@@ -26,5 +26,6 @@ def as_label(text: str) -> str:
 
 
 def quoted(value: Any) -> str:
+    """A cell or name as a message shows it: in quotes, escaped, and cut short if it is long."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
