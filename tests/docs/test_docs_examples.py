@@ -97,9 +97,14 @@ def test_readme(reader, project):
 
 
 def test_sweep_file(reader):
-    params = reader.follow(short=True)["study"][0].params
+    reader.follow(short=True)
+    params = sweep.load(reader.root / "runs/digits")[0].params
     assert params == {"batch_size": 100, "layers": [64, 32], "optimizer": "adam", "lr": 0.001}
     assert statuses(reader) == complete("digits")
+
+
+def test_api(reader):
+    assert reader.follow()["study"].best.params == {"x": 2}
 
 
 def test_engine(reader):

@@ -41,8 +41,18 @@ def test_the_commands_and_files_in_the_text_exist(page):
             if not name.startswith("-"):
                 options = {option for each in commands[name].params for option in each.opts}
                 assert set(re.findall(r"--[\w-]+", rest)) <= options, code
-        for path in re.findall(r"\b(?:sweeps|tests)/[a-z_/]+\.(?:yaml|py)", code):
+        for path in re.findall(r"(?<![\w/])(?:sweeps?|tests)/[a-z_/]+(?:\.yaml|\.py|/$)", code):
             assert (REPOSITORY / path).exists()
+
+
+def test_the_table_of_folders_follows_the_layers_of_imports():
+    table = prose(PAGES["architecture"]).partition("## Folders")[2].partition("\n## ")[0]
+    first_cells = "".join(re.findall(r"^\| `[^|]+", table, re.MULTILINE))
+    settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    depths = {name: n for n, layer in enumerate(layers) for name in re.findall(r"\w+", layer)}
+    listed = re.findall(r"`(\w+)", first_cells)
+    assert set(listed) == depths.keys() and listed == sorted(listed, key=depths.get)
 
 
 def test_the_table_of_keys_is_whole():
