@@ -194,7 +194,7 @@ def test_wandb(reader, project):
 
 
 def test_clusters(reader, project, monkeypatch, tmp_path_factory):
-    monkeypatch.syspath_prepend(REPOSITORY / "tests" / "cluster")
+    monkeypatch.syspath_prepend(REPOSITORY / "tests" / "pools")
     from slurm_site import slurm_host
 
     quick_sweep(project, "logreg", start_with=[], params={"lr": {"float": [0.01, 1]}})
