@@ -13,7 +13,7 @@ EXTRAS = {
     "dashboard": ("optuna-dashboard",),
     "dask": ("dask[distributed]<2027",),
     "gp": ("torch",),
-    "slurm": ("dask[distributed]<2027", "cryptography", "dask-jobqueue"),
+    "slurm": ("dask[distributed]<2027", "cryptography"),
 }
 
 

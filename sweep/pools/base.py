@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 from sweep.protocol import FromWorker, ToWorker
 from sweep.store.state import TrialState
 
+CLUSTER_FOLDER = ".cluster-"  # begins the name of a run's folder of leases and credentials
+
 
 class Demand(NamedTuple):
     """How much use the coordinator has for workers at one moment."""

@@ -1,19 +1,16 @@
 """Choosing where a run's workers live."""
 
-import os
 import shutil
 from collections.abc import Callable
 from typing import Any
 
 from sweep.errors import InputError
-from sweep.pools.base import Pool
-from sweep.pools.cluster_options import planned_workers
+from sweep.pools.base import CLUSTER_FOLDER, Pool
+from sweep.pools.cluster_options import check_client, cluster_kind
 from sweep.pools.local.pool import LocalPool
 from sweep.pools.resources import Resources, plan_locally
 from sweep.spec.schema import Spec
 from sweep.worker.setup import Setup
-
-_CLUSTER_FOLDER = ".cluster-"
 
 
 def plan_resources(spec: Spec, client: Any = None) -> Resources:
@@ -24,9 +21,15 @@ def plan_resources(spec: Spec, client: Any = None) -> Resources:
     if spec.gpus and spec.gpus > 1 and not float(spec.gpus).is_integer():
         cause = f"a worker gets whole GPUs or a share of one, not {spec.gpus:g}"
         raise InputError(f"{cause}. Try 2 or 0.5.", ("gpus",))
-    if client is None and spec.cluster is None:
+    if client is not None:
+        check_client(client)
+    elif spec.cluster is None:
         return plan_locally(spec)
-    return Resources(planned_workers(spec, client), 1)
+    elif cluster_kind(spec.cluster) == "slurm":
+        from sweep.pools.slurm.jobs import plan_jobs
+
+        return Resources(plan_jobs(spec).workers, 1)
+    return Resources(spec.workers or 1, 1)
 
 
 def plan_alone(spec: Spec) -> Resources:
@@ -41,11 +44,14 @@ def open_pool(
 
     `resources` comes from `plan_resources`, and `say` shows the user a line.
     """
-    for stale in setup.paths.root.glob(f"{_CLUSTER_FOLDER}*"):  # left by a run that was killed
+    for stale in setup.paths.root.glob(f"{CLUSTER_FOLDER}*"):  # left by a run that was killed
         shutil.rmtree(stale, ignore_errors=True)
     if client is None and setup.spec.cluster is None:
         return LocalPool(setup, resources, trials)
-    from sweep.pools.dask.pool import ClusterPool
+    if client is None and cluster_kind(setup.spec.cluster) == "slurm":
+        from sweep.pools.slurm.pool import SlurmPool
 
-    folder = setup.paths.root / f"{_CLUSTER_FOLDER}{os.urandom(6).hex()}"
-    return ClusterPool(setup, trials, client, say, folder)
+        return SlurmPool(setup, trials, say)
+    from sweep.pools.dask.pool import ClusterPool, Limits
+
+    return ClusterPool(setup, Limits(trials, setup.spec.workers), say, client)

@@ -1,53 +1,48 @@
-"""The sweep file's `cluster` key, checked without connecting to anything."""
+"""The sweep file's `cluster` key, and a caller's client, checked without connecting to anything."""
 
 import importlib.util
-import re
-from typing import Any
+from typing import Annotated, Any, Self
 
-from sweep.errors import InputError, suggest
+from pydantic import AfterValidator, Field, model_validator
+
+from sweep.errors import InputError
 from sweep.extras import how_to_install
-from sweep.spec.schema import Spec
+from sweep.spec.options import Section, parse_options
 
-_PACKAGES = {"dask": ("distributed",), "slurm": ("distributed", "dask_jobqueue", "cryptography")}
-_ADDRESS = re.compile(r"(\w+://)?[^\s/]+:(?P<port>\d{1,5})")
-
-
-def planned_workers(spec: Spec, client: Any) -> int:
-    """How many workers to plan for until the cluster has said. Raises InputError."""
-    if client is not None:
-        _check_client(client)
-    elif _kind(spec.cluster or {}) == "slurm":
-        from sweep.pools.slurm.jobs import plan_jobs
-
-        return plan_jobs(spec).workers
-    return spec.workers or 1
+_PACKAGES = {"dask": ("distributed",), "slurm": ("distributed", "cryptography")}
 
 
-def _kind(cluster: dict[str, Any]) -> str:
-    if len(cluster) != 1:
-        raise InputError(
-            "give one of `dask: tcp://host:8786` and `slurm: {cores: 8, memory: 32GB}`.",
-            ("cluster",),
-        )
-    ((kind, value),) = cluster.items()
-    if kind not in _PACKAGES:
-        raise InputError(f"unknown kind of cluster. {suggest(kind, _PACKAGES)}", ("cluster", kind))
+def _check_port(address: str) -> str:
+    if not 0 < int(address.rpartition(":")[2]) < 2**16:
+        raise ValueError("no such port")
+    return address
+
+
+class _Cluster(Section):
+    dask: Annotated[str, Field(pattern=r"^(\w+://)?[^\s/]+:\d+$"), AfterValidator(_check_port)] = (
+        Field("", description="the scheduler's address, such as tcp://host:8786")
+    )
+    slurm: dict[str, Any] = Field({}, description="a mapping, such as {cores: 8, memory: 32GB}")
+
+    @model_validator(mode="after")
+    def _name_one_kind(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("give one of `dask: tcp://host:8786` and `slurm: {cores: 8, ...}`")
+        return self
+
+
+def cluster_kind(cluster: object) -> str:
+    """Checks the value of `cluster`, and returns "dask" or "slurm". Raises InputError."""
+    (kind,) = parse_options(_Cluster, cluster, ("cluster",)).model_fields_set
     for package in _PACKAGES[kind]:
         if importlib.util.find_spec(package) is None:
-            raise InputError(
-                f"this needs the package {package}. {how_to_install(kind)}",
-                ("cluster", kind),
-            )
-    address = _ADDRESS.fullmatch(str(value))
-    if kind == "dask" and not (address and 0 < int(address["port"]) < 2**16):
-        raise InputError(
-            f"expected the scheduler's address, such as tcp://host:8786, got {value!r:.80}.",
-            ("cluster", kind),
-        )
+            cure = how_to_install(kind)
+            raise InputError(f"this needs the package {package}. {cure}", ("cluster", kind))
     return kind
 
 
-def _check_client(client: Any) -> None:
+def check_client(client: object) -> None:
+    """Raises InputError unless `client` is a Dask client that a run can use."""
     from distributed import Client
 
     if not isinstance(client, Client):

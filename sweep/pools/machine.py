@@ -18,12 +18,15 @@ _LISTING_SECONDS = 60
 
 
 class Machine(NamedTuple):
+    """What one machine, or one Dask worker, has to train with."""
+
     cores: int
     memory: float  # bytes
     gpus: tuple[str, ...]  # as CUDA_VISIBLE_DEVICES names them
 
 
 def usable_cores(root: Path = Path("/")) -> int:
+    """How many cores this process may keep busy. `root` holds /proc and /sys."""
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     # Not every Slurm site confines a job to the cores that it was given.
@@ -37,14 +40,11 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The limit, not what is free now, so that every run on this machine plans alike."""
+    """The most bytes that this process may use, free now or not, so that every run plans alike."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    if megabytes := (
-        _slurm_number("MEM_PER_NODE")
-        or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE")
-        or _slurm_number("MEM_PER_GPU") * _slurm_number("GPUS_ON_NODE")
-    ):
-        limits.append(megabytes * 2**20)
+    # A job also inherits these from the job that submitted it, so only the least is safe.
+    units = {"NODE": 1, "CPU": _slurm_number("CPUS_ON_NODE"), "GPU": _slurm_number("GPUS_ON_NODE")}
+    limits += filter(None, (_slurm_number(f"MEM_PER_{u}") * n * 2**20 for u, n in units.items()))
     for group in _cgroups("memory", root):
         limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
     return min(limits)
@@ -52,12 +52,13 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 def is_slurm_job_without_gpus() -> bool:
     """Whether the node's GPUs belong to other jobs. Slurm does not hide them by default."""
-    grants = ("CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
-    is_granted = any(name in os.environ for name in grants) or _slurm_number("GPUS_ON_NODE")
+    # Not SLURM_JOB_GPUS, which a step has even if it was given none of its job's GPUs.
+    is_granted = "CUDA_VISIBLE_DEVICES" in os.environ or _slurm_number("GPUS_ON_NODE")
     return "SLURM_JOB_ID" in os.environ and not is_granted
 
 
 def find_gpus() -> tuple[str, ...]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         # CUDA stops reading at the first entry that names no device, such as -1.
         names = takewhile(_DEVICE.fullmatch, map(str.strip, visible.split(",")))
@@ -98,7 +99,7 @@ def _cgroups(controller: str, root: Path) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    """No limit is written "max" or -1, and so gives no number."""
+    """The numbers in a cgroup's files. A file that sets no limit says "max" or -1, and has none."""
     words = []
     for name in names:
         with suppress(OSError):

@@ -19,6 +19,8 @@ _WORKER_BYTES = {"model": 10**9, "function": 5 * 10**8, "command": 5 * 10**8}
 
 @dataclass(frozen=True)
 class Resources:
+    """The plan for one machine: how many workers it has, and the threads and GPUs of each."""
+
     workers: int
     threads: int
     gpus: tuple[tuple[str, ...], ...] = ()  # each worker's own, where any are assigned
@@ -30,7 +32,7 @@ class Resources:
         return len(self.gpus[0]) if self.gpus else 0
 
     def defaults(self) -> dict[str, str]:
-        """Variables that libraries read as they load. The user's own values win."""
+        """The environment variables that libraries read as they load. The user's own values win."""
         pools = ("OMP", "OPENBLAS", "MKL")
         return {f"{pool}_NUM_THREADS": str(self.threads) for pool in pools} | {
             "LOKY_MAX_CPU_COUNT": str(self.threads),  # what n_jobs=-1 means to joblib
@@ -41,15 +43,16 @@ class Resources:
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
 
-    def worker_variables(self, seat: int) -> dict[str, str]:
+    def worker_variables(self, index: int) -> dict[str, str]:
+        """The environment variables that show one worker, counted from 0, only its own GPUs."""
         if self.hides_gpus or is_slurm_job_without_gpus():
             return {"CUDA_VISIBLE_DEVICES": ""}
-        return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus[seat])} if self.gpus else {}
+        return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus[index])} if self.gpus else {}
 
 
 def plan_locally(spec: Spec) -> Resources:
     """Shares this machine out among the workers of a run."""
-    machine = Machine(usable_cores(), usable_memory(), gpus_for(spec))
+    machine = Machine(usable_cores(), usable_memory(), () if spec.gpus == 0 else find_gpus())
     check_gpus(spec, len(machine.gpus), spec.workers or 1, "this machine")
     planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
     if planned.workers == on_cpus.workers:
@@ -59,36 +62,31 @@ def plan_locally(spec: Spec) -> Resources:
 
 def _fill(machine: Machine, spec: Spec) -> Resources:
     workers = spec.workers or min(room_on(machine, spec), spec.configurations * spec.repeats)
-    return share_out(machine, spec, workers, Counter())
-
-
-def gpus_for(spec: Spec) -> tuple[str, ...]:
-    return () if spec.gpus == 0 else find_gpus()
+    load: Counter[str] = Counter()
+    return share_out(machine, spec, [take_gpus(machine, spec, load) for _ in range(workers)])
 
 
 def room_on(machine: Machine, spec: Spec) -> int:
-    """The default number of workers."""
+    """How many workers a machine holds by default."""
+    room = room_on_gpus(spec, len(machine.gpus)) if machine.gpus else machine.cores
     # A share of a GPU asks for that many workers, which mostly wait for it rather than for a core.
-    if machine.gpus:
-        room = gpu_seats(spec, len(machine.gpus))
-        room = room if spec.gpus else min(room, machine.cores)
-    else:
-        room = machine.cores
+    room = room if spec.gpus else min(room, machine.cores)
     return max(int(min(room, machine.memory / _WORKER_BYTES[spec.kind])), 1)
 
 
-def gpu_seats(spec: Spec, gpus: int) -> int:
+def room_on_gpus(spec: Spec, gpus: int) -> int:
     """How many workers that many GPUs hold."""
     each = spec.gpus or 1
     return gpus // int(each) if each >= 1 else gpus * math.floor(round(1 / each, 6))
 
 
 def check_gpus(spec: Spec, gpus: int, workers: int, place: str) -> None:
-    if not spec.gpus or (seats := gpu_seats(spec, gpus)) >= workers:
+    """Raises InputError unless that many GPUs hold that many workers. `place` names their owner."""
+    if not spec.gpus or (room := room_on_gpus(spec, gpus)) >= workers:
         return
-    if seats:
+    if room:
         share = math.floor(100 / math.ceil(workers / gpus)) / 100
-        cure = f"Use `workers: {seats}`, or `gpus: {gpus // workers or share:g}`."
+        cure = f"Use `workers: {room}`, or `gpus: {gpus // workers or share:g}`."
         need = f"{workers} workers with {spec.gpus:g} each need more GPUs than"
     else:
         cure = f"Use `gpus: {gpus}`, or check CUDA_VISIBLE_DEVICES and nvidia-smi."
@@ -98,10 +96,14 @@ def check_gpus(spec: Spec, gpus: int, workers: int, place: str) -> None:
     raise InputError(f"{need} the {gpus} that {place} has. {cure}", ("gpus",))
 
 
-def share_out(machine: Machine, spec: Spec, workers: int, load: Counter[str]) -> Resources:
-    """Gives each worker the least used GPUs. `load` counts the workers on each, and is updated."""
-    seats = []
-    for _ in range(workers if machine.gpus else 0):
-        seats.append(tuple(sorted(machine.gpus, key=load.__getitem__)[: math.ceil(spec.gpus or 1)]))
-        load.update(seats[-1])
-    return Resources(workers, max(machine.cores // workers, 1), tuple(seats), spec.gpus == 0)
+def take_gpus(machine: Machine, spec: Spec, load: Counter[str]) -> tuple[str, ...]:
+    """The least used GPUs, for one more worker. `load` counts the workers on each, and grows."""
+    taken = tuple(sorted(machine.gpus, key=load.__getitem__)[: math.ceil(spec.gpus or 1)])
+    load.update(taken)
+    return taken
+
+
+def share_out(machine: Machine, spec: Spec, gpus: list[tuple[str, ...]]) -> Resources:
+    """Plans one worker for each entry of `gpus`, with those GPUs and an equal part of the cores."""
+    threads = max(machine.cores // len(gpus), 1)
+    return Resources(len(gpus), threads, tuple(filter(None, gpus)), spec.gpus == 0)

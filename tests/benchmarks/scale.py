@@ -1,6 +1,6 @@
 """How busy many workers are kept, and the most that one coordinator can take in.
 
-python tests/benchmarks/scale.py [SLOTS]
+python tests/benchmarks/scale.py [WORKERS]
 
 The ceilings divide the work by the CPU time that the coordinator, or Dask's scheduler, spent on
 it. That is the rate at which the process would fill one core. The rate reached is lower where the
@@ -22,13 +22,13 @@ from peers import on_loopback_only
 import sweep
 
 DASK_WORKERS = 4
-ROUNDS = 8  # of one-second trials on each slot
+ROUNDS = 8  # of one-second trials on each worker
 
 
 def sleep_a_second(trial):
     began = time.time()
     time.sleep(1)
-    return {"loss": trial.params["x"], "began": began, "ended": time.time(), "slot": os.getpid()}
+    return {"loss": trial.params["x"], "began": began, "ended": time.time(), "worker": os.getpid()}
 
 
 def return_at_once(trial):
@@ -55,13 +55,13 @@ def run(function, client, **keys):
         return study.results
 
 
-def busy_share(client, slots, sampler):
-    """From when every slot has begun its first trial until the last trial begins."""
-    trials = run(sleep_a_second, client, workers=slots, trials=slots * ROUNDS, sampler=sampler)
-    assert trials.slot.nunique() == slots
-    start, end = trials.groupby("slot").began.min().max(), trials.began.max()
+def busy_share(client, workers, sampler):
+    """From when every worker has begun its first trial until the last trial begins."""
+    trials = run(sleep_a_second, client, workers=workers, trials=workers * ROUNDS, sampler=sampler)
+    assert trials.worker.nunique() == workers
+    start, end = trials.groupby("worker").began.min().max(), trials.began.max()
     busy = trials.ended.clip(start, end) - trials.began.clip(start, end)
-    return busy.sum() / (slots * (end - start))
+    return busy.sum() / (workers * (end - start))
 
 
 def rates(count, function, client, scheduler, **keys):
@@ -77,13 +77,13 @@ def rates(count, function, client, scheduler, **keys):
 
 
 @contextmanager
-def dask_cluster(slots):
+def dask_cluster(workers):
     address, quiet = "tcp://127.0.0.1:8786", subprocess.DEVNULL
     common = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
-    worker = f"worker {address} --no-nanny --nthreads {-(-slots // DASK_WORKERS)}"
+    dask_worker = f"worker {address} --no-nanny --nthreads {-(-workers // DASK_WORKERS)}"
     with ExitStack() as stack:
         started = []
-        for role in ("scheduler", *[worker] * DASK_WORKERS):
+        for role in ("scheduler", *[dask_worker] * DASK_WORKERS):
             command = [sys.executable, "-m", "dask", *role.split(), *common.split()]
             started.append(stack.enter_context(subprocess.Popen(command, stderr=quiet)))
             stack.callback(started[-1].kill)
@@ -92,9 +92,10 @@ def dask_cluster(slots):
             yield client, psutil.Process(started[0].pid)
 
 
-def measure(place, slots, client=None, scheduler=None):
+def measure(place, workers, client=None, scheduler=None):
     for sampler in ("random", "tpe"):
-        print(f"{place}: {slots} slots, {sampler}: {busy_share(client, slots, sampler):.1%} busy")
+        busy = busy_share(client, workers, sampler)
+        print(f"{place}: {workers} workers, {sampler}: {busy:.1%} busy")
     on = (client, scheduler)
     print(f"{place}: reports/s ", rates(40_000, report_at_once, *on, trials=16, epochs=2500))
     # Reports that come one by one, as real ones do, share no message and so cost more each.
@@ -103,14 +104,14 @@ def measure(place, slots, client=None, scheduler=None):
     print(f"{place}: trials/s  ", rates(1500, return_at_once, *on, trials=1500), flush=True)
 
 
-def main(slots):
+def main(workers):
     logging.getLogger("distributed").setLevel(logging.ERROR)
-    measure("local", slots)
+    measure("local", workers)
     print(
         "local: TPE trials/s", rates(1000, return_at_once, None, None, trials=1000, sampler="tpe")
     )
-    with dask_cluster(slots) as cluster:
-        measure("Dask", slots, *cluster)
+    with dask_cluster(workers) as cluster:
+        measure("Dask", workers, *cluster)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def test_workers_may_join_late_be_retired_be_killed_or_freeze(alone):
     alone.host.call(sys.executable, "-c", f"from distributed import Client; {retire}")
     workers[alone.await_writers(run, 2)[-1][1]].kill()
     pid, place = alone.await_writers(run, 3)[-1]
-    os.kill(workers[place].pid, signal.SIGSTOP)  # its slot goes on, unaware
+    os.kill(workers[place].pid, signal.SIGSTOP)  # its worker goes on, unaware
     alone.await_writers(run, 4)
     assert not is_alive(pid)
     os.kill(workers[place].pid, signal.SIGCONT)

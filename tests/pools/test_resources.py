@@ -41,7 +41,7 @@ def plan(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("visible", "keys", "seats"),
+    ("visible", "keys", "given"),
     [
         ("2,5", {}, ["2", "5"]),
         ("GPU-a1, MIG-b2", {}, ["GPU-a1", "MIG-b2"]),
@@ -57,10 +57,10 @@ def plan(monkeypatch):
         ("NoDevFiles", {"workers": 1}, [None]),
     ],
 )
-def test_gpus_are_spread_before_they_are_shared(plan, visible, keys, seats):
+def test_gpus_are_spread_before_they_are_shared(plan, visible, keys, given):
     planned = plan(visible, **keys)
-    given = [planned.worker_variables(seat) for seat in range(planned.workers)]
-    assert [variables.get("CUDA_VISIBLE_DEVICES") for variables in given] == seats
+    seen = map(planned.worker_variables, range(planned.workers))
+    assert [variables.get("CUDA_VISIBLE_DEVICES") for variables in seen] == given
 
 
 @pytest.mark.parametrize(
@@ -128,11 +128,11 @@ def test_a_limit_on_any_enclosing_cgroup_counts(project, monkeypatch, files):
 
 
 def test_a_cluster_is_filled_evenly_with_threads_that_ignore_the_trials_left():
-    offers = [Offer(name, name, Machine(n, 1e12, ())) for name, n in (("a", 1), ("b", 8), ("c", 8))]
+    offers = [Offer(name, Machine(n, 1e12, ())) for name, n in (("a", 1), ("b", 8), ("c", 8))]
 
     def dealt(trials, workers):
-        seats = deal(spec(workers=workers), Limits(trials, workers), offers, [])
-        return [each and (each.size, each.resources.threads) for each in seats]
+        shares = deal(spec(workers=workers), Limits(trials, workers), offers, [])
+        return [each and (each.size, each.resources.threads) for each in shares]
 
     assert dealt(99, None) == [(1, 1), (8, 1), (8, 1)]
     assert dealt(99, 5) == [(1, 1), (2, 4), (2, 4)]
@@ -140,12 +140,12 @@ def test_a_cluster_is_filled_evenly_with_threads_that_ignore_the_trials_left():
 
 
 def test_a_late_dask_worker_gets_only_the_gpus_that_its_host_has_left():
-    offer, limits = Offer("w", "host", Machine(1, 1e12, ("0", "1"))), Limits(99, None)
+    offer, limits = Offer("host", Machine(1, 1e12, ("0", "1"))), Limits(99, None)
     taken = []
     for expected in ([("0",)], [("1",)], None):
-        (seats,) = deal(spec(), limits, [offer], taken)
-        assert (seats and list(seats.resources.gpus)) == expected
-        taken.append((offer, seats))
+        (share,) = deal(spec(), limits, [offer], taken)
+        assert (share and list(share.resources.gpus)) == expected
+        taken.append((offer, share))
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_a_late_dask_worker_gets_only_the_gpus_that_its_host_has_left():
 )
 def test_a_slurm_job_is_sized_like_a_machine(keys, options, each, directives):
     jobs = plan_jobs(spec(cluster={"slurm": JOB | options}, **keys))
-    assert (jobs.each, jobs.options["job_extra_directives"]) == (each, directives)
+    assert (jobs.each, jobs.directives) == (each, directives)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,12 @@ def test_directives_are_read_as_slurm_reads_them(lines, gpus):
 
 @pytest.mark.parametrize(
     "allocation",
-    [{"MEM_PER_NODE": "1024"}, {"MEM_PER_CPU": "256"}, {"MEM_PER_GPU": "512", "GPUS_ON_NODE": "2"}],
+    [
+        {"MEM_PER_NODE": "1024"},
+        {"MEM_PER_NODE": "4096", "MEM_PER_CPU": "256"},
+        {"MEM_PER_CPU": "256"},
+        {"MEM_PER_GPU": "512", "GPUS_ON_NODE": "2"},
+    ],
 )
 def test_a_slurm_job_keeps_to_its_memory(monkeypatch, allocation):
     for name, value in (allocation | {"CPUS_ON_NODE": "4"}).items():
@@ -205,7 +210,12 @@ def test_a_slurm_job_keeps_to_its_memory(monkeypatch, allocation):
 def test_a_slurm_job_that_was_given_no_gpu_takes_none(project, monkeypatch):
     project.write("nvidia-smi", "#!/bin/sh\necho 'GPU 0: H100 (UUID: GPU-aa)'").chmod(0o755)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    job = {"SLURM_JOB_ID": "7", "PATH": f"{project.root}:{os.environ['PATH']}"}
+    # As in a step that `srun --gres=none` starts.
+    job = {
+        "SLURM_JOB_ID": "7",
+        "SLURM_JOB_GPUS": "1",
+        "PATH": f"{project.root}:{os.environ['PATH']}",
+    }
     project.counter("assert os.environ['CUDA_VISIBLE_DEVICES'] == ''").run(env=job)
     assert "Submit it with --gres=gpu:1" in project.sweep(gpus=1).run(env=job, expect=2)
 
@@ -217,8 +227,11 @@ def test_a_slurm_job_that_was_given_no_gpu_takes_none(project, monkeypatch):
         ({"slrum": JOB}, "Did you mean slurm?"),
         ({"dask": "my-host"}, "such as tcp://host:8786"),
         ({"dask": {"address": "host:1"}}, "such as tcp://host:8786"),
+        ({"dask": "host:70000"}, "such as tcp://host:8786"),
+        ({"dask": "host:1", "slurm": JOB}, "give one of"),
+        ({"slurm": JOB | {"memory": "1e999GB"}}, "with its unit"),
         ({"slurm": None}, "expected a mapping"),
-        ({"slurm": {"cores": 2}}, "say what one job gets"),
+        ({"slurm": {"cores": 2}}, "needs `memory`, a size with its unit"),
         ({"slurm": JOB | {"memory": 32}}, "with its unit"),
         ({"slurm": JOB | {"cores": 0}}, "whole number"),
         ({"slurm": JOB | {"walltime": "2h"}}, "such as 04:00:00"),

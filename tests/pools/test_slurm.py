@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from contextlib import closing
+from textwrap import dedent
 
 import pytest
 from hosts import IMPATIENT, WAITS, HostedProject
@@ -74,6 +75,20 @@ def test_jobs_that_slurm_refuses_or_that_cannot_start_end_the_run(project, host)
     assert not jobs(host)
 
 
+def test_a_run_in_a_thread_trains_and_leaves_ctrl_c_alone(project, host):
+    script = """
+        import signal, sweep
+        from concurrent.futures import ThreadPoolExecutor
+
+        before = signal.getsignal(signal.SIGINT)
+        ThreadPoolExecutor().submit(sweep.run, "s.yaml", quiet=True).result()
+        assert signal.getsignal(signal.SIGINT) is before
+    """
+    project.counter(cluster={"slurm": JOB}, workers=1)
+    host.call(sys.executable, project.write("go.py", script), cwd=project.root)
+    project.assert_whole(4)
+
+
 def unfit_while(project, condition):
     """Options for jobs that find another NumPy whenever that shell condition holds."""
     project.write("other/numpy-0.1.dist-info/METADATA", "Name: numpy\nVersion: 0.1")
@@ -94,15 +109,23 @@ def test_an_unfit_job_is_replaced_and_several_in_a_row_end_the_run(project, host
     assert not jobs(host)
 
 
-def test_jobs_with_nothing_to_train_are_released(project, host):
-    body = IN_JOB.replace("while ", "while trial.number == 0 and ")
-    run = project.counter(body, cluster={"slurm": JOB}).start(env=IMPATIENT)
-    ((_, job),) = project.await_writers(run, 1)
-    wait_until(lambda: jobs(host) == {job: "RUNNING"}, 60)
+def test_jobs_are_released_while_one_trial_holds_the_rest_up_and_return_after_it(project, host):
+    body = """
+        while trial.number == 0 and not (HERE / "released").exists():
+            (HERE / "holding").touch()
+            time.sleep(0.05)
+    """
+    keys = {"scheduler": {"pbt": {"interval": 1}}, "sampler": "random", "trials": 4}
+    project.counter(dedent(body) + IN_JOB, cluster={"slurm": JOB}, retries=0)
+    run = project.sweep(params={"x": {"float": [0, 1]}}, **keys).start(env=IMPATIENT)
+    wait_until((project.root / "holding").exists, 60)
+    wait_until(lambda: len(jobs(host)) == 1, 60)
     time.sleep(1)  # five chances to submit another
-    assert jobs(host) == {job: "RUNNING"}
+    (kept,) = jobs(host)
+    (project.root / "released").touch()
+    assert len({job for _, job in project.await_writers(run, 2)} - {kept}) == 1
     project.finish(run)
-    project.assert_whole(4)
+    assert not any(event["status"] == "interrupted" for event in project.events("end"))
 
 
 def test_one_batch_job_carries_on_after_pre_emption(project, host):

@@ -1,8 +1,9 @@
 """Reaching Dask's scheduler, and noticing when it is lost."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from distributed import Client, Security
 
@@ -10,10 +11,12 @@ from sweep.errors import SweepError
 
 _CONNECTING_SECONDS = 10
 _WAIT_SECONDS = 0.2
+T = TypeVar("T")
 
 
 @asynccontextmanager
 async def connected(address: str, security: Security | None = None) -> AsyncIterator[Client]:
+    """An asynchronous client of the scheduler at `address`. Raises SweepError if there is none."""
     client = None
     try:
         try:
@@ -41,11 +44,11 @@ async def connected(address: str, security: Security | None = None) -> AsyncIter
             client.status = "closed"  # or it tries again when collected, with no loop to run on
 
 
-async def dask_workers(client: Client, patience: float) -> set[str]:
-    """Their addresses. Raises SweepError if the scheduler is silent for `patience` seconds."""
+async def ask_scheduler(client: Client, question: Callable[[], Awaitable[T]], patience: float) -> T:
+    """The answer to a `question` for the scheduler. Raises SweepError after `patience` seconds."""
     scheduler = f"scheduler {client.scheduler.address}" if client.scheduler else "scheduler"
     if client.status == "running":
-        asking = asyncio.ensure_future(client.nthreads())
+        asking = asyncio.ensure_future(question())
         try:
             # In short waits, so that time spent suspended counts as only one of them.
             for _ in range(round(patience / _WAIT_SECONDS)):
@@ -53,7 +56,7 @@ async def dask_workers(client: Client, patience: float) -> set[str]:
                 if asking.done() or client.status != "running":
                     break
             if asking.done() and not (asking.cancelled() or asking.exception()):
-                return set(asking.result())
+                return asking.result()
         finally:
             asking.cancel()
     raise SweepError(

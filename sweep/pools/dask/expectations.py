@@ -20,15 +20,18 @@ _IMPORT = re.compile(rb"^(?:import|from) +(\w+)", re.MULTILINE)
 
 
 class Expectations(NamedTuple):
+    """What the coordinator's machine has, and every Dask worker must have too."""
+
     folder: Path  # new for this run, inside the study, so a copy of the study does not have it
     python: str
     sweep: str
     packages: dict[str, tuple[str, str]]  # each module's distribution, and its version
     code: dict[Path, set[str]]
-    sizes: dict[Path, int]  # of data files, which each slot goes on to verify in full
+    sizes: dict[Path, int]  # of data files, which each worker goes on to verify in full
 
     @classmethod
     def here(cls, setup: Setup, folder: Path) -> "Expectations":
+        """Describes this machine, for a run that has made `folder` in its study."""
         distributions, packages = metadata.packages_distributions(), {}
         for module in sorted(_imported(setup)):
             name = distributions.get(module, [module])[0]
@@ -39,7 +42,7 @@ class Expectations(NamedTuple):
         return cls(folder, _python(), _own_code(), packages, code, sizes)
 
     def allowing_edits(self) -> "Expectations":
-        """Slots run the code as the run found it, so a later edit need not turn a machine away."""
+        """Admits the files as they are now too, since workers run the code as the run found it."""
         code = {path: known | {_file_digest(path)} - {""} for path, known in self.code.items()}
         return self._replace(code=code)
 

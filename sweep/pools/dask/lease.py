@@ -1,8 +1,8 @@
-"""A relay's right to run slots, which lapses unless the coordinator keeps renewing it.
+"""A relay's right to run workers, which lapses unless the coordinator keeps renewing it.
 
 The coordinator gives a trial to another worker only when the lease that it trained under is over:
 either its time is up, or its folder holds a mark that says so. A small process keeps the time,
-since the Dask worker may be the very thing that is frozen. It holds a pipe that is every slot's
+since the Dask worker may be the very thing that is frozen. It holds a pipe that is every worker's
 lifeline.
 """
 
@@ -14,7 +14,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
-KILLING_SECONDS = 0.5  # from the end of a lease to the end of its slots
+KILLING_SECONDS = 0.5  # from the end of a lease to the end of its workers
 _MARK = "over"
 _KEEPER = """
 import os, select, signal, struct, sys, time
@@ -32,8 +32,12 @@ finally:
 
 
 class Lease:
+    """A lease of `seconds`, taken by making `folder`.
+
+    Raises FileExistsError if it was taken before: Dask can run one task twice.
+    """
+
     def __init__(self, folder: Path, seconds: float) -> None:
-        """Raises FileExistsError if it was taken before: Dask can run one task twice."""
         folder.mkdir()
         self._mark, self._seconds = folder / _MARK, seconds
         self._deadline = time.monotonic() + seconds
@@ -54,6 +58,7 @@ class Lease:
         return time.monotonic() < self._deadline and not self.lifeline.poll()
 
     def renew(self, since: float) -> None:
+        """Starts the lease again from `since`, on this machine's clock, unless it has lapsed."""
         assert self._keeper.stdin
         if self.is_held:
             self._deadline = since + self._seconds
@@ -61,7 +66,7 @@ class Lease:
                 self._keeper.stdin.write(struct.pack("d", self._deadline))
 
     def close(self) -> None:
-        """For when the slots have ended."""
+        """Marks the lease as over. Call this once the workers have ended."""
         with self._keeper, self.lifeline:
             self._keeper.kill()
         with suppress(OSError):
@@ -69,6 +74,7 @@ class Lease:
 
 
 def is_marked_over(folder: Path) -> bool:
+    """Whether the workers under the lease in `folder` are known to have ended."""
     # By listing, since NFS remembers for a minute that a name was missing.
     with suppress(OSError):
         return any(path.name == _MARK for path in folder.iterdir())

@@ -9,23 +9,14 @@ import socket
 import time
 from collections import deque
 from contextlib import ExitStack, closing, suppress
-from typing import Any
+from typing import Any, assert_never
 
 import dask
 from distributed import Worker, get_client, get_worker, secede
 
+from sweep.internals.dask import is_task_wanted, opened_queue
+from sweep.pools.dask import messages
 from sweep.pools.dask.lease import Lease
-from sweep.pools.dask.messages import (
-    Batch,
-    Beat,
-    Dismiss,
-    Invitation,
-    Offer,
-    Orders,
-    Replace,
-    label,
-    opened_queue,
-)
 from sweep.pools.local.forkserver import Surroundings
 from sweep.pools.local.pool import LocalPool
 from sweep.pools.machine import Machine, find_gpus, usable_memory
@@ -34,8 +25,8 @@ _POLL_SECONDS = 0.1
 _BEAT_SECONDS = 1.0
 
 
-def serve(invitation: Invitation) -> list[str]:
-    """Returns why this Dask worker cannot take part, or nothing once it has."""
+def serve(invitation: messages.Invitation) -> list[str]:
+    """The relay's whole life. Returns why this Dask worker cannot take part, if it cannot."""
     if differences := invitation.expected.differences():
         return differences
     dask_worker = get_worker()
@@ -48,34 +39,36 @@ def serve(invitation: Invitation) -> list[str]:
     except FileExistsError:
         return []
     with closing(lease), closing(_HubLink(dask_worker, invitation)) as hub, ExitStack() as stack:
-        hub.send([(None, offer)])
+        hub.send(offer)
         pool: LocalPool | None = None
         while hub.is_wanted() and lease.is_held:
-            for slot, message in hub.receive(0 if pool else _POLL_SECONDS):
-                if isinstance(message, Dismiss):
-                    return []
-                if isinstance(message, Beat):
-                    lease.renew(message.clock)
-                elif isinstance(message, Orders):
-                    pool = stack.enter_context(closing(_open_pool(message, dask_worker, lease)))
-                    pool.wake_on(hub.doorbell)
-                elif pool and slot is not None and isinstance(message, Replace):
-                    pool.replace(slot)
-                elif pool and slot is not None:
-                    pool.send(slot, message)
-            said = pool.poll(_POLL_SECONDS) if pool else []
-            # Slots that died with the lease did not crash.
-            if lease.is_held:
-                hub.send(list(said))
+            hub.beat()
+            for message in hub.receive(0 if pool else _POLL_SECONDS):
+                match message:
+                    case messages.Tell(worker, told):
+                        assert pool
+                        pool.replace(worker) if told is None else pool.send(worker, told)
+                    case messages.Beat(clock):
+                        lease.renew(clock)
+                    case messages.Orders():
+                        pool = stack.enter_context(closing(_open_pool(message, dask_worker, lease)))
+                        pool.wake_on(hub.doorbell)
+                    case messages.Dismiss():
+                        return []
+                    case _:
+                        assert_never(message)
+            # Workers that died with the lease did not crash.
+            if pool and (said := pool.poll(_POLL_SECONDS)) and lease.is_held:
+                hub.send(messages.Said(said))
     return []
 
 
 class _HubLink:
     """The relay's connection to the hub. Nothing here waits for the network."""
 
-    def __init__(self, dask_worker: Worker, invitation: Invitation) -> None:
+    def __init__(self, dask_worker: Worker, invitation: messages.Invitation) -> None:
         self._dask_worker, self._invitation = dask_worker, invitation
-        # A byte for each batch received, so that the pool's wait for its slots ends too.
+        # A byte for each batch received, so that the pool's wait for its workers ends too.
         self.doorbell, self._ringer = multiprocessing.Pipe(duplex=False)
         self._received: deque[bytes] = deque()
         self._beat_at = -math.inf
@@ -85,26 +78,23 @@ class _HubLink:
 
     def is_wanted(self) -> bool:
         """False once the Dask worker is leaving, or the coordinator's client has gone."""
-        task = self._dask_worker.state.tasks.get(self._invitation.name)
         return (
-            task is not None
-            and task.state != "cancelled"
-            and self._dask_worker.status.name in ("running", "paused")
-            and self._dask_worker.loop.asyncio_loop.is_running()  # type: ignore[attr-defined]
-            and not self._listening.done()
+            is_task_wanted(self._dask_worker, self._invitation.name) and not self._listening.done()
         )
 
-    def send(self, batch: Batch) -> None:
+    def send(self, message: messages.FromRelay) -> None:
+        event = [self._invitation.name, pickle.dumps(message)]
+        self._dask_worker.log_event(self._invitation.topic, event)
+
+    def beat(self) -> None:
+        """Asks for the lease to be renewed, if it is time to."""
         now = time.monotonic()
         if now - self._beat_at >= min(_BEAT_SECONDS, self._invitation.patience / 10):
             self._beat_at = now
-            batch.append((None, Beat(now)))
-        if batch:
-            event = [self._invitation.name, pickle.dumps(batch)]
-            self._dask_worker.log_event(self._invitation.topic, event)
+            self.send(messages.Beat(now))
 
-    def receive(self, timeout: float) -> Batch:
-        batch: Batch = []
+    def receive(self, timeout: float) -> list[messages.ToRelay]:
+        batch: list[messages.ToRelay] = []
         while self.doorbell.poll(0 if batch else timeout):
             self.doorbell.recv_bytes()
             batch += pickle.loads(self._received.popleft())
@@ -124,15 +114,15 @@ class _HubLink:
                     await queue.put(None)  # or the scheduler would wait on our last `get` for ever
 
 
-def _offer(dask_worker: Worker, wants_gpus: bool) -> Offer:
+def _offer(dask_worker: Worker, wants_gpus: bool) -> messages.Offer:
     host, job = socket.gethostname(), os.environ.get("SLURM_JOB_ID", "")
     memory = min(dask_worker.memory_manager.memory_limit or math.inf, usable_memory())
     machine = Machine(dask_worker.state.nthreads, memory, find_gpus() if wants_gpus else ())
     # Slurm numbers each job's GPUs from 0, so two jobs on one host never mean the same one.
-    return Offer(label(dask_worker.name, dask_worker.address), f"{host} {job}", machine)
+    return messages.Offer(f"{host} {job}", machine)
 
 
-def _open_pool(orders: Orders, dask_worker: Worker, lease: Lease) -> LocalPool:
+def _open_pool(orders: messages.Orders, dask_worker: Worker, lease: Lease) -> LocalPool:
     here = Surroundings.current()
     # A nanny's settings are for Dask's own tasks: one thread, and memory given back at once.
     added = dask.config.get("distributed.nanny.pre-spawn-environ") if dask_worker.nanny else {}

@@ -7,38 +7,32 @@ import pickle
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from distributed import Client, KilledWorker
 
+from sweep.internals.dask import opened_queue
 from sweep.pools.dask import relay
 from sweep.pools.dask.lease import KILLING_SECONDS, is_marked_over
-from sweep.pools.dask.messages import (
-    Batch,
-    Beat,
-    Dismiss,
-    Invitation,
-    Offer,
-    label,
-    opened_queue,
-)
-from sweep.pools.dask.shares import Seats
+from sweep.pools.dask.messages import Beat, Dismiss, Invitation, Offer, ToRelay
+from sweep.pools.dask.shares import Share
 
 _RENEWALS = 6  # in the time that one lease lasts
 _RESULT_SECONDS = 5.0
 
 
 class Remote:
-    def __init__(self, client: Client, address: str, invitation: Invitation) -> None:
+    """Starts a relay on the Dask worker `name` at `address`, and keeps what is known of it."""
+
+    def __init__(self, client: Client, address: str, name: str, invitation: Invitation) -> None:
         self.address, self.name = address, invitation.name
-        self.label = address  # for messages
+        self.label = address if name == address else f"{name} at {address}"  # for messages
         self.offer: Offer | None = None
-        self.seats: Seats | None = None
-        self.numbers: dict[int, int] = {}  # the run's number for each of the relay's slots
+        self.share: Share | None = None
+        self.numbers: dict[int, int] = {}  # the run's number for each of the relay's workers
         self.dismissal: str | None = None  # why it is no longer used
         self.invited_at = self.heard_at = time.monotonic()
         self._client, self._invitation, self._renewed_at = client, invitation, -math.inf
-        self._outbox: Batch = []
+        self._outbox: list[ToRelay] = []
         self._has_mail = asyncio.Event()
         self._posting = asyncio.ensure_future(self._post())
         # The scheduler unpickles whatever is submitted, and need not have sweep installed.
@@ -55,45 +49,45 @@ class Remote:
     def is_in_use(self) -> bool:
         return self.offer is not None and self.dismissal is None
 
-    async def unfitness(self) -> str | None:
+    async def faults(self) -> list[str]:
         """Why a relay that has ended could not take part, if that is what happened."""
-        if self.task.cancelled():
-            return None
         try:
-            differences = await asyncio.wait_for(self.task, _RESULT_SECONDS)
+            return (
+                [] if self.task.cancelled() else await asyncio.wait_for(self.task, _RESULT_SECONDS)
+            )
         except (KilledWorker, TimeoutError, asyncio.CancelledError):
             # Dask raises CancelledError for a lost result too. Only our own cancelling goes on up.
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            return None
+            return []
         except Exception as error:
-            differences = [f"cannot run sweep ({type(error).__name__}: {error})"]
-        if not differences:
-            return None
-        known = (await self._client.scheduler.identity())["workers"].get(self.address, {})
-        return f"{label(known.get('name'), self.address)} {'; '.join(differences)}"
+            return [f"cannot run sweep ({type(error).__name__}: {error})"]
 
     def has_stopped(self) -> bool:
-        """Whether its slots are certain to have ended, given that it was dismissed."""
+        """Whether the workers of a dismissed relay are certain to have ended."""
         folder = self._invitation.expected.folder / self.name
         has_lapsed = self.silence > self._invitation.patience + KILLING_SECONDS
-        return self.seats is None or has_lapsed or is_marked_over(folder)
+        return self.share is None or has_lapsed or is_marked_over(folder)
 
-    def send(self, slot: int | None, message: Any) -> None:
-        self._outbox.append((slot, message))
+    def send(self, message: ToRelay) -> None:
+        """Sends the relay a message, in order and without waiting."""
+        self._outbox.append(message)
         self._has_mail.set()
 
     def renew(self, beat: Beat) -> None:
+        """Renews the relay's lease, if that is due, by sending its `beat` back."""
         is_due = beat.clock - self._renewed_at >= self._invitation.patience / _RENEWALS
         if is_due and not self.dismissal:
             self._renewed_at = beat.clock
-            self.send(None, beat)
+            self.send(beat)
 
     def dismiss(self, dismissal: str) -> None:
+        """Tells the relay to end. `dismissal` says why, as the rest of a sentence about it."""
         self.dismissal = dismissal
-        self.send(None, Dismiss())
+        self.send(Dismiss())
 
     def forget(self) -> None:
+        """Frees the relay's queue and task on the scheduler."""
         self._posting.cancel()
         self.task.release()
 

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-# Reads jobs until the coordinator closes the pipe or dies, however it dies, then cancels them all.
+# Reads lines of `ID CLUSTER` until the coordinator closes the pipe or dies, then cancels them.
 CANCELLER = """
 trap '' HUP INT TERM
 awk '{ ids[$2] = ids[$2] " " $1 } END { for (c in ids) print (c ? "--clusters=" c : "") ids[c] }' |
@@ -20,11 +20,10 @@ class RefusedJobError(Exception):
 
 
 class Job(NamedTuple):
+    """A job that Slurm has accepted."""
+
     id: str
     cluster: str  # as sbatch names it where `--clusters` chose one, or else ""
-
-    def for_canceller(self) -> bytes:
-        return f"{self.id} {self.cluster}\n".encode()
 
 
 async def submit(script: str, logs: Path) -> Job:
@@ -38,26 +37,27 @@ async def submit(script: str, logs: Path) -> Job:
 
 
 async def cancel(job: Job) -> None:
+    """Cancels a job, unless it has ended."""
     await _call(["scancel", "--quiet", job.id], job.cluster)
 
 
-async def ended(jobs: Collection[Job]) -> set[Job]:
-    """Those of `jobs` that have left the queue. A cluster that does not answer has lost none."""
+async def ended(jobs: Mapping[str, Job]) -> set[str]:
+    """The keys of the `jobs` that have left the queue. A silent cluster has lost none."""
     command = ["squeue", "--all", "--noheader", "--format=%A", f"--user={os.getuid()}"]
-    gone = set()
-    for cluster in {job.cluster for job in jobs}:
-        done = await _call(command, cluster)
-        if not done.returncode:
-            queued = set(done.stdout.split())
-            gone |= {job for job in jobs if job.cluster == cluster and job.id not in queued}
-    return gone
+    queued = set(jobs.values())
+    for cluster in {job.cluster for job in queued}:
+        if not (done := await _call(command, cluster)).returncode:
+            listed = set(done.stdout.split())
+            queued = {job for job in queued if job.cluster != cluster or job.id in listed}
+    return {name for name, job in jobs.items() if job not in queued}
 
 
 async def _call(
     command: list[str], cluster: str, given: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    # A user's defaults for squeue would hide jobs.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+    # A user's defaults for squeue would hide jobs. A job would take this one's memory for its own.
+    unwanted = ("SQUEUE_", "SLURM_MEM_PER_")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
     return await asyncio.to_thread(
         subprocess.run,
         [command[0], *([f"--clusters={cluster}"] if cluster else []), *command[1:]],

@@ -1,0 +1,218 @@
+"""The Pool for many Slurm jobs: a Dask scheduler in this process, and jobs that join it."""
+
+import asyncio
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+import dask
+from distributed import Scheduler, Security
+
+from sweep.errors import InputError, SweepError
+from sweep.pools.base import Demand, Workload
+from sweep.pools.dask.connection import connected
+from sweep.pools.dask.hub import TICK_SECONDS, nowhere_to_train
+from sweep.pools.dask.pool import ClusterPool
+from sweep.pools.dask.shares import Limits
+from sweep.pools.slurm import commands
+from sweep.pools.slurm.jobs import plan_jobs
+from sweep.pools.slurm.options import KEY
+from sweep.protocol import FromWorker
+from sweep.store.files import log_tail
+from sweep.store.paths import display_path
+from sweep.wording import counted
+from sweep.worker.setup import Setup
+
+_ASKING_SECONDS = (2.0, 30.0)  # Slurm's controller is shared, so ask it ever less often
+_RETRY_SECONDS = 60.0
+_LEAVING_SECONDS = 3.0
+
+
+class SlurmPool(ClusterPool):
+    """Keeps enough jobs in Slurm's queue for the `trials` that are left, and no more."""
+
+    def __init__(self, setup: Setup, trials: int, say: Callable[[str], None]) -> None:
+        self._plan = plan = plan_jobs(setup.spec)
+        self._logs = _resolve(setup.base, plan.options.log_directory) or setup.paths.root / "slurm"
+        self._planned_workers = min(plan.workers, trials)
+        self._wanted = self._most = math.ceil(self._planned_workers / plan.each)  # jobs
+        self._jobs: dict[str, commands.Job] = {}  # by the name of its Dask worker
+        self._joined: set[str] = set()
+        self._accepted: set[str] = set()  # jobs that have passed the hub's checks
+        self._demand = Demand()  # the coordinator's latest answer, for the event loop's thread
+        self._idle_since: dict[int, float] = {}
+        self._submitted = 0
+        self._failed_starts = 0  # jobs in a row that ended without joining, or were unfit
+        self._submit_at = self._ask_at = self._asking_seconds = 0.0
+        super().__init__(setup, Limits(trials, plan.workers, plan.each), say)
+
+    @property
+    def size(self) -> int:
+        """Queued jobs count, so that the first to start does not take every trial."""
+        return self._planned_workers
+
+    def poll(self, timeout: float, workload: Workload) -> list[tuple[int, FromWorker]]:
+        self._demand = workload.demand()
+        return super().poll(timeout, workload)
+
+    async def _serve(self) -> None:
+        security = Security.temporary()
+        async with (
+            self._running_scheduler(security),
+            connected(self._scheduler.address, security) as client,
+            asyncio.TaskGroup() as group,
+        ):
+            group.create_task(self._hub.watch(client, is_replenished=True))
+            group.create_task(self._keep_jobs_queued(security))
+
+    @asynccontextmanager
+    async def _running_scheduler(self, security: Security) -> AsyncIterator[None]:
+        if not shutil.which("sbatch"):
+            raise InputError("sbatch is not on the PATH. Run this where you submit jobs.", KEY)
+        try:
+            with dask.config.set({"distributed.scheduler.http.routes": []}):
+                # A job that is silent for `worker_ttl` is cancelled and replaced.
+                options = self._plan.scheduler.model_dump()
+                options.update(security=security, dashboard_address="127.0.0.1:0")
+                self._scheduler = Scheduler(worker_ttl=2 * self._patience, **options)
+            self._scheduler.http_server.stop()  # Dask opens it even without a dashboard
+            await self._scheduler
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            cause = error.__cause__ or error
+            raise InputError(f"the Dask scheduler cannot start: {cause}", KEY) from None
+        try:
+            yield
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(self._scheduler.close(), 1)
+
+    async def _keep_jobs_queued(self, security: Security) -> None:
+        """Runs until it is cancelled, and then cancels the jobs."""
+        self._logs.mkdir(parents=True, exist_ok=True)
+        jobs = counted(self._most, "Slurm job")
+        self._hub.news.put(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
+        canceller = subprocess.Popen(
+            ["/bin/sh", "-c", commands.CANCELLER],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        submitting: asyncio.Future[None] | None = None
+        try:
+            with self._credentials(security) as arguments:
+                while True:
+                    await self._review()
+                    await self._resize()
+                    while len(self._jobs) < self._wanted and time.monotonic() >= self._submit_at:
+                        submitting = asyncio.ensure_future(self._submit(arguments, canceller))
+                        await asyncio.shield(submitting)  # a job must not exist unknown to us
+                    await asyncio.sleep(TICK_SECONDS)
+        finally:
+            if submitting:
+                await asyncio.gather(submitting, return_exceptions=True)
+            await asyncio.to_thread(canceller.communicate)
+            deadline = time.monotonic() + _LEAVING_SECONDS
+            while self._jobs and time.monotonic() < deadline:
+                await asyncio.sleep(TICK_SECONDS)
+                for name in await commands.ended(self._jobs):
+                    del self._jobs[name]
+
+    @contextmanager
+    def _credentials(self, security: Security) -> Iterator[list[str]]:
+        """Puts the key where only this user's jobs can read it, and gives their arguments."""
+        folder = (
+            _resolve(self._setup.base, self._plan.options.shared_temp_directory) or self._folder
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as private:
+            key = Path(private, "key")
+            key.touch(0o600)
+            tls = security.get_tls_config_for_role("worker")
+            key.write_text(tls["key"] + tls["cert"])  # the certificate is its own authority
+            files = [f"--tls-{use} {shlex.quote(str(key))}" for use in ("ca-file", "cert", "key")]
+            yield ["--protocol tls", *files, "--no-dashboard", "--dashboard-address 127.0.0.1:0"]
+
+    async def _submit(self, arguments: list[str], canceller: subprocess.Popen[bytes]) -> None:
+        name = f"job-{self._submitted}"
+        address = self._scheduler.contact_address or self._scheduler.address
+        try:
+            job = await commands.submit(
+                self._plan.script(address, [*arguments, "--name", name]), self._logs
+            )
+        except commands.RefusedJobError as complaint:
+            if not self._submitted:
+                raise InputError(f"Slurm refuses the job: {complaint}", KEY) from None
+            self._hub.news.put(f"Warning: Slurm refuses another job for now: {complaint}")
+            self._submit_at = time.monotonic() + _RETRY_SECONDS
+            return
+        assert canceller.stdin
+        canceller.stdin.write(f"{job.id} {job.cluster}\n".encode())
+        self._jobs[name], self._submitted = job, self._submitted + 1
+        self._asking_seconds = _ASKING_SECONDS[0]
+        self._ask_at = time.monotonic() + self._asking_seconds
+
+    def _addresses(self) -> dict[str, str]:
+        """The address of each job that has joined the scheduler."""
+        workers = self._scheduler.workers.values()
+        return {str(w.name): w.address for w in workers if str(w.name) in self._jobs}
+
+    async def _resize(self) -> None:
+        """Cancels the jobs that have long had nothing to train, and wants more when trials wait."""
+        (idle, busy, waiting), now = self._demand, time.monotonic()
+        self._idle_since = {worker: self._idle_since.get(worker, now) for worker in idle}
+        spare = {worker for worker in idle if now - self._idle_since[worker] > 2 * self._patience}
+        if spare and busy:
+            self._hub.release(spare)
+            kept = {name for name, at in self._addresses().items() if at not in self._hub.left_out}
+            self._wanted = max(len(kept), 1)
+            for name in self._jobs.keys() - kept:
+                await commands.cancel(self._jobs.pop(name))
+        elif waiting:
+            needed = math.ceil((busy + waiting) / self._plan.each)
+            self._wanted = max(self._wanted, min(needed, self._most))
+
+    async def _review(self) -> None:
+        addresses, accepted = self._addresses(), self._hub.accepted()
+        present = set(addresses)
+        if new := {name for name in present if addresses[name] in accepted} - self._accepted:
+            self._accepted |= new
+            self._failed_starts = 0
+        for name in (self._joined - present) & self._jobs.keys():
+            await commands.cancel(self._jobs.pop(name))  # it may be frozen, or about to be requeued
+        self._joined = present
+        for name, address in addresses.items():
+            if fault := self._hub.left_out.get(address):
+                await commands.cancel(self._jobs.pop(name))
+                if self._count_failed_start():
+                    raise nowhere_to_train(fault)
+        if self._jobs.keys() <= present or time.monotonic() < self._ask_at:
+            return
+        self._asking_seconds = min(self._asking_seconds * 1.2, _ASKING_SECONDS[1])
+        self._ask_at = time.monotonic() + self._asking_seconds
+        for name in await commands.ended(self._jobs) - present:
+            log = self._logs / f"{self._jobs.pop(name).id}.log"
+            if self._count_failed_start():
+                raise SweepError(
+                    f"{self._failed_starts} Slurm jobs in a row ended before they reached the "
+                    f"scheduler at {self._scheduler.address}. If nodes cannot reach that address, "
+                    f"set `interface`. The end of {log}:\n\n{log_tail(log) or '(nothing)'}"
+                )
+
+    def _count_failed_start(self) -> bool:
+        """True when it is time to give up. While other jobs train, it only slows submission."""
+        self._failed_starts += 1
+        if self._failed_starts <= self._wanted + 1:
+            return False
+        self._submit_at = time.monotonic() + _RETRY_SECONDS
+        return not self._addresses()
+
+
+def _resolve(base: Path, folder: str) -> Path | None:
+    return base / Path(os.path.expandvars(folder)).expanduser() if folder else None
