@@ -52,7 +52,7 @@ def _epoch(option: str) -> Any:
 @contextmanager
 def _quiet_tensorflow() -> Iterator[None]:
     """Keeps TensorFlow's start-up off the terminal, and the user's prints out of the result."""
-    from sweep.engine.preload import import_tensorflow
+    from sweep.engine.backends.tensorflow.importing import import_tensorflow
 
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     terminal = os.dup(2)

@@ -7,8 +7,7 @@ beside it, by value.
 import inspect
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -17,8 +16,8 @@ import cloudpickle
 import keras
 import numpy as np
 
-from sweep.engine.overrides import layers_of, overridden
 from sweep.errors import SweepError
+from sweep.internals.keras import layers_of, naming_lambdas
 from sweep.store.weights import Arrays
 from sweep.usercode.ownership import is_user_file
 
@@ -27,23 +26,30 @@ _CONFIG, _CODE, _PROBLEM = (GROUP + name for name in ("config", "code", "problem
 
 
 def pack_architecture(model: keras.Model) -> Arrays:
-    """Never raises: a network that cannot be described can still be trained."""
+    """The model's description, as arrays for a checkpoint. If Keras cannot describe it, they hold
+    the reason instead, since such a network can still be trained.
+    """
+
+    def name_of(function: Any) -> str:
+        code[name := f"lambda_{len(code)}"] = function
+        return name
+
     try:
         code = own_code(model)
-        with _lambdas_by_name(model, code):
+        # Keras saves a lambda's bytecode without its globals, so refer to the pickled one instead.
+        with naming_lambdas(model, name_of):
             config = keras.saving.serialize_keras_object(model)
         config.pop("compile_config", None)
         packed = {_CONFIG: json.dumps(config).encode()}
         if code:
-            with _project_by_value():
-                packed[_CODE] = cloudpickle.dumps(code)
+            packed[_CODE] = _pickled(code)
     except Exception as error:
         packed = {_PROBLEM: " ".join(str(error).split())[:200].encode()}
     return {name: np.frombuffer(content, np.uint8) for name, content in packed.items()}
 
 
 def unpack_architecture(arrays: Arrays) -> keras.Model:
-    """A model with fresh weights."""
+    """The model that `pack_architecture` described in `arrays`, with fresh weights."""
     if _CONFIG not in arrays:
         cause = arrays[_PROBLEM].tobytes().decode() if _PROBLEM in arrays else "none was saved"
         raise SweepError(f"Keras could not describe the network: {cause}")
@@ -72,10 +78,16 @@ def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
+def parts_of(model: keras.Model) -> list[Any]:
+    """The model, its layers, and the operations that its functional models are made of."""
+    layers = layers_of(model)
+    return [*layers, *(op for layer in layers for op in getattr(layer, "operations", ()))]
+
+
 def own_code(model: keras.Model) -> dict[str, Any]:
     """The classes and functions in the network that are not Keras's."""
-    layers, code = model._flatten_layers(), {}
-    for holder in (*layers, *(op for layer in layers for op in getattr(layer, "operations", ()))):
+    code = {}
+    for holder in parts_of(model):
         attributes = [] if isinstance(holder, keras.Model) else vars(holder).values()
         for value in (holder, *attributes):
             found = value if isinstance(value, FunctionType) else type(value)
@@ -86,33 +98,15 @@ def own_code(model: keras.Model) -> dict[str, Any]:
     return code
 
 
-def _lambdas_by_name(model: keras.Model, code: dict[str, Any]) -> AbstractContextManager[None]:
-    """Keras saves a lambda's bytecode without its globals, so refer to the pickled one instead."""
-
-    def name_of(function: Any) -> str:
-        code[name := f"lambda_{len(code)}"] = function
-        return name
-
-    layers = layers_of(model, keras.layers.Lambda)
-    return overridden(layers, "_serialize_function_to_config", lambda _: name_of)
-
-
-@contextmanager
-def _project_by_value() -> Iterator[None]:
+def _pickled(code: dict[str, Any]) -> bytes:
     """Installed libraries are pickled by name, and all other modules by value."""
     known = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if name not in known and _is_project(name, getattr(module, "__dict__", {}))
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
+    with ExitStack() as registered:
+        for name, module in list(sys.modules.items()):
+            if name not in known and _is_project(name, getattr(module, "__dict__", {})):
+                cloudpickle.register_pickle_by_value(module)
+                registered.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(code)
 
 
 def _is_project(name: str, namespace: dict[str, Any]) -> bool:

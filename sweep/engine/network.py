@@ -4,76 +4,82 @@ The state is a dict of tensors under their names in a checkpoint. Beside the mod
 holds `totals/`, the epoch's sums of the loss and the other means.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from sweep.data.loading import Data
-from sweep.data.splits import is_stream
+from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.tensorflow.batches import batch_size, first_examples
 from sweep.engine.backends.tensorflow.dropout import dropout_layers
-from sweep.engine.heads import KEY, Head, check_softmax, find_heads, pair_up
-from sweep.engine.variables import METRICS, model_variables, values_of
+from sweep.engine.heads import Head, check_softmax, find_heads, pair_up
+from sweep.engine.variables import METRICS, Tensor, Tensors, model_variables, values_of, within
 from sweep.errors import InputError
 from sweep.store.weights import WEIGHTS, Arrays
 
 TOTALS = "totals/"
 EXAMPLES = TOTALS + "examples"
-_SAMPLE = 2
 
-Tensors = dict[str, tf.Tensor]
 Shape = tuple[int | None, ...]
 
 
 class Network:
+    """A built `model`, checked on a sample of `data`. `initial` is its state before training."""
+
     def __init__(self, model: keras.Model, data: Data) -> None:
         _check_trainable(model)
         self.model = model
-        self.has_own_loss = getattr(model, "loss", None) is not None or _overrides(
-            model, "compute_loss"
-        )
+        loss = getattr(model, "loss", None)
+        self.has_own_loss = loss is not None or _overrides(model, "compute_loss")
         # A subclassed model, and the losses and metrics of any model, are built by their first use.
-        self.sample = _sample(data.train)
+        self.sample = first_examples(data.train)
         x, y = self.prepare(self.sample)
         outputs = model(x, training=False)
         check_softmax(model, outputs)
-        self._output_sizes = {size for part in tf.nest.flatten(outputs) for size in part.shape[1:]}
+        self._output_sizes = {
+            size for part in keras.tree.flatten(outputs) for size in part.shape[1:]
+        }
         if self.has_own_loss:
             self._own_loss(x, y, outputs, training=False)
-        stated = model.compute_metrics(x, y, outputs) if model.compiled else {}
-        stated = stated or model.get_metrics_result()
+        reported = model.compute_metrics(x, y, outputs) if model.compiled else {}
+        reported = reported or model.get_metrics_result()
         model.reset_metrics()
 
         # Keras weighs the loss of each output by batch and not by example, so we sum these.
-        self._parts = [
+        self._output_losses = [
             metric
             for metric in model.metrics
             if type(metric) is keras.metrics.Mean and metric.name.endswith("_loss")
         ]
-        parts = [metric.name for metric in self._parts]
-        self._stated = [name for name in stated if name not in ("loss", *parts)]
+        parts = [metric.name for metric in self._output_losses]
+        self._keras_metrics = [name for name in reported if name not in ("loss", *parts)]
         self.heads = self._find_heads(data, y, outputs)
-        means = ["loss", *parts, *self._judge(y, outputs)[1]]
-        self._means = [name for name in dict.fromkeys(means) if name not in self._stated]
-        self.metric_names = self._means + self._stated
+        means = ["loss", *parts, *self._measure_heads(y, outputs)[1]]
+        self._means = [name for name in dict.fromkeys(means) if name not in self._keras_metrics]
+        self.metric_names = self._means + self._keras_metrics
 
         self.dropouts = dropout_layers(model)
         self.dropout_rates = np.array([layer.rate for layer in self.dropouts], np.float64)
         self.variables = model_variables(model)
-        self.weights = {n: v for n, v in self.variables.items() if n.startswith(WEIGHTS)}
+        self.weights = within(WEIGHTS, self.variables)
         trained = set(map(id, model.trainable_weights))
         self.trainable = [name for name, weight in self.weights.items() if id(weight) in trained]
         self.kernels = [n for n in self.trainable if self.weights[n].name.endswith("kernel")]
         self.parameters = int(model.count_params())
-        self.totals = totals = (EXAMPLES, *(TOTALS + name for name in self._means))
-        self.initial = values_of(self.variables) | dict.fromkeys(totals, np.zeros((), np.float32))
-        self.sums = [name for name in self.initial if name.startswith((TOTALS, METRICS))]
+        self.totals = (EXAMPLES, *(TOTALS + name for name in self._means))
+        self.initial = values_of(self.variables) | dict.fromkeys(self.totals, np.zeros((), "f4"))
+        self._metric_sums = within(METRICS, self.initial)
+        self.sums = [*self._metric_sums, *self.totals]
 
     def shapes(self, loose: bool = False) -> tuple[Shape, ...]:
-        """Those of `initial`. Where they are `loose`, weights keep only the outputs' sizes."""
+        """The shapes of `initial`. If `loose`, a weight's sizes are None, unless an output has
+        them.
+        """
         return tuple(
             tuple(size if size in self._output_sizes else None for size in array.shape)
             if loose and name in self.weights
@@ -81,28 +87,28 @@ class Network:
             for name, array in self.initial.items()
         )
 
-    def prepare(self, batch: Any, seed: tf.Tensor | None = None) -> tuple[Any, Any]:
+    def prepare(self, batch: Any, seed: Tensor | None = None) -> tuple[Any, Any]:
         """The input and target of a batch. Only training batches have a `seed`."""
         x, y = batch
         if seed is not None and hasattr(self.model, "augment"):
             x, y = self.model.augment(x, y, seed)
         return x, self.model.targets(x, y) if hasattr(self.model, "targets") else y
 
-    def measure(self, state: Tensors, x: Any, y: Any, training: bool) -> tuple[tf.Tensor, Tensors]:
-        """The loss, and whatever in the state this batch changes."""
+    def measure(self, state: Tensors, x: Any, y: Any, training: bool) -> tuple[Tensor, Tensors]:
+        """The loss on the batch `x`, `y`, and the entries of `state` that the batch changes."""
         with self._scope(state) as scope:
-            for part in self._parts:
+            for part in self._output_losses:
                 part.reset_state()
             outputs = self.model(x, training=training)
-            losses, means = self._judge(y, outputs)
+            losses, means = self._measure_heads(y, outputs)
             if self.has_own_loss:
                 losses = [self._own_loss(x, y, outputs, training)]
             else:
-                losses += [tf.reduce_sum(extra) for extra in self.model.losses]
-            loss = tf.add_n([tf.cast(part, tf.float32) for part in losses])
-            if self._stated and self.model.compiled:
+                losses += [ops.sum(extra) for extra in self.model.losses]
+            loss = backend.add_n([ops.cast(part, "float32") for part in losses])
+            if self._keras_metrics and self.model.compiled:
                 self.model.compute_metrics(x, y, outputs)
-            means |= {part.name: part.result() for part in self._parts} | {"loss": loss}
+            means |= {part.name: part.result() for part in self._output_losses} | {"loss": loss}
         current = {name: scope.get_current_value(v) for name, v in self.variables.items()}
         changes = {name: value for name, value in current.items() if value is not state[name]}
         examples = batch_size(x)
@@ -112,25 +118,21 @@ class Network:
         return loss, changes
 
     def results(self, arrays: Arrays) -> dict[str, float]:
-        """The metrics of one trial, from its sums."""
+        """The metrics of one trial, from the sums in its state `arrays`."""
         examples = float(arrays[EXAMPLES])
         results = {name: float(arrays[TOTALS + name]) / examples for name in self._means}
-        if self._stated:
-            sums = [tf.constant(arrays[name]) for name in self.sums if name.startswith(METRICS)]
-            values = self._stated_results(*sums)
-            results |= {name: float(np.mean(values[name])) for name in self._stated}
+        if self._keras_metrics:
+            values = self._read_metrics({name: arrays[name] for name in self._metric_sums})
+            results |= {name: float(np.mean(values[name])) for name in self._keras_metrics}
         return results
 
     @cached_property
-    def _stated_results(self) -> Callable[..., dict[str, tf.Tensor]]:
-        names = [name for name in self.sums if name.startswith(METRICS)]
-
-        def results(*sums: tf.Tensor) -> dict[str, tf.Tensor]:
-            with self._scope(dict(zip(names, sums, strict=True))):
+    def _read_metrics(self) -> Callable[[Arrays], Tensors]:
+        def results(sums: Tensors) -> Tensors:
+            with self._scope(sums):
                 return self.model.get_metrics_result()
 
-        specs = [tf.TensorSpec(self.initial[n].shape, self.initial[n].dtype) for n in names]
-        return tf.function(results, autograph=False).get_concrete_function(*specs)
+        return backend.trace(results, backend.specs_of(self._metric_sums))
 
     def _scope(self, state: Tensors) -> keras.StatelessScope:
         scope = keras.StatelessScope(collect_losses=True)
@@ -138,11 +140,13 @@ class Network:
             scope.add_update((self.variables[name], state[name]))  # unlike a mapping, of any shape
         return scope
 
-    def _own_loss(self, x: Any, y: Any, outputs: Any, training: bool) -> tf.Tensor:
-        # As `fit` does: this allows for an override that takes no `training`.
-        return self.model._compute_loss(x, y, outputs, None, training=training)
+    def _own_loss(self, x: Any, y: Any, outputs: Any, training: bool) -> Tensor:
+        # Like `fit`, this allows for an override that takes no `training`.
+        taken = inspect.signature(self.model.compute_loss).parameters
+        flag = {"training": training} if "training" in taken else {}
+        return self.model.compute_loss(x, y, outputs, None, **flag)
 
-    def _judge(self, y: Any, outputs: Any) -> tuple[list[tf.Tensor], dict[str, tf.Tensor]]:
+    def _measure_heads(self, y: Any, outputs: Any) -> tuple[list[Tensor], dict[str, Tensor]]:
         """The losses that follow from the data, and the means to report beside their sum."""
         pairs = pair_up(self.model, y, outputs) if self.heads else {}
         losses, means = [], {}
@@ -155,7 +159,7 @@ class Network:
         return losses, means
 
     def _find_heads(self, data: Data, y: Any, outputs: Any) -> list[Head]:
-        if self.has_own_loss and self._stated:
+        if self.has_own_loss and self._keras_metrics:
             return []
         try:
             return find_heads(self.model, data, y, outputs)
@@ -165,25 +169,15 @@ class Network:
             raise
 
 
-def batch_size(x: Any) -> tf.Tensor:
-    return tf.cast(tf.shape(tf.nest.flatten(x)[0])[0], tf.float32)
-
-
 def _overrides(model: keras.Model, method: str) -> bool:
     return getattr(type(model), method) is not getattr(keras.Model, method)
 
 
 def _check_trainable(model: Any) -> None:
     if not isinstance(model, keras.Model):
-        raise InputError(f"build must return a keras.Model, not {type(model).__name__}.", KEY)
+        raise InputError(f"build must return a keras.Model, not {type(model).__name__}.")
     cure = "Train it in a `function` with sweep.keras.fit"
     if _overrides(model, "train_step"):
-        raise InputError(f"the engine would ignore this model's train_step. {cure}.", KEY)
+        raise InputError(f"the engine would ignore this model's train_step. {cure}.")
     if model.compute_dtype == "float16":
-        raise InputError(f"float16 needs loss scaling. {cure}, or use mixed_bfloat16.", KEY)
-
-
-def _sample(part: Any) -> Any:
-    if is_stream(part):
-        return next(iter(part.take(_SAMPLE).batch(_SAMPLE)))
-    return tf.nest.map_structure(lambda array: tf.constant(array[:_SAMPLE]), part)
+        raise InputError(f"float16 needs loss scaling. {cure}, or use mixed_bfloat16.")

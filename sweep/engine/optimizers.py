@@ -1,29 +1,32 @@
 """Keras's update rules with their default constants, as pure element-wise functions.
 
 Keras's own keep their state in variables and take no tensor for momentum, so they cannot give each
-member of a stack its own settings. Tests hold each rule to its original.
+trial of a stack its own settings. Tests hold each rule to its original.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
-from sweep.engine.network import Tensors
+from sweep.engine.variables import Tensor, Tensors
 
 _EPSILON = 1e-7
 
 # (weight, gradient, its slots, settings) -> (weight, slots). The settings are lr, momentum,
 # weight_decay and steps, which counts this one.
-Update = Callable[[tf.Tensor, tf.Tensor, Tensors, Tensors], tuple[tf.Tensor, Tensors]]
+Update = Callable[[Tensor, Tensor, Tensors, Tensors], tuple[Tensor, Tensors]]
 
 
 class Optimizer(NamedTuple):
+    """An update rule, and the arrays that it keeps for each weight, which are its slots."""
+
     update: Update
     slots: dict[str, float]  # each with its initial value
 
 
 def optimizer_for(name: str, with_momentum: bool) -> Optimizer:
+    """The optimizer called `name`. It keeps a velocity only `with_momentum`."""
     velocity = {"velocity": 0.0} if with_momentum else {}
     return {
         "sgd": Optimizer(_sgd, velocity),
@@ -35,36 +38,36 @@ def optimizer_for(name: str, with_momentum: bool) -> Optimizer:
     }[name]
 
 
-def _move(w: tf.Tensor, change: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _move(w: Tensor, change: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     if "velocity" not in slots:
         return w - change, {}
     velocity = s["momentum"] * slots["velocity"] + change
     return w - velocity, {"velocity": velocity}
 
 
-def _sgd(w: tf.Tensor, g: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _sgd(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     return _move(w, s["lr"] * g, slots, s)
 
 
-def _adagrad(w: tf.Tensor, g: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _adagrad(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     squares = slots["squares"] + g * g
-    return w - s["lr"] * g / tf.sqrt(squares + _EPSILON), {"squares": squares}
+    return w - s["lr"] * g / ops.sqrt(squares + _EPSILON), {"squares": squares}
 
 
-def _rmsprop(w: tf.Tensor, g: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _rmsprop(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     squares = 0.9 * slots["squares"] + 0.1 * (g * g)
-    w, moved = _move(w, s["lr"] * g / tf.sqrt(squares + _EPSILON), slots, s)
+    w, moved = _move(w, s["lr"] * g / ops.sqrt(squares + _EPSILON), slots, s)
     return w, {"squares": squares, **moved}
 
 
-def _adam(w: tf.Tensor, g: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _adam(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     mean = slots["mean"] + (g - slots["mean"]) * 0.1
     squares = slots["squares"] + (g * g - slots["squares"]) * 0.001
     if "corrected" not in s:  # traced once, and shared by the weights that share these settings
-        s["corrected"] = s["lr"] * tf.sqrt(1 - 0.999 ** s["steps"]) / (1 - 0.9 ** s["steps"])
-    w -= mean * s["corrected"] / (tf.sqrt(squares) + _EPSILON)
+        s["corrected"] = s["lr"] * ops.sqrt(1 - 0.999 ** s["steps"]) / (1 - 0.9 ** s["steps"])
+    w -= mean * s["corrected"] / (ops.sqrt(squares) + _EPSILON)
     return w, {"mean": mean, "squares": squares}
 
 
-def _adamw(w: tf.Tensor, g: tf.Tensor, slots: Tensors, s: Tensors) -> tuple[tf.Tensor, Tensors]:
+def _adamw(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     return _adam(w - w * (s["weight_decay"] * s["lr"]), g, slots, s)

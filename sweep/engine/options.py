@@ -1,56 +1,48 @@
 """The parameters that the engine takes. The coordinator imports this, so it stays light."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
 
 from sweep.errors import InputError, did_you_mean, suggest
-from sweep.spec.domains import Range, is_number
+from sweep.spec.domains import Range
+from sweep.spec.options import Section, parse_options
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Space
 
-OPTIMIZERS = ("sgd", "momentum", "adagrad", "rmsprop", "adam", "adamw")
-SCHEDULES = ("constant", "staircase", "half_life", "cosine")
+_COUNT = Field(gt=0, description="a whole number from 1")
+_POSITIVE = Field(gt=0, description="a number above 0")
+_NOT_NEGATIVE = Field(ge=0, description="a number from 0 up")
+_FRACTION = Field(ge=0, le=1, description="a number from 0 to 1")
 
 
-class Rule(NamedTuple):
-    expected: str
-    accepts: Callable[[Any], bool]
-    names: tuple[str, ...] = ()
+class _Settings(Section):
+    optimizer: Literal["sgd", "momentum", "adagrad", "rmsprop", "adam", "adamw"] = "adam"
+    lr: Annotated[float, _NOT_NEGATIVE] = 0.001
+    momentum: Annotated[float | None, _FRACTION] = None
+    weight_decay: Annotated[float, _NOT_NEGATIVE] = 0.004
+    l2: Annotated[float, _NOT_NEGATIVE] = 0.0
+    clip_norm: Annotated[float | None, _POSITIVE] = None
+    batch_size: Annotated[int, _COUNT] = 32
+    steps_per_epoch: Annotated[int | None, _COUNT] = None
+    patience: Annotated[int | None, _COUNT] = None
+    schedule: Literal["constant", "staircase", "half_life", "cosine"] = "constant"
+    decay_epochs: Annotated[float, _POSITIVE] = 10
+    decay_rate: Annotated[float, _FRACTION] = 0.5
+    final_lr: Annotated[float, _NOT_NEGATIVE] = 0.0
 
 
-class Option(NamedTuple):
-    default: Any  # where this is None, null is a valid value too
-    rule: Rule
-    needs: tuple[str, tuple[str, ...]] | None = None  # the choices under which it has an effect
-
-
-def _one_of(names: tuple[str, ...]) -> Rule:
-    return Rule(f"one of {', '.join(names)}", lambda value: value in names, names)
-
-
-_COUNT = Rule("a whole number from 1", lambda value: type(value) is int and value > 0)
-_POSITIVE = Rule("a number above 0", lambda value: is_number(value) and value > 0)
-_NOT_NEGATIVE = Rule("a number from 0 up", lambda value: is_number(value) and value >= 0)
-_FRACTION = Rule("a number from 0 to 1", lambda value: is_number(value) and 0 <= value <= 1)
-
-_OPTIONS = {
-    "optimizer": Option("adam", _one_of(OPTIMIZERS)),
-    "lr": Option(0.001, _NOT_NEGATIVE),
-    "momentum": Option(None, _FRACTION, ("optimizer", ("sgd", "momentum", "rmsprop"))),
-    "weight_decay": Option(0.004, _NOT_NEGATIVE, ("optimizer", ("adamw",))),
-    "l2": Option(0.0, _NOT_NEGATIVE),
-    "clip_norm": Option(None, _POSITIVE),
-    "batch_size": Option(32, _COUNT),
-    "steps_per_epoch": Option(None, _COUNT),
-    "patience": Option(None, _COUNT),
-    "schedule": Option("constant", _one_of(SCHEDULES)),
-    "decay_epochs": Option(10, _POSITIVE, ("schedule", SCHEDULES[1:])),
-    "decay_rate": Option(0.5, _FRACTION, ("schedule", ("staircase",))),
-    "final_lr": Option(0.0, _NOT_NEGATIVE, ("schedule", ("half_life", "cosine"))),
+# The parameters that have an effect only beside certain choices of another.
+_NEEDS = {
+    "momentum": ("optimizer", ("sgd", "momentum", "rmsprop")),
+    "weight_decay": ("optimizer", ("adamw",)),
+    "decay_epochs": ("schedule", ("staircase", "half_life", "cosine")),
+    "decay_rate": ("schedule", ("staircase",)),
+    "final_lr": ("schedule", ("half_life", "cosine")),
 }
-
-DEFAULTS: dict[str, Any] = {name: option.default for name, option in _OPTIONS.items()}
+DEFAULTS: dict[str, Any] = dict(_Settings())
 MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {"optimizer", "batch_size", "steps_per_epoch"}
 MUTABLE = (MAY_DIFFER_IN_STACK - {"schedule", "patience"}) | {"batch_size"}
 _NETWORK_SETTINGS = ("l2", "weight_decay", "momentum")  # layers have a use for these names too
@@ -63,7 +55,9 @@ _OTHER_NAMES = {
 
 
 def settings_of(params: Mapping[str, Any], own: Collection[str] = ()) -> dict[str, Any]:
-    """Every engine parameter of one trial. Those that `build` takes as its `own` are left to it."""
+    """Every engine parameter of the trial with these `params`, with the defaults filled in. Those
+    that `build` takes as its `own` are left to it.
+    """
     filled = DEFAULTS | {k: v for k, v in params.items() if k in DEFAULTS and k not in own}
     if filled["momentum"] is None:
         filled["momentum"] = 0.9 if filled["optimizer"] == "momentum" else 0.0
@@ -71,7 +65,9 @@ def settings_of(params: Mapping[str, Any], own: Collection[str] = ()) -> dict[st
 
 
 def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
-    """Each parameter must reach something that can apply it. `own` are `build`'s arguments."""
+    """Refuses a parameter that reaches nothing that can apply it. `own` are `build`'s arguments,
+    and `takes_any` says whether it has `**kwargs`.
+    """
     for name in DEFAULTS:
         if name in own and name not in _NETWORK_SETTINGS:
             raise InputError(
@@ -90,7 +86,7 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
 
 
 def check_objectives(spec: Spec) -> None:
-    """The engine knows which way its own metrics improve."""
+    """Refuses an objective that takes one of the engine's own metrics in the wrong direction."""
     for objective in spec.objectives:
         right = _DIRECTIONS.get(objective.metric.removeprefix("val_"), objective.direction)
         if right != objective.direction:
@@ -101,17 +97,17 @@ def check_objectives(spec: Spec) -> None:
 
 
 def check(spec: Spec, own: Collection[str] = ()) -> None:
-    """Refuses bad values, and parameters that would have no effect."""
+    """Refuses engine parameters with bad values or no effect, but not `build`'s `own`."""
     parameters = [p for p in spec.space.parameters.values() if p.name in DEFAULTS.keys() - set(own)]
     for parameter in parameters:
         _check_values(parameter)
     for parameter in parameters:
-        if needs := _OPTIONS[parameter.name].needs:
+        if needs := _NEEDS.get(parameter.name):
             _check_effect(parameter, spec.space, *needs)
 
 
 def extremes(parameter: Parameter) -> list[Any]:
-    """A range's two ends, or all of a list of choices."""
+    """The values of a parameter that are worth checking: a range's ends, or every choice."""
     domain = parameter.domain
     if isinstance(domain, Range):
         return [domain.nearest(end) for end in (domain.low, domain.high)]
@@ -119,14 +115,13 @@ def extremes(parameter: Parameter) -> list[Any]:
 
 
 def _check_values(parameter: Parameter) -> None:
-    default, rule, _ = _OPTIONS[parameter.name]
+    choices = get_args(_Settings.model_fields[parameter.name].annotation)
     for value in extremes(parameter):
-        if not (rule.accepts(value) or (value is None and default is None)):
-            cure = did_you_mean(str(value).lower(), rule.names)
-            raise InputError(
-                f"expected {rule.expected}, got {value!r}. {cure}".rstrip(),
-                ("params", parameter.name),
-            )
+        try:
+            parse_options(_Settings, {parameter.name: value}, ("params",))
+        except InputError as error:
+            cure = did_you_mean(str(value).lower(), [c for c in choices if isinstance(c, str)])
+            raise InputError(f"{error} {cure}".rstrip(), error.key) from None
 
 
 def _check_effect(parameter: Parameter, space: Space, chooser: str, users: tuple[str, ...]) -> None:
@@ -161,6 +156,6 @@ def _choices_beside(parameter: Parameter, space: Space, chooser: str) -> Iterato
             waiting.append(space.parameters[name])
     for values in product(*candidates.values()):
         chosen = dict(zip(candidates, values, strict=True))
-        point = space.configuration(lambda other: chosen.get(other.name))  # noqa: B023 (called at once)
-        if parameter.name in point:
-            yield point.get(chooser, DEFAULTS[chooser])
+        active = space.configuration(lambda other: chosen.get(other.name))  # noqa: B023 (called at once)
+        if parameter.name in active:
+            yield active.get(chooser, DEFAULTS[chooser])

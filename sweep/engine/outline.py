@@ -12,15 +12,16 @@ from typing import Any
 import keras
 from keras import layers, regularizers
 
-from sweep.engine.architecture import stock_config
+from sweep.engine.architecture import parts_of, stock_config
 from sweep.engine.network import Network
+from sweep.internals.keras import Functional
 from sweep.store.weights import Arrays
 
 # None of these reads a size from anywhere but its weights and its input.
 _PLAIN = (
     *(layers.InputLayer, layers.Flatten, layers.Dense, layers.Dropout, layers.BatchNormalization),
     *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.Rescaling, layers.Concatenate),
-    *(keras.Sequential, keras.src.models.Functional),
+    *(keras.Sequential, Functional),
 )
 _PLAIN_REGULARIZERS = (regularizers.L1, regularizers.L2, regularizers.L1L2, type(None))
 _PLAIN_ACTIVATIONS = frozenset(
@@ -30,10 +31,10 @@ _INCIDENTAL = frozenset({"units", "rate", "shape", "build_config", "shared_objec
 
 
 def outline_of(network: Network, architecture: Arrays) -> Hashable | None:
-    """None for a network that needs a program of its own."""
-    model, config = network.model, stock_config(architecture)
-    parts = model._flatten_layers()
-    parts += [step for part in parts for step in getattr(part, "operations", ())]
+    """A key that is equal for networks that can share a program, or None if this one cannot.
+    `architecture` is what `pack_architecture` made of it.
+    """
+    model, config, parts = network.model, stock_config(architecture), parts_of(network.model)
     has_own_code = model.compiled or hasattr(model, "augment") or hasattr(model, "targets")
     if config is None or has_own_code or not all(_is_plain(part, network) for part in parts):
         return None

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from sweep.engine.backends.tensorflow import operations as backend
 from sweep.store.files import replacing
 
 
 def write_pictures(pictures: Mapping[str, Any], folder: Path) -> None:
+    """Writes each named array, of `uint8` or of values from 0 to 1, as a PNG file in `folder`."""
     folder.mkdir(exist_ok=True)
     for name, picture in pictures.items():
         pixels = np.atleast_3d(picture)
@@ -19,4 +20,4 @@ def write_pictures(pictures: Mapping[str, Any], folder: Path) -> None:
             pixels = np.round(np.clip(np.nan_to_num(pixels), 0, 1) * 255).astype(np.uint8)
         stem = re.sub(r"[^\w-]", "_", name)
         with replacing(folder / f"{stem}.png") as aside:
-            aside.write_bytes(tf.io.encode_png(pixels).numpy())
+            aside.write_bytes(backend.encode_png(pixels).numpy())

@@ -1,31 +1,33 @@
 """The traced training and validation loops of one network, for a lone trial or any stack.
 
-In a stack each tensor of the state has a first axis of members, except the random state: members
+In a stack each tensor of the state has a first axis of trials, except the random state: the trials
 share their seed, so they share their dropout masks too.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from sweep.engine.backends.tensorflow.batches import Batches
+from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.tensorflow.batches import Batches, batch_size
 from sweep.engine.backends.tensorflow.convolutions import as_own_graph, padded_first
 from sweep.engine.backends.tensorflow.dropout import hashed_masks
 from sweep.engine.backends.tensorflow.layout import Layout
 from sweep.engine.backends.tensorflow.loop import Loop
 from sweep.engine.backends.tensorflow.replicas import Replicas
-from sweep.engine.network import TOTALS, Network, Shape, Tensors, batch_size
+from sweep.engine.network import TOTALS, Network, Shape
 from sweep.engine.optimizers import optimizer_for
-from sweep.engine.variables import OPTIMIZER, RANDOM
+from sweep.engine.variables import OPTIMIZER, RANDOM, Tensor, Tensors
 from sweep.store.weights import Arrays
 
 STEPS = OPTIMIZER + "steps"
 GRADIENT_NORM = TOTALS + "grad_norm"
 SETTINGS = ("momentum", "weight_decay", "l2", "clip_norm")
+
+Results = tuple[Tensors, Tensors]  # gradients, if there are any, and changes to the state
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,17 @@ class Variant:
     stacked: bool = False
     width: int | None = None  # of a stack; None serves any, at the cost of a copy each step
     xla: bool = False
-    inline: bool = False
-    own_graph: bool = False  # for the training step
+    inline: bool = False  # runs on the caller's thread
+    own_graph: bool = False  # keeps the training step out of the loop's graph
     devices: tuple[str, ...] = ()  # to split each batch over, where there are several
     shapes: tuple[Shape, ...] = ()  # of the network's arrays; by default its own
 
 
 class Program:
-    """Each loop is traced at its first use. It then serves any batches of the same data, and any
-    network with the outline of this one and the variant's shapes.
+    """The training and validation loops of `network`, each traced at its first use.
+
+    They serve any batches of the same data, and any network with the outline of this one and the
+    shapes of `variant`.
     """
 
     def __init__(self, network: Network, variant: Variant) -> None:
@@ -55,13 +59,17 @@ class Program:
         self._optimizer = optimizer_for(variant.optimizer, variant.momentum)
         self._layout = Layout(network, flipped=variant.stacked or variant.xla)
         self._replicas = Replicas(network, variant.devices) if variant.devices else None
-        self._members = (variant.width,) if variant.stacked else ()
-        self._dropout_spec = tf.TensorSpec(network.dropout_rates.shape, tf.float64)
+        self._stack_axis = (variant.width,) if variant.stacked else ()
+        self._constants = dict.fromkeys(SETTINGS, backend.tensor_spec(self._stack_axis)) | {
+            "rates": backend.tensor_spec((None, *self._stack_axis)),  # by step; the last holds on
+            "seed": backend.tensor_spec((2,), "int32"),
+            "dropout": backend.specs_of(network.dropout_rates),
+        }
         self._training: Loop | None = None
         self._testing: Loop | None = None
 
     def initial(self, network: Network) -> Arrays:
-        """One trial's state before its first step."""
+        """The state of one trial of `network` before its first step, with the optimizer's."""
         arrays = network.initial
         slots = {
             _slot(slot, name): np.broadcast_to(arrays[name].dtype.type(value), arrays[name].shape)
@@ -72,30 +80,29 @@ class Program:
         return arrays | slots | norm | {STEPS: np.zeros((), np.int64)}
 
     def training(self, batches: Batches) -> Loop:
+        """The loop that takes training steps over batches like these."""
         if self._training is None:
-            constants = {name: tf.TensorSpec(self._members) for name in SETTINGS} | {
-                "rates": tf.TensorSpec((None, *self._members)),  # by step; the last one holds on
-                "seed": tf.TensorSpec((2,), tf.int32),
-                "dropout": self._dropout_spec,
-            }
             arrays, xla = self.initial(self._network), self.variant.xla
             step = as_own_graph(self._train_step) if self.variant.own_graph else self._train_step
-            self._training = self._loop(step, batches, arrays, constants, xla)
+            self._training = self._loop(step, batches, arrays, self._constants, xla)
         return self._training
 
     def test(self, state: dict[str, Any], batches: Batches, constants: Arrays) -> Tensors:
-        """The state's sums, with these batches added to them."""
+        """The sums in `state`, with the loss and metrics of `batches` added to them. `constants`
+        gives `l2` and the `dropout` rates.
+        """
         arrays = self._network.initial
-        if self._testing is None:
-            specs = {"l2": tf.TensorSpec(self._members), "dropout": self._dropout_spec}
-            self._testing = self._loop(self._test_step, batches, arrays, specs)
         constants = {name: constants[name] for name in ("l2", "dropout")}
+        if self._testing is None:
+            specs = {name: self._constants[name] for name in constants}
+            self._testing = self._loop(self._test_step, batches, arrays, specs)
         state = {name: state[name] for name in arrays}
-        for chunk in self._testing.run(batches, 0, 0, state, constants):
-            state = chunk.state
+        for pause in self._testing.run(batches, 0, 0, state, constants):
+            state = pause.state
         return {name: state[name] for name in self._network.sums}
 
     def is_shared(self, name: str) -> bool:
+        """Whether the state's tensor `name` has no axis of trials."""
         return not self.variant.stacked or name.startswith(RANDOM)
 
     def _loop(
@@ -104,28 +111,22 @@ class Program:
         network = self._network
         shapes = dict(zip(network.initial, self.variant.shapes or network.shapes(), strict=True))
         shapes |= {_slot(s, n): shapes[n] for n in network.trainable for s in self._optimizer.slots}
-        state = {
-            name: tf.TensorSpec(
-                (() if self.is_shared(name) else self._members) + shapes.get(name, ()), array.dtype
-            )
-            for name, array in arrays.items()
-        }
+        state = {}
+        for name, array in arrays.items():
+            stack_axis = () if self.is_shared(name) else self._stack_axis
+            state[name] = backend.tensor_spec(stack_axis + shapes.get(name, ()), array.dtype)
         flip, inline = self._layout.flip, self.variant.inline
         with self._layout.products(), padded_first(network.model):
             return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
 
-    def _train_step(
-        self, state: Tensors, batch: Any, index: tf.Tensor, constants: Tensors
-    ) -> Tensors:
+    def _train_step(self, state: Tensors, batch: Any, index: Tensor, constants: Tensors) -> Tensors:
         network = self._network
-        x, y = network.prepare(batch, constants["seed"] + tf.stack([0, index]))
+        x, y = network.prepare(batch, constants["seed"] + ops.stack([0, index]))
         with hashed_masks(network.dropouts, constants["dropout"]):
             if self._replicas:
                 gradients, changes = self._replicas.split(self._differentiate, state, x, y)
             else:
-                gradients, changes = self._each_member(
-                    partial(self._differentiate, x=x, y=y), state
-                )
+                gradients, changes = self._each_trial(self._differentiate, state, x, y)
         state = self._penalize(state | changes, x, constants["l2"])
         if self.variant.l2:
             # Waiting for the penalty lets XLA update the kernels in place, and not in a copy.
@@ -134,65 +135,59 @@ class Program:
                 decay = self._spread(factor, state[name]) * state[name]
                 gradients[name] = gradients[name] + decay if name in gradients else decay
         if self.variant.clip:
-            norm = tf.sqrt(tf.add_n([self._sum_of_squares(g) for g in gradients.values()]))
-            scale = tf.minimum(constants["clip_norm"] / norm, 1.0)
+            norm = ops.sqrt(backend.add_n([self._sum_of_squares(g) for g in gradients.values()]))
+            scale = ops.minimum(constants["clip_norm"] / norm, 1.0)
             gradients = {name: g * self._spread(scale, g) for name, g in gradients.items()}
             state[GRADIENT_NORM] += batch_size(x) * norm
         state[STEPS] += 1
         rates = constants["rates"]
         settings = {
-            "lr": tf.gather(rates, tf.minimum(index, tf.shape(rates)[0] - 1)),
-            "steps": tf.cast(state[STEPS], tf.float32),
+            "lr": backend.gather(rates, ops.minimum(index, backend.shape(rates)[0] - 1)),
+            "steps": ops.cast(state[STEPS], "float32"),
             "momentum": constants["momentum"],
             "weight_decay": constants["weight_decay"],
         }
         return self._constrain(self._update(state, gradients, settings))
 
-    def _test_step(
-        self, state: Tensors, batch: Any, index: tf.Tensor, constants: Tensors
-    ) -> Tensors:
+    def _test_step(self, state: Tensors, batch: Any, index: Tensor, constants: Tensors) -> Tensors:
         x, y = self._network.prepare(batch)
 
-        def measure(member: Tensors) -> tuple[Tensors, Tensors]:
-            return {}, self._network.measure(self._layout.flip(member), x, y, training=False)[1]
+        def measure(own: Tensors) -> Results:
+            return {}, self._network.measure(self._layout.flip(own), x, y, training=False)[1]
 
         # A network may ask for dropout outside training too.
         with hashed_masks(self._network.dropouts, constants["dropout"]):
-            changes = self._each_member(measure, state)[1]
+            changes = self._each_trial(measure, state)[1]
         return self._penalize(state | changes, x, constants["l2"])
 
-    def _differentiate(
-        self, state: Tensors, x: Any, y: Any, share: Any = 1.0
-    ) -> tuple[Tensors, Tensors]:
-        """One member's gradients, of `share` times its loss, and the other changes to its state."""
+    def _differentiate(self, state: Tensors, x: Any, y: Any, share: Any = 1.0) -> Results:
+        """One trial's gradients, of `share` times its loss, and the other changes to its state."""
         weights = {name: state[name] for name in self._network.trainable}
-        with tf.GradientTape() as tape:
-            tape.watch(weights)
-            loss, changes = self._network.measure(self._layout.flip(state), x, y, training=True)
-        gradients = tape.gradient(loss, weights, tf.convert_to_tensor(share))
-        dense = {name: tf.convert_to_tensor(g) for name, g in gradients.items() if g is not None}
-        return dense, self._layout.flip(changes)
 
-    def _each_member(
-        self, function: Callable[[Tensors], tuple[Tensors, Tensors]], state: Tensors
-    ) -> tuple[Tensors, Tensors]:
+        def measure() -> tuple[Tensor, Tensors]:
+            return self._network.measure(self._layout.flip(state), x, y, training=True)
+
+        gradients, changes = backend.gradients(measure, weights, share)
+        return gradients, self._layout.flip(changes)
+
+    def _each_trial(self, function: Callable[..., Results], state: Tensors, *batch: Any) -> Results:
         state = {name: state[name] for name in self._network.initial}
         if not self.variant.stacked:
-            return function(state)
+            return function(state, *batch)
         own = {name: value for name, value in state.items() if not self.is_shared(name)}
-        results, changes = tf.vectorized_map(lambda member: function(state | member), own)
+        results, changes = backend.map_over_stack(lambda one: function(state | one, *batch), own)
         return results, {n: v[0] if self.is_shared(n) else v for n, v in changes.items()}
 
-    def _penalize(self, state: Tensors, x: Any, l2: tf.Tensor) -> Tensors:
-        if not (self.variant.l2 and self._network.kernels):
+    def _penalize(self, state: Tensors, x: Any, l2: Tensor) -> Tensors:
+        if not (self.variant.l2 and (kernels := self._network.kernels)):
             return state
-        squares = tf.add_n([self._sum_of_squares(state[name]) for name in self._network.kernels])
+        squares = backend.add_n([self._sum_of_squares(state[name]) for name in kernels])
         return state | {TOTALS + "loss": state[TOTALS + "loss"] + batch_size(x) * l2 * squares}
 
     def _update(self, state: Tensors, gradients: Tensors, settings: Tensors) -> Tensors:
         spread: dict[Any, Tensors] = {}
         for name, gradient in gradients.items():
-            kind = (self.variant.stacked and gradient.shape.rank, gradient.dtype)
+            kind = (self.variant.stacked and gradient.ndim, gradient.dtype)
             if kind not in spread:
                 spread[kind] = {key: self._spread(v, gradient) for key, v in settings.items()}
             slots = {slot: state[_slot(slot, name)] for slot in self._optimizer.slots}
@@ -206,24 +201,24 @@ class Program:
         if not names:
             return state
 
-        def constrain(member: Tensors) -> tuple[Tensors, Tensors]:
-            weights = self._layout.flip({name: member[name] for name in names})
+        def constrain(own: Tensors) -> Results:
+            weights = self._layout.flip({name: own[name] for name in names})
             limited = {name: variables[name].constraint(w) for name, w in weights.items()}
             return {}, self._layout.flip(limited)
 
-        return state | self._each_member(constrain, state)[1]
+        return state | self._each_trial(constrain, state)[1]
 
-    def _spread(self, setting: tf.Tensor, over: tf.Tensor) -> tf.Tensor:
-        """A number for each member, shaped to multiply that member's part of `over`."""
+    def _spread(self, setting: Tensor, over: Tensor) -> Tensor:
+        """A number for each trial, shaped to multiply that trial's part of `over`."""
         if self.variant.stacked:
-            setting = tf.reshape(setting, (-1, *[1] * (over.shape.rank - 1)))
-        return tf.cast(setting, over.dtype)
+            setting = ops.reshape(setting, (-1, *[1] * (over.ndim - 1)))
+        return ops.cast(setting, over.dtype)
 
-    def _sum_of_squares(self, tensor: tf.Tensor) -> tf.Tensor:
-        squares, kept = tensor * tensor, len(self._members)
-        if squares.shape.rank > kept + 1:
-            squares = tf.reduce_sum(squares, -1)  # faster than all the axes at once
-        return tf.cast(tf.reduce_sum(squares, list(range(kept, squares.shape.rank))), tf.float32)
+    def _sum_of_squares(self, tensor: Tensor) -> Tensor:
+        squares, kept = tensor * tensor, len(self._stack_axis)
+        if squares.ndim > kept + 1:
+            squares = ops.sum(squares, -1)  # faster than all the axes at once
+        return ops.cast(ops.sum(squares, list(range(kept, squares.ndim))), "float32")
 
 
 def _slot(slot: str, weight: str) -> str:

@@ -3,8 +3,7 @@
 import ast
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +20,8 @@ from sweep.usercode.description import fingerprint_code, fingerprint_file
 
 @dataclass(frozen=True)
 class Recipe:
+    """What made one trial: the `run` that trained it, its `params` and `seed`, and its `study`."""
+
     run: Run
     params: Params
     seed: int
@@ -29,6 +30,7 @@ class Recipe:
 
     @cached_property
     def data(self) -> Data:
+        """The trial's data, loaded again, provided that its files have not changed."""
         for name, fingerprint in self.run.sources.items():
             path = self._base / name
             if path.suffix != ".py" and path.exists() and fingerprint_file(path) != fingerprint:
@@ -37,10 +39,9 @@ class Recipe:
         reference = str(source if isinstance(source, str) else source.get("name"))
         # Data files lie around the original, so prefer it to the copy for as long as it lasts.
         is_gone = ":" in reference and not _has(self._base, reference)
+        base = self.source_copy if is_gone else self._base
         try:
-            with _no_bytecode():
-                base = self.source_copy if is_gone else self._base
-                return load_data(source, base, self.run.spec.seed)
+            return load_data(source, base, self.run.spec.seed)
         except InputError as error:
             raise SweepError(
                 f"The study's data is needed, but is not at hand: {error} "
@@ -49,19 +50,24 @@ class Recipe:
 
     @cached_property
     def builder(self) -> Builder:
+        """The trial's `build`, from the study's copy if the original has changed or gone."""
         reference = importing.qualified(self.run.spec.model or "", "build")
         copied = [name for name in self.run.sources if (self.source_copy / name).is_file()]
         is_unchanged = all(
             _fingerprint(self._base / name) == self.run.sources[name] for name in copied
         )
         use_copy = not is_unchanged and _has(self.source_copy, reference)
-        with _no_bytecode():
-            return Builder(importing.load(reference, self.source_copy if use_copy else self._base))
+        return Builder(importing.load(reference, self.source_copy if use_copy else self._base))
 
     def network(self) -> Network:
-        builder, data = self.builder, self.data
-        with _no_bytecode():
+        """The trial's network, built again, with its initial weights."""
+        # Importing from the study must leave nothing in it.
+        before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            builder, data = self.builder, self.data
             return Network(builder.build(data, builder.arguments(self.params), self.seed), data)
+        finally:
+            sys.dont_write_bytecode = before
 
     @cached_property
     def _base(self) -> Path:
@@ -83,13 +89,3 @@ def _fingerprint(path: Path) -> str | None:
     with suppress(OSError, SyntaxError):
         return fingerprint_code(ast.parse(path.read_bytes()))
     return None
-
-
-@contextmanager
-def _no_bytecode() -> Iterator[None]:
-    """Importing from the study must leave nothing in it."""
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = before

@@ -5,57 +5,59 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from sweep.data.splits import is_stream
 from sweep.engine.architecture import GROUP, own_code, unpack_architecture
-from sweep.engine.backends.tensorflow.batches import as_tensors, batches_of
+from sweep.engine.backends.tensorflow.batches import batches_of, to_device
 from sweep.engine.options import settings_of
 from sweep.engine.program import Program, Variant
 from sweep.engine.recipe import Recipe
-from sweep.engine.variables import assign, check_fit, weight_variables
+from sweep.engine.variables import matched, restore, weight_variables
 from sweep.errors import SweepError
+from sweep.internals.keras import layers_of
 from sweep.store.files import replacing
 from sweep.store.weights import WEIGHTS, read_arrays
 
 
 def load_model(checkpoint: Path, recipe: Recipe) -> keras.Model:
-    """From the checkpoint alone, unless Keras cannot describe the network: then from `build`."""
+    """The model in the folder `checkpoint`. Only if Keras could not describe the network is it
+    built again from `recipe`.
+    """
+    weights = read_arrays(checkpoint, WEIGHTS)[0]
     try:
         model = unpack_architecture(read_arrays(checkpoint, GROUP)[0])
-        weights = read_arrays(checkpoint, WEIGHTS)[0]
-        model.set_weights(list(weights.values()))  # by order: unnamed layers may be named anew
-    except (SweepError, ValueError) as problem:
+        restore(weight_variables(model), weights)
+    except SweepError as problem:
         if recipe.run.spec.model is None:
             raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
         try:
             model = recipe.network().model
         except SweepError as error:
             raise SweepError(f"{problem} So `build` must run again. {error}") from None
-        assign(weight_variables(model), read_arrays(checkpoint, WEIGHTS)[0])
-    for layer in model._flatten_layers():
+        restore(weight_variables(model), weights)
+    for layer in layers_of(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # it computes with copies of its weights
     return model
 
 
 def evaluate(checkpoint: Path, recipe: Recipe) -> dict[str, float]:
-    """The metrics that training reports, on the test part of the data."""
+    """The metrics that training reports, for the weights in `checkpoint` on the test data."""
     network, examples = recipe.network(), recipe.data.test
     if examples is None:
         raise SweepError("The data has no test part. Return one from load(), under `test`.")
-    weights = read_arrays(checkpoint, WEIGHTS)[0]
-    check_fit(network.weights, weights)
+    weights = matched(network.weights, read_arrays(checkpoint, WEIGHTS)[0])
     settings = settings_of(recipe.params, recipe.builder.own)
-    examples = examples if is_stream(examples) else as_tensors(examples)
     sums = Program(network, Variant(l2=bool(settings["l2"]))).test(
         network.initial | weights,
-        batches_of(examples, settings["batch_size"]),
+        batches_of(to_device(examples), settings["batch_size"]),
         {"l2": np.array(settings["l2"], np.float32), "dropout": network.dropout_rates},
     )
     return network.results({name: np.asarray(value) for name, value in sums.items()})
 
 
 def export_model(checkpoint: Path, recipe: Recipe, path: Path) -> list[str]:
-    """Writes a `.keras` file. Returns the names of the user's own classes and functions in it."""
+    """Writes the model in `checkpoint` to the `.keras` file `path`. Returns the names of the user's
+    own classes and functions in it.
+    """
     model = load_model(checkpoint, recipe)
     model.compiled = False  # its losses would have to be importable wherever it is loaded
     try:

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def learning_rates(settings: Mapping[str, Any], epochs: np.ndarray) -> np.ndarray:
-    """The rate after each of these numbers of epochs, which need not be whole."""
+    """The rate that a trial's `settings` give after each of `epochs`, which need not be whole."""
     first, final = settings["lr"], settings["final_lr"]
     periods = epochs / settings["decay_epochs"]
     match settings["schedule"]:

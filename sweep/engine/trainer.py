@@ -1,28 +1,28 @@
-"""The `model` trainer in a worker: checks the sweep, keeps traced networks and trains stacks."""
+"""The `model` trainer in a worker: checks the sweep, keeps built networks and trains stacks."""
 
 import json
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
-import tensorflow as tf
+import keras
 
 from sweep.data.splits import is_stream
 from sweep.engine import options
-from sweep.engine.backends.tensorflow.batches import ArrayBatches, Batches, as_tensors, batches_of
+from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.tensorflow.batches import Batches, batches_of, is_endless, to_device
 from sweep.engine.backends.tensorflow.devices import check_gpus, find_devices
 from sweep.engine.builder import Builder
+from sweep.engine.cache import CachedNetwork, NetworkCache
 from sweep.engine.network import Network
 from sweep.engine.pictures import write_pictures
 from sweep.engine.preload import data_for
 from sweep.engine.program import Program, Variant
-from sweep.engine.reuse import epochs_of_a_trial, trials_of_a_shape
 from sweep.engine.stack import RECORDED, Stack, StackedTrial
-from sweep.engine.traced import Networks, Traced
-from sweep.engine.variables import assign
+from sweep.engine.variables import restore
 from sweep.engine.warm_start import WarmStart
+from sweep.engine.workload import epochs_per_trial, trials_per_shape
 from sweep.errors import InputError, RefusedError
 from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.spec.space import Parameter, Params
@@ -41,10 +41,12 @@ _EXACT_EPOCHS = 50
 
 
 class ModelTrainer(Trainer):
+    """Trains the `model` of the study in `setup`. Making one refuses a sweep that cannot train."""
+
     def __init__(self, setup: Setup) -> None:
         self._spec = spec = setup.spec
         assert spec.model is not None
-        tf.get_logger().setLevel("ERROR")
+        backend.logger().setLevel("ERROR")
         reference = importing.qualified(spec.model, "build")
         self._builder = Builder(importing.load(reference, setup.base, ("model",)))
         options.check_names(spec, self._builder.own, self._builder.takes_any)
@@ -52,14 +54,11 @@ class ModelTrainer(Trainer):
         self.gpu_warning = check_gpus(spec, setup.gpus)
         self._device, self._devices = find_devices()
         self._data = data_for(setup)
-        self._train, self._validation = (
-            part if is_stream(part) else as_tensors(part)
-            for part in (self._data.train, self._data.validation)
-        )
-        self._warm_start = (
-            WarmStart(spec.init_from, setup.base, setup.paths) if spec.init_from else None
-        )
-        self._networks = Networks(self._builder, self._data)
+        self._train, self._validation = map(to_device, (self._data.train, self._data.validation))
+        source = spec.init_from
+        self._warm_start = WarmStart(source, setup.base, setup.paths) if source else None
+        self._networks = NetworkCache(self._builder, self._data)
+        self._trials_per_shape = trials_per_shape(spec)
         self._check()
         if preparation := self._data.info.get("preparation"):
             setup.paths.root.mkdir(parents=True, exist_ok=True)
@@ -68,10 +67,8 @@ class ModelTrainer(Trainer):
 
     def width(self, params: Params) -> int:
         stack, settings = self._spec.stack, self._settings(params)
-        differ_in_build = (
-            self._builder.own & options.MAY_DIFFER_IN_STACK & set(self._spec.space.swept)
-        )
-        if stack == 1 or self._devices or differ_in_build:
+        swept_in_build = self._builder.own & set(self._spec.space.swept)
+        if stack == 1 or self._devices or swept_in_build & options.MAY_DIFFER_IN_STACK:
             return 1
         if stack == "auto" and not self._repays_tracing(settings):
             return 1
@@ -84,25 +81,21 @@ class ModelTrainer(Trainer):
 
     def train(self, trials: list[Trial]) -> None:
         first = trials[0]
-        traced = self._networks.get(first.params, first.seed)
-        members = [self._member(trial, traced.network) for trial in trials]
-        settings = members[0].settings
+        cached = self._networks.get(first.params, first.seed)
+        stack = [self._stacked(trial, cached.network) for trial in trials]
+        settings = stack[0].settings
         batches = self._batches(settings, first.seed)
-        if traced.plan.has_hidden_randomness:
-            tf.random.set_seed(first.seed)  # restarts each such operation
+        if cached.plan.has_hidden_randomness:
+            backend.set_seed(first.seed)  # restarts each such operation
         size = settings["batch_size"]
-        if traced.plan.is_dense and not traced.network.has_own_loss:
+        if cached.plan.is_dense and not cached.network.has_own_loss:
             size = max(size, _DENSE_VALIDATION_BATCH)
+        program_for = partial(self._program, cached, batches)
+        validation, objectives = partial(batches_of, self._validation, size), self._spec.objectives
         Stack(
-            members,
-            traced.network,
-            partial(self._program, traced, batches),
-            batches,
-            partial(batches_of, self._validation, size),
-            self._spec.objectives,
-            traced.architecture,
+            stack, cached.network, cached.architecture, program_for, batches, validation, objectives
         ).train()
-        self._draw(traced.network, members)
+        self._draw(cached.network, stack)
 
     def _settings(self, params: Params) -> dict[str, Any]:
         return options.settings_of(params, self._builder.own)
@@ -110,28 +103,31 @@ class ModelTrainer(Trainer):
     def _batches(self, settings: dict[str, Any], seed: int) -> Batches:
         return batches_of(self._train, settings["batch_size"], seed, settings["steps_per_epoch"])
 
-    def _member(self, trial: Trial, network: Network) -> StackedTrial:
-        member = StackedTrial(trial, self._settings(trial.params))
+    def _stacked(self, trial: Trial, network: Network) -> StackedTrial:
+        stacked = StackedTrial(trial, self._settings(trial.params))
         if trial.checkpoint:
-            member.restore(trial.checkpoint)
+            stacked.restore(trial.checkpoint, network)
         elif self._warm_start:
             self._warm_start.pin()
-            member.arrays = self._warm_start.weights_for(network.weights)
+            stacked.arrays = self._warm_start.weights_for(network.weights)
             trial.log(f"Starting from the weights of {self._warm_start.origin}.")
-        return member
+        return stacked
 
-    def _program(self, traced: Traced, batches: Batches, members: list[StackedTrial]) -> Program:
-        plan, settings, width = traced.plan, members[0].settings, len(members)
-        is_simple = isinstance(batches, ArrayBatches) and not self._devices
+    def _program(
+        self, cached: CachedNetwork, batches: Batches, stack: list[StackedTrial]
+    ) -> Program:
+        """Chooses how the trials in `stack` run, and returns the program that does so."""
+        plan, settings, width = cached.plan, stack[0].settings, len(stack)
+        is_simple = not (is_stream(self._train) or self._devices)
         is_one_cpu = self._device == "CPU" and not self._devices
-        is_at_hand = is_simple and self._device in tf.nest.flatten(self._train)[0].device
+        is_at_hand = is_simple and self._device in keras.tree.flatten(self._train)[0].device
         size, steps = settings["batch_size"], batches.steps or 1
-        xla = is_at_hand and plan.wants_xla(size, steps * self._epochs_to_repay_xla, width)
+        xla = is_at_hand and plan.wants_xla(size, steps * self._epochs_on_one_program(), width)
         variant = Variant(
             optimizer=settings["optimizer"],
-            momentum=any(member.settings["momentum"] for member in members),
-            l2=any(member.settings["l2"] for member in members),
-            clip=any(member.settings["clip_norm"] for member in members),
+            momentum=any(stacked.settings["momentum"] for stacked in stack),
+            l2=any(stacked.settings["l2"] for stacked in stack),
+            clip=any(stacked.settings["clip_norm"] for stacked in stack),
             stacked=width > 1,
             width=width if xla and width > 1 else None,
             xla=xla,
@@ -139,36 +135,36 @@ class ModelTrainer(Trainer):
             own_graph=is_one_cpu and plan.has_max_pooling,
             devices=self._devices,
         )
-        epochs = max((self._spec.epochs or 1) - members[0].trial.epoch, 1)
-        return traced.program(variant, plan.idle_members(size, steps * epochs))
+        epochs = max((self._spec.epochs or 1) - stack[0].trial.epoch, 1)
+        return cached.program(variant, plan.spare_width(size, steps * epochs))
 
     def _repays_tracing(self, settings: dict[str, Any]) -> bool:
         """Whether the study has enough trials of each shape for a stack's extra trace."""
         steps = self._batches(settings, 0).steps or math.inf
-        epochs = trials_of_a_shape(self._spec) * epochs_of_a_trial(self._spec)
+        epochs = self._trials_per_shape * epochs_per_trial(self._spec)
         if scheduler_of(self._spec).shortens_trials:
             epochs /= 2  # the later rungs' stacks are too narrow to save much
         return epochs * (steps + _EPOCH_STEPS) >= _TRACE_STEPS
 
-    @cached_property
-    def _epochs_to_repay_xla(self) -> float:
-        """How many a worker can expect to train on one compiled program."""
+    def _epochs_on_one_program(self) -> float:
+        """How many epochs a worker can expect to train on one compiled program."""
         if self._spec.stack == 1:
             return _EXACT_EPOCHS
-        return max(trials_of_a_shape(self._spec) / 2, 1) * epochs_of_a_trial(self._spec)
+        return max(self._trials_per_shape / 2, 1) * epochs_per_trial(self._spec)
 
-    def _draw(self, network: Network, members: list[StackedTrial]) -> None:
-        for member in members if hasattr(network.model, "pictures") else ():
-            assign(network.weights, member.arrays)
+    def _draw(self, network: Network, stack: list[StackedTrial]) -> None:
+        for stacked in stack if hasattr(network.model, "pictures") else ():
+            restore(network.weights, stacked.arrays)
             pictures = network.model.pictures(network.model, self._data)
-            write_pictures(pictures, TrialPaths(member.trial.dir).pictures)
+            write_pictures(pictures, TrialPaths(stacked.trial.dir).pictures)
 
     def _check(self) -> None:
-        """Refuses a sweep that can train nothing. A fault at some points fails only those."""
+        """Refuses a sweep that can train nothing. A fault in some trials fails only those."""
         problems = []
-        for params in self._some_points():
+        for index in (0, -1, 1, 2):
+            params = self._spec.space.configuration(partial(_extreme, index))
             try:
-                return self._check_point(params)
+                return self._check_configuration(params)
             except RefusedError:
                 raise
             except InputError as error:
@@ -178,15 +174,7 @@ class ModelTrainer(Trainer):
                 problems.append(InputError(f"cannot build the network: {cause}", ("model",)))
         raise problems[0]
 
-    def _some_points(self) -> Iterator[Params]:
-        def choose(index: int, parameter: Parameter) -> Any:
-            values = options.extremes(parameter)
-            return values[index % len(values)]
-
-        for index in (0, -1, 1, 2):
-            yield self._spec.space.configuration(partial(choose, index))
-
-    def _check_point(self, params: Params) -> None:
+    def _check_configuration(self, params: Params) -> None:
         spec, network = self._spec, self._networks.get(params, self._spec.seed).network
         if not network.trainable:
             raise InputError("the network has no weights to train.")
@@ -196,13 +184,14 @@ class ModelTrainer(Trainer):
         reported += [*RECORDED, *(["grad_norm"] if "clip_norm" in spec.params else [])]
         if error := spec.unreported_objective(reported):
             raise error
-        if _is_endless(self._validation):
+        if is_endless(self._validation):
             raise InputError("validation never ends. Remove its .repeat().", ("data",))
-        if _is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:
+        if is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:
             raise InputError("train never ends. Add the parameter steps_per_epoch.", ("data",))
         if self._warm_start:
             self._warm_start.weights_for(network.weights)
 
 
-def _is_endless(part: Any) -> bool:
-    return is_stream(part) and bool(part.cardinality() == tf.data.INFINITE_CARDINALITY)
+def _extreme(index: int, parameter: Parameter) -> Any:
+    values = options.extremes(parameter)
+    return values[index % len(values)]

@@ -12,10 +12,12 @@ from sweep.store.weights import WEIGHTS, Arrays
 RANDOM, METRICS, OPTIMIZER = "random/", "metrics/", "optimizer/"
 
 Variables = dict[str, keras.Variable]
+Tensor = Any  # the backend's
+Tensors = dict[str, Tensor]
 
 
 def weight_variables(model: keras.Model) -> Variables:
-    """The weights by layer, in order. Names repeat between builds if the layers' names do."""
+    """The model's weights in order, under names such as `weights/dense/kernel`."""
     named: Variables = {}
     for variable in model.weights:
         # A path starts with the model's own name only if the layer was built inside a call to it.
@@ -29,7 +31,7 @@ def weight_variables(model: keras.Model) -> Variables:
 
 
 def model_variables(model: keras.Model) -> Variables:
-    """The weights, the state of random layers such as dropout, and the metrics' sums."""
+    """The model's weights, the state of its random layers, and its metrics' sums."""
     named = weight_variables(model)
     metrics = _distinct((v for metric in model.metrics for v in metric.variables), named.values())
     random = _distinct(model.variables, [*named.values(), *metrics])
@@ -37,30 +39,53 @@ def model_variables(model: keras.Model) -> Variables:
 
 
 def numbered(group: str, variables: Iterable[keras.Variable]) -> Variables:
+    """The `variables` under the names `group`0, `group`1 and so on."""
     return {f"{group}{index}": variable for index, variable in enumerate(variables)}
 
 
 def values_of(variables: Variables) -> Arrays:
+    """The present value of each variable, as an array."""
     return {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
 
 
-def assign(variables: Variables, arrays: Mapping[str, np.ndarray]) -> None:
-    """Sets every variable to the array of the same name."""
-    check_fit(variables, arrays)
-    for name, variable in variables.items():
+def within(group: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of `named` that are in this group of a checkpoint, such as `weights/`."""
+    return {name: value for name, value in named.items() if name.startswith(group)}
+
+
+def restore(variables: Variables, arrays: Arrays, group: str = WEIGHTS) -> None:
+    """Sets the variables of one group to their values in a checkpoint's `arrays`."""
+    arrays = matched(variables, arrays, group)
+    for name, variable in within(group, variables).items():
         variable.assign(arrays[name])
 
 
-def check_fit(wanted: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-    for name, variable in wanted.items():
-        shown = name.removeprefix(WEIGHTS)
-        if name not in arrays:
-            raise InputError(f"the checkpoint has no {shown}, so it is of a different network.")
-        if arrays[name].shape != tuple(variable.shape):
+def matched(variables: Variables, arrays: Arrays, group: str = WEIGHTS) -> Arrays:
+    """A checkpoint's `arrays`, with those of one group renamed to the `variables` that they fit.
+
+    They are matched by order, since Keras names a layer anew each time that it is made. An
+    optimizer's slot, whose name ends in that of its weight, is renamed with the weight.
+    """
+    wanted, saved = within(group, variables), within(group, arrays)
+    cure = "Build the same network before restoring it."
+    if len(wanted) != len(saved):
+        raise InputError(
+            f"the checkpoint has {len(saved)} arrays of {group.partition('/')[0]}, but the model "
+            f"has {len(wanted)}. {cure}"
+        )
+    for (name, variable), array in zip(wanted.items(), saved.values(), strict=True):
+        if array.shape != tuple(variable.shape):
             raise InputError(
-                f"{shown} has shape {arrays[name].shape} in the checkpoint, "
-                f"but {tuple(variable.shape)} in the network."
+                f"{name.removeprefix(WEIGHTS)} has shape {array.shape} in the checkpoint, "
+                f"but {tuple(variable.shape)} in the network. {cure}"
             )
+    names = dict(zip(saved, wanted, strict=True))
+
+    def renamed(name: str) -> str:
+        slot, start, rest = name.partition(group)
+        return slot + names.get(start + rest, start + rest)
+
+    return {renamed(name): array for name, array in arrays.items()}
 
 
 def _distinct(variables: Iterable[keras.Variable], known: Iterable[keras.Variable]) -> list[Any]:

@@ -1,5 +1,6 @@
 """`init_from`: a new trial's first weights, taken from a trial of another study."""
 
+import math
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -7,29 +8,36 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sweep.errors import InputError, SweepError, suggest
+from pydantic import Field
+
+from sweep.errors import InputError, SweepError
 from sweep.search.ranking import leaders
+from sweep.spec.options import Section, parse_options
 from sweep.store.files import sync_file_system
 from sweep.store.journal import JournalReader
-from sweep.store.lookup import find_checkpoint
+from sweep.store.lookup import Epoch, find_checkpoint
 from sweep.store.paths import StudyPaths
 from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays, write_arrays
 
 KEY = ("init_from",)
-_KEYS = ("path", "trial", "epoch", "reshape")
+
+
+class _Source(Section):
+    path: str = Field(description="the folder of a study, a trial or a checkpoint")
+    trial: int | None = Field(None, description="a trial's number")
+    epoch: Epoch = Field("best", description="an epoch's number, best or latest")
+    reshape: bool = Field(False, description="true or false")
 
 
 class WarmStart:
+    """The weights that `source`, the value of `init_from`, names. Its path is relative to `base`,
+    and `study` is the one that starts from them.
+    """
+
     def __init__(self, source: str | Mapping[str, Any], base: Path, study: StudyPaths) -> None:
-        self._options: dict[str, Any] = {"path": source} if isinstance(source, str) else {**source}
-        for key in self._options.keys() - set(_KEYS):
-            raise InputError(f"unknown key. {suggest(key, _KEYS)}", (*KEY, key))
-        if not isinstance(self._options.get("path"), str):
-            raise InputError("give the `path` of a study, a trial or a checkpoint.", KEY)
-        for key, kind, expected in (("trial", int, "a number"), ("reshape", bool, "true or false")):
-            if key in self._options and type(self._options[key]) is not kind:
-                raise InputError(f"expected {expected}.", (*KEY, key))
-        self._path = (base / Path(self._options["path"]).expanduser()).resolve()
+        given = {"path": source} if isinstance(source, str) else source
+        self._source = parse_options(_Source, given, KEY)
+        self._path = (base / Path(self._source.path).expanduser()).resolve()
         self._copy, self._is_pinned = study.init_from, False
 
     @property
@@ -58,7 +66,7 @@ class WarmStart:
             self._start, self._is_pinned = read_arrays(self._copy), True
 
     def _find_checkpoint(self) -> Path:
-        path, number = self._path, self._options.get("trial")
+        path, number = self._path, self._source.trial
         if (path / FILE).exists():
             return path
         is_trial = StudyPaths(path.parent.parent).journal.exists() and path.is_dir()
@@ -73,7 +81,7 @@ class WarmStart:
                 raise SweepError(f"there is no trial {number}: it has {len(state.trials)}, from 0.")
             if not (found := leaders(state, 1) if number is None else [state.trials[number]]):
                 raise SweepError(f"no trial of {path} has a score yet.")
-            return find_checkpoint(paths, found[0], self._options.get("epoch", "best")).path
+            return find_checkpoint(paths, found[0], self._source.epoch).path
         except (SweepError, LookupError, ValueError) as error:
             raise InputError(str(error), KEY) from None
 
@@ -88,7 +96,9 @@ class WarmStart:
         return read_arrays(origin, WEIGHTS)[0], {"origin": str(origin)}
 
     def weights_for(self, wanted: Mapping[str, Any]) -> Arrays:
-        """Matched by name. The optimizer starts afresh, and arrays to spare are left out."""
+        """An array for each of the `wanted` variables. They are matched by name, unlike those of a
+        resume, since the other network may have more layers.
+        """
         return {name: self._fitted(name, variable) for name, variable in wanted.items()}
 
     def _fitted(self, name: str, variable: Any) -> Any:
@@ -102,13 +112,10 @@ class WarmStart:
                 KEY,
             )
         array = arrays[name]
-        is_same_size = array.size == variable.shape.num_elements()
-        if array.shape != shape and not (is_same_size and self._options.get("reshape")):
-            cure = (
-                "The sizes are equal: `{path: ..., reshape: true}` would reshape it."
-                if is_same_size
-                else "Use the same sizes in both."
-            )
+        is_same_size = array.size == math.prod(shape)
+        if array.shape != shape and not (is_same_size and self._source.reshape):
+            reshape = "The sizes are equal: `{path: ..., reshape: true}` would reshape it."
+            cure = reshape if is_same_size else "Use the same sizes in both."
             raise InputError(
                 f"{shown} has shape {array.shape} in that trial, but {shape} here. {cure}", KEY
             )

@@ -17,21 +17,20 @@ _SEEDERS: dict[str, Callable[[Any, int], Any]] = {
     "torch": lambda torch, seed: torch.manual_seed(seed),
     "numpy.random": lambda numpy_random, seed: numpy_random.seed(seed),
 }
-_KERAS_STATE, _KERAS_NAMES = "keras.src.backend.common.global_state", "object_name_uids"
 
 
 class Seeder:
     """Made once the trainer is imported. It imports no library itself."""
 
     def __init__(self) -> None:
-        state = sys.modules.get(_KERAS_STATE)
-        self._names = copy.copy(state.get_global_attribute(_KERAS_NAMES)) if state else None
+        keras = _keras_internals()
+        self._names = copy.copy(keras.name_counts()) if keras else None
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
         # Or Keras would call the second trial's AUC `auc_1`, and its first layer `dense_2`.
-        if state := sys.modules.get(_KERAS_STATE):
-            state.set_global_attribute(_KERAS_NAMES, copy.copy(self._names))
+        if keras := _keras_internals():
+            keras.set_name_counts(copy.copy(self._names))
         _seed(_loaded(), seed)
         random.seed(seed)
         sys.meta_path.insert(0, finder := _SeedOnImport(seed))
@@ -39,6 +38,10 @@ class Seeder:
             yield
         finally:
             sys.meta_path.remove(finder)
+
+
+def _keras_internals() -> ModuleType | None:
+    return importlib.import_module("sweep.internals.keras") if "keras" in _loaded() else None
 
 
 def _loaded() -> list[str]:

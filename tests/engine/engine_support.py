@@ -3,16 +3,19 @@
 import dataclasses
 from collections import defaultdict
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from sweep.engine.preload import import_tensorflow
+from sweep.engine.backends.tensorflow.importing import import_tensorflow
+from sweep.engine.preload import data_for
 from sweep.protocol import AssignedTrial, Assignment, Ended, Halt, Progress
 from sweep.spec.schema import Spec
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.paths import StudyPaths
 from sweep.store.weights import read_weights
+from sweep.usercode import importing
 from sweep.worker.assignment import train_assignment
 from sweep.worker.setup import Setup
 
@@ -21,10 +24,25 @@ import_tensorflow()
 import keras  # noqa: E402
 
 from sweep.engine.backends.tensorflow.batches import batch_order  # noqa: E402
+from sweep.engine.builder import Builder  # noqa: E402
 from sweep.engine.options import settings_of  # noqa: E402
 from sweep.engine.trainer import ModelTrainer  # noqa: E402
 
 HERE = Path(__file__).parent
+
+
+def budget(xla):
+    """The keys of a sweep whose training is long enough to repay XLA, or else too short."""
+    return {"epochs": 10**6 if xla else 99}
+
+
+def spy(monkeypatch, name):
+    """The keyword arguments of each call that is made from now on to a function of TensorFlow."""
+    import tensorflow as tf
+
+    calls, function = [], getattr(tf, name)
+    monkeypatch.setattr(tf, name, lambda *a, **keys: calls.append(keys) or function(*a, **keys))
+    return calls
 
 
 class Coordinator:
@@ -50,20 +68,27 @@ class Worker:
         spec = Spec(**{"model": model, "data": data, "trials": 1, "epochs": 99, **goal, **keys})
         self.setup = Setup(spec, HERE, StudyPaths(Path(folder)))
         self.trainer = ModelTrainer(self.setup)
-        self.data, self.builder = self.trainer._data, self.trainer._builder
         self.history, self.ended, self._attempts = defaultdict(list), {}, defaultdict(int)
+
+    @cached_property
+    def data(self):
+        return data_for(self.setup)
+
+    @cached_property
+    def builder(self):
+        return Builder(importing.load(importing.qualified(self.setup.spec.model, "build"), HERE))
 
     def train(self, epochs, halt_at=None, seed=0, **trials):
         """Trains these trials as one stack, and returns the first one's weights."""
-        names, members = list(trials), []
+        names, assigned = list(trials), []
         for number, name in enumerate(names):
             done, tries = len(self.history[name]), self._attempts[name]
             self._attempts[name] += 1
-            members.append(
+            assigned.append(
                 AssignedTrial(number, name, trials[name], seed, tries + 1, done, tries, [], None)
             )
         link, stacker = Coordinator(halt_at), _Stacker(self.trainer.train)
-        assignment = Assignment(members, epochs, False, share=len(members))
+        assignment = Assignment(assigned, epochs, False, share=len(assigned))
         train_assignment(self.setup, stacker, assignment, link, lambda log: nullcontext())
         for message in link.messages:
             if isinstance(message, Progress):

@@ -45,6 +45,8 @@ def plain(data, end=None, units=5, outputs=None):
 
 def compiled(data, way, learning_rate=0.001):
     model, loss = plain(data, "softmax"), "sparse_categorical_crossentropy"
+    if way == "never":
+        return model
     if way == "default":
         model.compile(loss=loss)
     elif way == "object":  # at this rate, the same as Keras's default
@@ -185,10 +187,39 @@ def scaled_by_its_width(data, units=4):
     return keras.Sequential([keras.Input(data.input_shape), *hidden])
 
 
-def random_start(data, units=4):
-    model = plain(data, units=units)
-    model.layers[0].bias.assign(tf.random.normal([units]))
+def random_start(data, draws=True, seed=None):
+    model = plain(data)
+    if draws:
+        model.layers[0].bias.assign(tf.random.normal([5], seed=seed))
     return model
+
+
+def unshared(data, **arguments):
+    """Code of the user's own, however idle, gives a network a program of its own."""
+    model = of_plain_layers(data, **arguments)
+    model.targets = lambda x, y: y
+    return model
+
+
+class RowCounter(layers.Layer):
+    """Keeps the number of examples that it saw in its last training step."""
+
+    def build(self, shape):
+        self.rows = self.add_weight(shape=(), initializer="zeros", trainable=False, name="rows")
+
+    def call(self, x, training=False):
+        if training:
+            self.rows.assign(keras.ops.cast(keras.ops.shape(x)[0], "float32"))
+        return x
+
+
+def counting_rows(data):
+    counter = RowCounter(name="counter")
+    return keras.Sequential([keras.Input(data.input_shape), counter, layers.Dense(data.outputs)])
+
+
+def named(data, name="first"):
+    return keras.Sequential([keras.Input(data.input_shape), layers.Dense(data.outputs, name=name)])
 
 
 def two_dropouts(data, first=0.5, second=0.0):

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, fit_like_engine, keras
+from engine_support import Worker, assert_close, assert_same, budget, fit_like_engine, keras, spy
 
-from sweep.engine.backends.tensorflow import plan
 from sweep.engine.backends.tensorflow.batches import batch_order
 from sweep.engine.backends.tensorflow.convolutions import padded_first
 
@@ -120,22 +119,23 @@ def test_a_tables_error_is_in_the_units_of_its_target(tmp_path):
 
 
 @pytest.mark.parametrize("xla", [False, True])
-def test_a_stack_agrees_with_its_trials_alone_and_survives_nan(tmp_path, monkeypatch, xla):
-    worker, shared = Worker(tmp_path, "nets.py:noisy", DATA), {**SGD, "l2": 1e-3, "momentum": 0.5}
-    members = {
+def test_a_stack_agrees_with_its_trials_alone_and_survives_nan(tmp_path, xla):
+    worker = Worker(tmp_path / "stack", "nets.py:noisy", DATA, **budget(xla))
+    alone = Worker(tmp_path / "alone", "nets.py:noisy", DATA)
+    shared = {**SGD, "l2": 1e-3, "momentum": 0.5}
+    trials = {
         "plain": {**shared, "clip_norm": 100.0},
         "nan": {**shared, "lr": 1e38},
         "clipped": {**shared, "clip_norm": 0.1, "l2": 0.1, "momentum": 0.9, "schedule": "cosine"},
     }
-    with monkeypatch.context() as patch:
-        patch.setattr(plan, "_XLA_NUMBERS", 0 if xla else float("inf"))
-        worker.train(3, **members)
+    worker.train(3, **trials)
     assert worker.ended["nan"].status == "diverged"
     for name in ("plain", "clipped"):
-        assert_close(worker.weights(name), worker.train(3, **{f"{name}-alone": members[name]}))
+        assert_close(worker.weights(name), alone.train(3, **{name: trials[name]}))
         for metric in ("loss", "val_loss", "val_accuracy", "grad_norm"):
-            alone = worker.column(f"{name}-alone", metric)
-            assert worker.column(name, metric) == pytest.approx(alone, rel=1e-4)
+            assert worker.column(name, metric) == pytest.approx(
+                alone.column(name, metric), rel=1e-4
+            )
 
 
 def test_every_engine_parameter_changes_the_result(plain):
@@ -219,11 +219,10 @@ def test_padding_first_changes_no_convolution(options):
         np.testing.assert_allclose(layer(images), expected, atol=1e-5)
 
 
-def test_a_step_with_max_pooling_has_its_own_graph_and_agrees_with_fit(tmp_path):
+def test_a_step_with_max_pooling_has_its_own_graph_and_agrees_with_fit(tmp_path, monkeypatch):
+    functions = spy(monkeypatch, "function")
     worker, params = Worker(tmp_path, "cnn"), {**SGD, "lr": 0.05, "filters": 2, "batch_size": 200}
     weights = worker.train(1, trial=params)
-    assert [variant.own_graph for variant in worker.trainer._networks.get(params, 0)._programs] == [
-        True
-    ]
+    assert sum("experimental_attributes" in options for options in functions) == 1
     model, _ = fit_like_engine(worker, params, 1)
     assert_close(weights, dict(zip(weights, model.get_weights(), strict=True)))

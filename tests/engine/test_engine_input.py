@@ -55,7 +55,11 @@ def test_a_conditional_parameter_is_judged_where_it_is_active():
         ({"model": "nets.py:takes_lr", "params": {"lr": RATE}}, "only the engine can apply"),
         ({"model": "nets.py:compiled", "params": {"way": "object"}}, "with an optimizer"),
         ({"model": "nets.py:compiled", "params": {"way": "sgd"}}, "with an optimizer"),
+        ({"model": "nets.py:compiled", "params": {"way": "rmsprop"}}, "with an optimizer"),
         ({"init_from": "nowhere"}, "not the folder of a study"),
+        ({"init_from": {"path": ".", "trail": 1}}, "Did you mean trial"),
+        ({"init_from": {"trial": 1}}, "needs `path`, the folder of a study"),
+        ({"init_from": {"path": ".", "epoch": "last"}}, "number, best or latest, got 'last'"),
     ],
 )
 def test_a_sweep_that_cannot_train_is_refused(tmp_path, keys, message):
@@ -68,6 +72,13 @@ def test_a_compiled_model_trains_at_the_engines_rate(tmp_path, way):
     worker = Worker(tmp_path, "nets.py:compiled", DATA, params={"way": way})
     worker.train(1, trial={"way": way, "lr": 0.25})
     assert worker.column("trial", "learning_rate") == [0.25]
+
+
+def test_an_optimizer_is_refused_after_builds_that_did_not_compile(tmp_path):
+    worker = Worker(tmp_path, "nets.py:compiled", DATA, params={"way": "never"})
+    worker.builder.build(worker.data, {"way": "never"}, 0)
+    with pytest.raises(InputError, match="with an optimizer"):
+        worker.builder.build(worker.data, {"way": "rmsprop"}, 0)
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax")
@@ -100,7 +111,7 @@ def test_a_stream_may_be_mixed_or_short(keys):
     assert load_data({"name": "nets.py:long_stream", **keys}, HERE, 0).outputs == 3
 
 
-def test_a_fault_at_one_point_does_not_refuse_the_sweep(tmp_path):
+def test_a_fault_in_one_configuration_does_not_refuse_the_sweep(tmp_path):
     worker = Worker(tmp_path, "nets.py:plain", DATA, params={"end": ["sofmax", "softmax"]})
     with pytest.raises(RuntimeError, match="sofmax"):
         worker.train(1, trial={"end": "sofmax"})
@@ -145,10 +156,10 @@ def test_bad_data(tmp_path, returned, message):
 
 
 def test_tensors_share_the_memory_of_the_data(tmp_path):
-    from sweep.engine.backends.tensorflow.batches import as_tensors
+    from sweep.engine.backends.tensorflow.batches import to_device
 
     x = load_data("digits", tmp_path, 0).train[0]
-    tensor = as_tensors(x)
+    tensor = to_device(x)
     x[0] = 7
     assert tensor.numpy()[0].min() == 7
 

@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, keras
+from engine_support import Worker, assert_close, assert_same, budget, keras, spy
 
-from sweep.engine import outline, traced
-from sweep.engine.backends.tensorflow import plan
+from sweep.engine.architecture import pack_architecture
+from sweep.engine.network import Network
+from sweep.engine.outline import outline_of
 
 tf = sys.modules["tensorflow"]  # as the engine imports it
 DATA = "nets.py:load"
@@ -15,28 +16,24 @@ ADAM = {"lr": 0.05, "batch_size": 16}
 
 
 @pytest.fixture
-def programs(monkeypatch):
-    """Every program that is made."""
-    made, make = [], traced.Program
-    monkeypatch.setattr(traced, "Program", lambda *args: made.append(make(*args)) or made[-1])
-    return made
+def loops(monkeypatch):
+    """An entry for each loop that is traced. A program has two: to train and to validate."""
+    return spy(monkeypatch, "while_loop")
 
 
 @pytest.mark.parametrize("xla", [False, True])
-def test_widths_rates_and_seeds_share_one_trace(tmp_path, monkeypatch, programs, xla):
-    monkeypatch.setattr(plan, "_XLA_NUMBERS", 0 if xla else float("inf"))
+def test_widths_rates_and_seeds_share_one_trace(tmp_path, loops, xla):
     second = ADAM | {"units": 1, "rate": 0.4}
-    shared = Worker(tmp_path / "shared", "nets.py:of_plain_layers", DATA)
+    shared = Worker(tmp_path / "shared", "nets.py:of_plain_layers", DATA, **budget(xla))
     shared.train(1, first=ADAM)
     weights = shared.train(2, seed=1, second=second)
-    assert len(programs) == 1
+    assert len(loops) == 2
 
     # The same bits whichever network was traced, so that a resume is exact.
-    fresh = Worker(tmp_path / "fresh", "nets.py:of_plain_layers", DATA)
+    fresh = Worker(tmp_path / "fresh", "nets.py:of_plain_layers", DATA, **budget(xla))
     assert_same(weights, fresh.train(2, seed=1, second=second))
 
-    monkeypatch.setattr(traced, "outline_of", lambda *_: None)
-    alone = Worker(tmp_path / "alone", "nets.py:of_plain_layers", DATA)
+    alone = Worker(tmp_path / "alone", "nets.py:unshared", DATA)
     assert_close(weights, alone.train(2, seed=1, second=second))
     for metric in ("loss", "val_loss", "val_accuracy", "parameters"):
         assert shared.column("second", metric) == pytest.approx(
@@ -52,18 +49,19 @@ def test_widths_rates_and_seeds_share_one_trace(tmp_path, monkeypatch, programs,
         ("scaled_by_its_width", [{"units": 5}]),
     ],
 )
-def test_any_other_difference_gets_its_own(tmp_path, network, others):
-    networks = Worker(tmp_path, f"nets.py:{network}", DATA).trainer._networks
-    found = [networks.get(params, 0).program(traced.Variant(), 0) for params in ({}, *others)]
-    assert len(set(found)) == len(found)
+def test_any_other_difference_gets_its_own(tmp_path, loops, network, others):
+    worker = Worker(tmp_path, f"nets.py:{network}", DATA)
+    for count, params in enumerate(({}, *others), 1):
+        worker.train(1, **{f"trial{count}": params})
+        assert len(loops) == 2 * count
 
 
-def test_dropout_outside_training_has_the_trials_own_rate(tmp_path, programs):
+def test_dropout_outside_training_has_the_trials_own_rate(tmp_path, loops):
     shared, fresh = (Worker(tmp_path / name, "nets.py:always_dropping", DATA) for name in "ab")
     shared.train(1, first={"rate": 0.1})
     for worker in (shared, fresh):
         worker.train(1, second={"rate": 0.8})
-    assert len(programs) == 2
+    assert len(loops) == 4
     assert shared.column("second", "val_loss") == fresh.column("second", "val_loss")
 
 
@@ -74,20 +72,35 @@ def test_parts_that_read_their_sizes_still_train(tmp_path, options):
     assert Worker(tmp_path, "nets.py:reads_sizes", DATA).train(1, trial=options)
 
 
-@pytest.mark.parametrize("name", sorted(outline._PLAIN_ACTIVATIONS))
-def test_a_plain_activation_needs_no_size(name):
-    traced_once = tf.function(keras.activations.get(name), autograph=False)
-    graph = traced_once.get_concrete_function(tf.TensorSpec((None, None)))
-    values = tf.constant([[-1.0, 0.5, 2.0]])
-    np.testing.assert_allclose(graph(values), keras.activations.get(name)(values), 1e-5)
+def test_every_activation_that_shares_a_trace_needs_no_size(tmp_path):
+    worker, values = Worker(tmp_path, "nets.py:reads_sizes", DATA), tf.constant([[-1.0, 0.5, 2.0]])
+    sharing = []
+    for name, activation in vars(keras.activations).items():
+        try:
+            model = worker.builder.build(worker.data, {"activation": name}, 0)
+            network = Network(model, worker.data)
+        except (TypeError, ValueError):
+            continue  # not an activation of one argument
+        if outline_of(network, pack_architecture(model)):
+            graph = tf.function(activation, autograph=False)
+            graph = graph.get_concrete_function(tf.TensorSpec((None, None)))
+            np.testing.assert_allclose(graph(values), activation(values), 1e-5)
+            sharing.append(name)
+    assert {"relu", "gelu", "softmax"} < set(sharing)
 
 
-def test_a_build_that_draws_from_tensorflow_repeats(tmp_path):
+@pytest.mark.parametrize("own_seed", [None, 7])
+def test_a_build_that_draws_from_tensorflow_repeats(tmp_path, own_seed):
     worker = Worker(tmp_path, "nets.py:random_start", DATA)
-    first, again, other = (
-        worker.builder.build(worker.data, {}, seed).layers[0].bias.numpy() for seed in (3, 3, 4)
-    )
-    assert list(first) == list(again) != list(other)
+
+    def bias(seed, draws=True):
+        model = worker.builder.build(worker.data, {"draws": draws, "seed": own_seed}, seed)
+        return list(model.layers[0].bias.numpy())
+
+    first = bias(3)
+    assert first == bias(3)
+    assert not any(bias(3, draws=False))  # after which a draw comes unexpected
+    assert first == bias(3) != bias(4)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +112,7 @@ def test_a_build_that_draws_from_tensorflow_repeats(tmp_path):
         ({"trials": 4000, "params": {"lr": {"float": [0.1, 1]}}, "stack": 1}, False),
     ],
 )
-def test_xla_compiles_only_what_enough_training_repays(tmp_path, keys, compiled):
-    trainer = Worker(tmp_path, "nets.py:plain", DATA, **keys).trainer
-    found = trainer._networks.get({}, 0).plan
-    assert found.wants_xla(16, 5 * trainer._epochs_to_repay_xla, 1) == compiled
+def test_xla_compiles_only_what_enough_training_repays(tmp_path, monkeypatch, keys, compiled):
+    functions = spy(monkeypatch, "function")
+    Worker(tmp_path, "nets.py:plain", DATA, **keys).train(1, trial=ADAM)
+    assert any(options.get("jit_compile") for options in functions) == compiled

@@ -1,46 +1,53 @@
-"""What can only be seen in a new process: several devices."""
+"""One trial on two devices, which only a new process can be given."""
 
+import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from engine_support import HERE, Worker, assert_close
 
 SCRIPT = """
-import sys
-from engine_support import Worker, assert_close
-import keras, tensorflow as tf
-from sweep.engine import trainer
+import json, sys
+from engine_support import Worker
+import tensorflow as tf
 
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-find_devices = trainer.find_devices
-print("devices", len(find_devices()[1]))
-cases = {
+results = {}
+for network, (labels, params) in json.loads(sys.argv[2]).items():
+    data = {"name": "nets.py:load", "labels": labels}
+    worker = Worker(f"{sys.argv[1]}/{network}", f"nets.py:{network}", data)
+    weights = {name: array.tolist() for name, array in worker.train(2, trial=params).items()}
+    results[network] = weights, worker.history["trial"][-1]
+print(json.dumps(results))
+"""
+CASES = {
     # 70 examples: slices of 11 and 12, and then one example, which cannot be split.
     "noisy": ("classes", {"batch_size": 23, "l2": 0.01, "clip_norm": 1.0, "lr": 0.01}),
     "two_heads": ("named", {"batch_size": 16, "stated": True, "optimizer": "sgd", "lr": 0.05}),
+    "counting_rows": ("classes", {"batch_size": 70}),
 }
-for network, (labels, params) in cases.items():
-    workers = []
-    for name, trainer.find_devices in (("split", find_devices), ("whole", lambda: ("CPU", ()))):
-        data = {"name": "nets.py:load", "labels": labels}
-        workers.append(Worker(f"{sys.argv[1]}/{network}-{name}", f"nets.py:{network}", data))
-        workers[-1].train(2, trial=params)
-    assert_close(*(worker.weights("trial") for worker in workers))
-    assert_close(*({**w.history["trial"][-1], "examples_per_second": 0} for w in workers))
-    print("matches", network)
-"""
 
 
 @pytest.fixture(scope="module")
-def printed(tmp_path_factory):
-    command = [sys.executable, "-c", SCRIPT, tmp_path_factory.mktemp("devices")]
-    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+def on_two_devices(tmp_path_factory):
+    """The weights and the last metrics of each case."""
+    command = [sys.executable, "-c", SCRIPT, tmp_path_factory.mktemp("devices"), json.dumps(CASES)]
+    done = subprocess.run(command, cwd=HERE, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return set(done.stdout.splitlines())
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def test_batches_split_over_devices_match_one_device(printed):
-    assert {"devices 2", "matches noisy", "matches two_heads"} <= printed
+def test_each_device_takes_a_slice_of_the_batch(on_two_devices):
+    assert on_two_devices["counting_rows"][0]["counter/rows"] == 35
+
+
+@pytest.mark.parametrize("network", ["noisy", "two_heads"])
+def test_two_devices_give_the_result_of_one(on_two_devices, tmp_path, network):
+    (labels, params), (weights, metrics) = CASES[network], on_two_devices[network]
+    worker = Worker(tmp_path, f"nets.py:{network}", {"name": "nets.py:load", "labels": labels})
+    assert_close(weights, worker.train(2, trial=params))
+    untimed = {"examples_per_second": 0}
+    assert_close(metrics | untimed, worker.history["trial"][-1] | untimed)

@@ -4,9 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same
+from engine_support import Worker, assert_close, assert_same, budget
 
-from sweep.engine.backends.tensorflow import loop, plan
+from sweep.engine.backends.tensorflow import loop
 from sweep.errors import InputError
 from sweep.store.weights import read_arrays
 
@@ -17,7 +17,7 @@ METRICS = ("loss", "accuracy", "val_loss", "grad_norm", "learning_rate")
 
 @pytest.fixture
 def step_by_step(monkeypatch):
-    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 1e-9)
+    monkeypatch.setattr(loop, "CHUNK_SECONDS", 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -33,14 +33,14 @@ def step_by_step(monkeypatch):
 def test_a_halt_inside_an_epoch_resumes_bit_for_bit(
     tmp_path, monkeypatch, step_by_step, network, data, extra
 ):
-    monkeypatch.setattr(plan, "_XLA_NUMBERS", 0 if extra else float("inf"))
-    worker, params = Worker(tmp_path, f"nets.py:{network}", data), ADAM | extra
+    worker = Worker(tmp_path, f"nets.py:{network}", data, **budget(xla=bool(extra)))
+    params = ADAM | extra
     worker.train(1, broken=params)
     worker.train(3, halt_at=4, broken=params)
     assert worker.ended["broken"].status == "interrupted"
     assert worker.checkpoints("broken")[-1].epoch == 1
     assert worker.checkpoints("broken")[-1].step > 0
-    monkeypatch.setattr(loop, "_CHUNK_SECONDS", 10)
+    monkeypatch.setattr(loop, "CHUNK_SECONDS", 10)
     assert_same(worker.train(3, whole=params), worker.train(3, broken=params))
     for metric in METRICS:
         assert worker.column("broken", metric) == worker.column("whole", metric)
@@ -57,7 +57,7 @@ def worker(tmp_path_factory):
     return Worker(tmp_path_factory.mktemp("study"), "nets.py:noisy", DATA)
 
 
-def test_a_member_resumes_alone_or_in_another_stack(worker, step_by_step):
+def test_a_stacked_trial_resumes_alone_or_in_another_stack(worker, step_by_step):
     other = {**ADAM, "lr": 0.1}
     worker.train(1, moved=ADAM, left=other)
     worker.train(2, halt_at=4, left=other, moved=ADAM)
@@ -70,7 +70,14 @@ def test_a_changed_rate_is_in_force_after_a_resume(worker):
     assert np.array_equal(worker.train(2, child={**ADAM, "lr": 0})["dense_1/kernel"], before)
 
 
-def test_patience_survives_a_resume_and_stops_one_member(tmp_path):
+def test_weights_and_their_slots_are_restored_by_order(tmp_path):
+    worker = Worker(tmp_path, "nets.py:named", DATA)
+    worker.train(1, renamed=ADAM)
+    second = ADAM | {"name": "second"}
+    assert_same(worker.train(2, renamed=second), worker.train(2, unbroken=second))
+
+
+def test_patience_survives_a_resume_and_stops_one_trial(tmp_path):
     worker, stuck = Worker(tmp_path, "logreg", DATA), {"lr": 0, "patience": 3}
     for epochs in (3, 6):
         worker.train(epochs, stuck=stuck, learning={"patience": 3})

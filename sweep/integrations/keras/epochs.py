@@ -6,12 +6,13 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.utils.python_utils import pythonify_logs
 
 from sweep.engine.backends.tensorflow.convolutions import as_own_graph, has_max_pooling
 from sweep.engine.backends.tensorflow.loop import Loop
+from sweep.engine.backends.tensorflow.operations import trace
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
+from sweep.internals.keras import is_profiling, pythonify_logs
 
 _BATCH_HOOKS = [
     f"on_{stage}batch_{moment}" for stage in ("", "train_", "test_") for moment in ("begin", "end")
@@ -20,10 +21,12 @@ _LOOP_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
 
 
 def can_run_whole_epochs(model: keras.Model, callbacks: list[Any]) -> bool:
+    """Whether nothing in the model or its callbacks needs Keras's own loop over batches."""
     return (
         keras.backend.backend() == "tensorflow"
         and not (model.run_eagerly or tf.config.functions_run_eagerly())
-        and not (model._distribute_strategy or tf.distribute.has_strategy())
+        and model.distribute_strategy is tf.distribute.get_strategy()
+        and not tf.distribute.has_strategy()
         and all(_inherits(keras.Model, model, name) for name in _LOOP_METHODS)
         and not any(map(_needs_batches, callbacks))
     )
@@ -37,7 +40,7 @@ def _needs_batches(callback: Any) -> bool:
     elif isinstance(callback, keras.callbacks.ModelCheckpoint) and callback.save_freq == "epoch":
         stock = keras.callbacks.ModelCheckpoint
     elif isinstance(callback, keras.callbacks.TensorBoard) and callback.update_freq == "epoch":
-        counts_steps = callback._should_trace or callback.write_steps_per_second
+        counts_steps = is_profiling(callback) or callback.write_steps_per_second
         stock = stock if counts_steps else keras.callbacks.TensorBoard
     return not all(_inherits(stock, callback, name) for name in _BATCH_HOOKS)
 
@@ -52,8 +55,7 @@ class _Pass:
     def __init__(self, model: keras.Model, step: Callable[[Any], Any], examples: Examples) -> None:
         self._model, self._batches = model, examples.batches
         spec = examples.batch_spec
-        traced = tf.function(step, autograph=False, jit_compile=model.jit_compile)
-        traced = traced.get_concrete_function(spec)
+        traced = trace(step, spec, xla=model.jit_compile)
         outputs = traced.structured_outputs
         # Keras gives an epoch its last step's logs only if they are not simply the metrics.
         self._has_own_logs = set(outputs) != set(model.get_metrics_result())
@@ -72,11 +74,11 @@ class _Pass:
         self._loop = Loop(take_step, self._batches, logs)
 
     def run(self, epoch: int = 0, step: int = 0) -> Iterator[int]:
-        """Gives the steps done at each pause within the epoch."""
-        for chunk in self._loop.run(self._batches, epoch, step, self._logs):
-            self._logs = chunk.state
-            if not chunk.is_last:
-                yield chunk.steps
+        """Runs the rest of an epoch, and yields the steps done at each pause within it."""
+        for pause in self._loop.run(self._batches, epoch, step, self._logs):
+            self._logs = pause.state
+            if not pause.is_last:
+                yield pause.steps
 
     def logs(self) -> dict[str, Any]:
         return dict(self._logs if self._has_own_logs else self._model.get_metrics_result())
@@ -109,10 +111,16 @@ def _validation(
     return evaluate
 
 
+def _is_due(epoch: int, when: int | list[int]) -> bool:
+    return epoch % when == 0 if isinstance(when, int) else epoch in when
+
+
 def run_whole_epochs(
     model: keras.Model, examples: Examples, reporter: Reporter, options: dict[str, Any]
 ) -> None:
-    """`options` are the arguments of `model.fit`, and `reporter` is the last of its callbacks."""
+    """Trains `model` on `examples` as `model.fit` would. `options` are that method's arguments, and
+    `reporter` is the last of their callbacks.
+    """
     training = _Pass(model, model.train_step, examples)
     callbacks = keras.callbacks.CallbackList(
         options["callbacks"],
@@ -122,18 +130,16 @@ def run_whole_epochs(
         steps=examples.steps,
         model=model,
     )
-    validate = (
-        None if options["validation_data"] is None else _validation(model, options, callbacks)
-    )
+    validate = options["validation_data"] is not None and _validation(model, options, callbacks)
     model.stop_training, logs = False, None
     callbacks.on_train_begin()
     for epoch in range(options["initial_epoch"], options["epochs"]):
         model.reset_metrics()
         callbacks.on_epoch_begin(epoch)
-        if not all(map(reporter.goes_on, training.run(epoch, reporter.first_step()))):
+        if not all(map(reporter.save_and_continue, training.run(epoch, reporter.first_step()))):
             break
         logs = training.logs()
-        if validate and model._should_eval(epoch, options["validation_freq"]):
+        if validate and _is_due(epoch + 1, options["validation_freq"]):
             logs |= {f"val_{name}": value for name, value in validate().items()}
         callbacks.on_epoch_end(epoch, logs)
         if model.stop_training:

@@ -1,19 +1,21 @@
 """The arrays given to `fit`, as batches whose order depends only on the seed and the epoch."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.trainers.data_adapters import array_slicing
-from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 
-from sweep.engine.backends.tensorflow.batches import ArrayBatches, as_tensors
+from sweep.engine.backends.tensorflow.batches import ArrayBatches, to_device
+from sweep.internals.keras import adapt_arrays
 
 
 def are_dense_arrays(data: Any) -> bool:
-    """False for data sets, generators, sparse or ragged tensors and absent inputs."""
+    """Whether `data`, which is (x, y, sample_weight), holds only arrays: no data set, generator,
+    sparse or ragged tensor, or absent input.
+    """
     return all(
         hasattr(leaf, "__array__") and not isinstance(leaf, tf.RaggedTensor)
         for leaf in keras.tree.flatten([part for part in data if part is not None])
@@ -21,7 +23,9 @@ def are_dense_arrays(data: Any) -> bool:
 
 
 class Examples:
-    """`data` is (x, y, sample_weight). No seed means no shuffle."""
+    """The batches of `data`, which is (x, y, sample_weight), shuffled if there is a `seed`. The
+    other arguments are those of `model.fit`, where `steps` is `steps_per_epoch`.
+    """
 
     def __init__(
         self,
@@ -32,32 +36,28 @@ class Examples:
         class_weight: Any = None,
     ) -> None:
         # Keras's own checks and conversions, so that a model sees what `model.fit` would give it.
-        adapter = ArrayDataAdapter(*data, batch_size, steps, class_weight=class_weight)
-        arrays = array_slicing.convert_to_sliceable(adapter._inputs, target_backend="tensorflow")
-        self._tensors = as_tensors(
-            tf.nest.map_structure(np.asarray, keras.tree.lists_to_tuples(arrays))
-        )
-        self.steps: int = min(steps or adapter.num_batches, adapter.num_batches)
-        self.batches = ArrayBatches(self._tensors, adapter.batch_size, seed, self.steps)
+        arrays, batch_size = adapt_arrays(data, batch_size, steps, class_weight)
+        arrays = tf.nest.map_structure(np.asarray, keras.tree.lists_to_tuples(arrays))
+        self._tensors, count = to_device(arrays), len(tf.nest.flatten(arrays)[0])
+        batch_size = min(batch_size, count)
+        self.steps: int = min(steps or count, math.ceil(count / batch_size))
+        self.batches = ArrayBatches(self._tensors, batch_size, seed, self.steps)
         # A fixed size where every batch has it, since some layers need one.
-        size = None if adapter.has_partial_batch else adapter.batch_size
-        if adapter.num_batches == 1:
-            size = size or adapter.partial_batch_size
-        self._size = size
+        self._size = size = None if count % batch_size else batch_size
         self.batch_spec = tf.nest.map_structure(
             lambda tensor: tf.TensorSpec((size, *tensor.shape[1:]), tensor.dtype), self._tensors
         )
 
     def as_dataset(self, epoch: int) -> tuple[tf.data.Dataset, keras.callbacks.Callback]:
-        """The same batches for `model.fit`, and the callback that tells them which epoch it is."""
+        """The batches from `epoch` on, for `model.fit`, and a callback that counts the epochs."""
 
         def rows() -> Iterator[np.ndarray]:
             begun, step = epoch, 0
             while step < self.steps:
-                piece = self.batches.piece(begun, step, self.steps - step)
-                _, table, start = piece.source
-                yield table[start : start + piece.steps]
-                step += piece.steps
+                chunk = self.batches.chunk(begun, step, self.steps - step)
+                _, table, start = chunk.source
+                yield table[start : start + chunk.steps]
+                step += chunk.steps
 
         def gather(row: tf.Tensor) -> Any:
             row = tf.ensure_shape(row, (self._size,))

@@ -6,12 +6,12 @@ from typing import Any
 from weakref import WeakSet
 
 import keras
-from keras.src.trainers.data_adapters import array_slicing
 
 from sweep.errors import RefusedError
 from sweep.integrations.keras.epochs import can_run_whole_epochs, run_whole_epochs
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
+from sweep.internals.keras import train_validation_split
 from sweep.worker.trial import Trial
 
 _DATA = ("x", "y", "sample_weight")
@@ -27,7 +27,8 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
     if not isinstance(trial, Trial):
         raise TypeError("the trial comes first: sweep.keras.fit(trial, model, x, y)")
     options = _options(trial, model, args, kwargs)
-    model._assert_compile_called("fit")
+    if not model.compiled:
+        raise ValueError("call model.compile() before sweep.keras.fit")
     if trial in _fitted:
         raise RefusedError(
             "a trial can call sweep.keras.fit once, since its checkpoints hold one model. Train "
@@ -42,7 +43,7 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
     data, examples = [options[name] for name in _DATA], None
     if are_dense_arrays(data) and options["shuffle"] != "batch":
         if options["validation_split"] and options["validation_data"] is None:
-            split = array_slicing.train_validation_split(tuple(data), options["validation_split"])
+            split = train_validation_split(tuple(data), options["validation_split"])
             data, options["validation_data"] = split
         seed = trial.seed if options["shuffle"] else None
         examples = Examples(

@@ -11,9 +11,9 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras.src.random.seed_generator import global_seed_generator
 
 from sweep.integrations.keras.state import optimizers_of, restore_model, save_model
+from sweep.internals.keras import global_seed_generator
 from sweep.worker.trial import Trial
 
 _STATE = "fit/state"
@@ -21,7 +21,9 @@ _DATA_LIBRARIES = ("builtins", "collections", "datetime", "numpy", "random", "te
 
 
 class Reporter(keras.callbacks.Callback):
-    """Comes after `callbacks`, so that it sees what they log and decide, and saves their state."""
+    """Reports the epochs of `model` to `trial`, and saves and restores its checkpoints. It comes
+    after `callbacks`, so that it sees what they log and decide, and saves their state.
+    """
 
     def __init__(self, trial: Trial, model: keras.Model, callbacks: list[Any]) -> None:
         super().__init__()
@@ -41,14 +43,14 @@ class Reporter(keras.callbacks.Callback):
         self.model.stop_training = self._trial.stopping
 
     def first_step(self) -> int:
-        """Where the epoch that has just begun starts."""
+        """The step at which the present epoch starts, which is above 0 only after a resume."""
         if self._trial.step and self._trial.checkpoint:
             # The callbacks have begun this epoch twice, and may have lowered the rate twice.
             self._restore(self._trial.checkpoint)
         return self._trial.step
 
-    def goes_on(self, step: int) -> bool:
-        """Called now and then within an epoch."""
+    def save_and_continue(self, step: int) -> bool:
+        """Saves at this `step` of an epoch if a checkpoint is due, and says whether to go on."""
         self._trial.save_partway(step, self._save)
         return not self._trial.stopping
 
@@ -63,11 +65,8 @@ class Reporter(keras.callbacks.Callback):
 
     def _save(self, folder: Path) -> None:
         changed = {k: v for k, v in self._attributes().items() if v != self._initial.get(k)}
-        generators = (
-            random.getstate(),
-            np.random.get_state(),
-            global_seed_generator().state.numpy(),
-        )
+        keras_seed = global_seed_generator().state.numpy()
+        generators = (random.getstate(), np.random.get_state(), keras_seed)
         state = pickle.dumps((changed, generators, self._compiled_rates))
         save_model(self.model, folder, {_STATE: np.frombuffer(state, np.uint8)})
 
@@ -100,7 +99,7 @@ class _DataPickler(pickle.Pickler):
 
 
 def _by_kind(callbacks: list[Any]) -> dict[str, Any]:
-    """Under names that stay the same when a callback of another class is added."""
+    """The callbacks, under names that stay the same when one of another class is added."""
     counts: Counter[str] = Counter()
     named = {}
     for callback in callbacks:
@@ -110,7 +109,7 @@ def _by_kind(callbacks: list[Any]) -> dict[str, Any]:
 
 
 def _learning_rates(model: keras.Model) -> dict[str, float]:
-    """Of the optimizers whose rate is a number and not a schedule."""
+    """The rate of each optimizer whose rate is a number and not a schedule."""
     return {
         group: float(optimizer.learning_rate.numpy())
         for group, optimizer in optimizers_of(model).items()

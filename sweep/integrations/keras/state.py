@@ -1,7 +1,6 @@
 """A live Keras model, into and out of the same checkpoint file that the engine writes."""
 
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import keras
@@ -11,20 +10,19 @@ from sweep.engine.variables import (
     METRICS,
     OPTIMIZER,
     RANDOM,
-    Variables,
-    assign,
     model_variables,
     numbered,
+    restore,
     values_of,
+    within,
 )
-from sweep.errors import InputError
 from sweep.store.weights import WEIGHTS, Arrays, read_arrays, write_arrays
 
 _architectures: WeakKeyDictionary[keras.Model, Arrays] = WeakKeyDictionary()
 
 
 def optimizers_of(model: keras.Model) -> dict[str, keras.Optimizer]:
-    """By their group in a checkpoint. A model with its own `train_step` may hold several."""
+    """The model's optimizers by checkpoint group. One with its own `train_step` may have many."""
     return {
         f"{OPTIMIZER}{name}/{type(value).__name__}/": value
         for name, value in vars(model).items()
@@ -33,6 +31,7 @@ def optimizers_of(model: keras.Model) -> dict[str, keras.Optimizer]:
 
 
 def save_model(model: keras.Model, folder: Path, extra: Arrays | None = None) -> None:
+    """Writes the model and its optimizers, with any `extra` arrays, into a checkpoint's folder."""
     variables = model_variables(model)
     for group, optimizer in optimizers_of(model).items():
         variables |= numbered(group, optimizer.variables)
@@ -42,33 +41,18 @@ def save_model(model: keras.Model, folder: Path, extra: Arrays | None = None) ->
 
 
 def restore_model(model: keras.Model, folder: Path) -> Arrays:
-    """Returns all that the checkpoint holds."""
+    """Loads what `save_model` wrote in `folder` into the model, and returns all its arrays."""
     arrays, _ = read_arrays(folder)
     variables = model_variables(model)
     for group in (WEIGHTS, RANDOM):
-        _assign_in_order(_within(group, variables), _within(group, arrays))
+        restore(variables, arrays, group)
     # Metrics may not be built yet, and their sums matter only within an epoch.
-    if len(sums := _within(METRICS, arrays)) == len(metrics := _within(METRICS, variables)):
-        _assign_in_order(metrics, sums)
+    if len(within(METRICS, arrays)) == len(within(METRICS, variables)):
+        restore(variables, arrays, METRICS)
     for group, optimizer in optimizers_of(model).items():
         # An optimizer of another kind, as PBT may choose, finds nothing and starts afresh.
-        if saved := _within(group, arrays):
+        if saved := within(group, arrays):
             if len(saved) > len(optimizer.variables) and not optimizer.built:
                 optimizer.build(model.trainable_weights)
-            _assign_in_order(numbered(group, optimizer.variables[: len(saved)]), saved)
+            restore(numbered(group, optimizer.variables[: len(saved)]), saved, group)
     return arrays
-
-
-def _within(group: str, named: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in named.items() if name.startswith(group)}
-
-
-def _assign_in_order(variables: Variables, arrays: Arrays) -> None:
-    """Not by name, since Keras names a layer anew each time that it is made."""
-    if len(variables) != len(arrays):
-        group = next(iter(arrays or variables)).partition("/")[0]
-        raise InputError(
-            f"the checkpoint has {len(arrays)} arrays of {group}, but the model has "
-            f"{len(variables)}. Build the same network before restoring it."
-        )
-    assign(variables, dict(zip(variables, arrays.values(), strict=True)))

@@ -1,7 +1,7 @@
 """An epoch's batches, in an order that depends only on the seed and the place in training.
 
-A Loop asks for a `piece`, which is a chunk of batches as tensors, and `repeat` takes steps over
-it inside the graph.
+A Loop asks for a `chunk` of batches, takes steps over it inside the graph with `repeat`, and then
+says how far it came with `advance`. Arrays and streams have the same methods.
 """
 
 from collections.abc import Callable
@@ -12,29 +12,36 @@ import tensorflow as tf
 
 from sweep.data.arrays import aligned
 from sweep.data.splits import is_stream
+from sweep.engine.backends.tensorflow.operations import specs_of
 from sweep.errors import InputError
 
 _GPU_DATA_BYTES = 2 * 2**30  # more than this stays in main memory
 _SHUFFLE_EXAMPLES, _SHUFFLE_BYTES = 10_000, 64 * 2**20
 
-# (state, batch, steps taken so far in this piece) -> state
+# (state, batch, steps taken so far in this chunk) -> state
 Body = Callable[[Any, Any, tf.Tensor], Any]
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
+    """Batches for one call of a Loop: `repeat` takes up to `steps` of them from `source`."""
+
     source: Any
     steps: int
     short: bool = False  # it is the smaller batch that ends a pass
 
 
 def batch_order(size: int, seed: int | None, number: int) -> np.ndarray:
-    """The examples' order in the pass with this number, from 0. No seed means no shuffle."""
+    """The order of `size` examples in the pass with this `number`, from 0. No seed, no shuffle."""
     order = np.arange(size, dtype=np.int32)
     return order if seed is None else np.random.default_rng([seed, number]).permutation(order)
 
 
-def as_tensors(arrays: Any) -> Any:
-    """Tensors that share the arrays' memory, or lie on the GPU if there is one and they fit."""
+def to_device(arrays: Any) -> Any:
+    """Arrays as tensors, which share their memory or lie on the GPU if there is one and they fit. A
+    stream stays as it is.
+    """
+    if is_stream(arrays):
+        return arrays
     size = sum(array.nbytes for array in tf.nest.flatten(arrays))
     to_gpu = size <= _GPU_DATA_BYTES and tf.config.list_logical_devices("GPU")
 
@@ -48,8 +55,27 @@ def as_tensors(arrays: Any) -> Any:
     return tf.nest.map_structure(convert, arrays)
 
 
+def first_examples(examples: Any) -> Any:
+    """A batch of two examples from arrays or a stream, to build and check a network with."""
+    if is_stream(examples):
+        return next(iter(examples.take(2).batch(2)))
+    return tf.nest.map_structure(lambda array: tf.constant(array[:2]), examples)
+
+
+def is_endless(examples: Any) -> bool:
+    """Whether `examples` is a stream that repeats for ever."""
+    return is_stream(examples) and bool(examples.cardinality() == tf.data.INFINITE_CARDINALITY)
+
+
+def batch_size(batch: Any) -> tf.Tensor:
+    """The number of examples in a batch, or in its input, as a float."""
+    return tf.cast(tf.shape(tf.nest.flatten(batch)[0])[0], tf.float32)
+
+
 class ArrayBatches:
-    """Any structure of tensors in memory. With `steps`, each epoch goes on where the last ended."""
+    """Batches of any structure of `tensors` in memory, shuffled if there is a `seed`. With `steps`,
+    an epoch has that many batches, and goes on where the last one ended.
+    """
 
     def __init__(
         self, tensors: Any, batch_size: int, seed: int | None = None, steps: int | None = None
@@ -63,10 +89,15 @@ class ArrayBatches:
         self.position: list[int] = []  # nothing to remember: the epoch and step say it all
 
     def signature(self) -> Any:
-        data = tf.nest.map_structure(lambda t: tf.TensorSpec(t.shape, t.dtype), self._tensors)
-        return data, tf.TensorSpec((None, None), tf.int32), tf.TensorSpec((), tf.int32)
+        """The specs of a chunk's source."""
+        return (
+            specs_of(self._tensors),
+            tf.TensorSpec((None, None), tf.int32),
+            tf.TensorSpec((), tf.int32),
+        )
 
-    def piece(self, epoch: int, step: int, most: int) -> Piece:
+    def chunk(self, epoch: int, step: int, most: int) -> Chunk:
+        """Up to `most` batches, from this `step` of the epoch that follows `epoch` whole ones."""
         assert self.steps
         number, start = divmod(epoch * self.steps + step, self._pass_steps)
         whole = self._size // self._batch_size
@@ -75,10 +106,11 @@ class ArrayBatches:
             rows, rest = np.split(order, [whole * self._batch_size])
             self._pass = (number, [rows.reshape(whole, -1), rest[None]])
         if start == whole:
-            return Piece((self._tensors, self._pass[1][1], np.int32(0)), 1, short=True)
-        return Piece((self._tensors, self._pass[1][0], np.int32(start)), min(most, whole - start))
+            return Chunk((self._tensors, self._pass[1][1], np.int32(0)), 1, short=True)
+        return Chunk((self._tensors, self._pass[1][0], np.int32(start)), min(most, whole - start))
 
     def repeat(self, body: Body, state: Any, source: Any, steps: tf.Tensor) -> tuple[Any, Any]:
+        """Traces a loop of `body` over a chunk, which gives the steps done and the last state."""
         tensors, rows, start = source
 
         def gather(tensor: tf.Tensor, original: tf.Tensor, row: tf.Tensor) -> tf.Tensor:
@@ -93,12 +125,16 @@ class ArrayBatches:
         return tf.while_loop(lambda done, _: done < steps, step, (0, state), parallel_iterations=1)
 
     def advance(self, epoch_steps: int, done: int, asked: int) -> bool:
-        """Takes note of steps done, and says whether the epoch has more."""
+        """Notes that `done` of a chunk's `asked` steps were taken, which makes `epoch_steps` in
+        this epoch, and says whether the epoch has more.
+        """
         return epoch_steps != self.steps
 
 
 class StreamBatches:
-    """A tf.data.Dataset of examples, read as it is needed. Running out ends the epoch."""
+    """Batches of a tf.data.Dataset of examples, read as they are needed. Running out ends the
+    epoch. The arguments and methods are those of ArrayBatches.
+    """
 
     def __init__(
         self, dataset: Any, batch_size: int, seed: int | None = None, steps: int | None = None
@@ -110,11 +146,11 @@ class StreamBatches:
     def signature(self) -> Any:
         return tf.data.IteratorSpec(self._dataset.batch(self._batch_size).element_spec)
 
-    def piece(self, epoch: int, step: int, most: int) -> Piece:
+    def chunk(self, epoch: int, step: int, most: int) -> Chunk:
         if self._iterator is None:
             batches = self._shuffled().batch(self._batch_size).skip(self.position[1])
             self._iterator = iter(batches.prefetch(2))
-        return Piece(self._iterator, most)
+        return Chunk(self._iterator, most)
 
     def repeat(self, body: Body, state: Any, source: Any, steps: tf.Tensor) -> tuple[Any, Any]:
         def step(done: tf.Tensor, state: Any, _: tf.Tensor) -> Any:
@@ -160,5 +196,6 @@ Batches = ArrayBatches | StreamBatches
 def batches_of(
     examples: Any, batch_size: int, seed: int | None = None, steps: int | None = None
 ) -> Batches:
+    """The batches of `examples`, which `to_device` gave. ArrayBatches explains the rest."""
     kind = StreamBatches if is_stream(examples) else ArrayBatches
     return kind(examples, batch_size, seed, steps)

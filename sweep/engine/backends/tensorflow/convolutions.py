@@ -8,10 +8,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sweep.engine.overrides import layers_of, overridden
+from sweep.internals.keras import layers_of, overridden
+from sweep.internals.tensorflow import never_inlined
 
 
 def has_max_pooling(graph: tf.Graph) -> bool:
+    """Whether a step with this graph needs `as_own_graph`."""
     return any(operation.type.startswith("MaxPool") for operation in graph.get_operations())
 
 
@@ -21,19 +23,15 @@ def as_own_graph(step: Callable[..., Any]) -> Callable[..., Any]:
     The pooling's gradient gets its oneDNN kernel, which is ten times faster, only if TensorFlow has
     met the pooling first. In a graph with a cycle, that order is left to chance.
     """
-    attributes = {"_noinline": True}
-    return tf.function(lambda *a: step(*a), autograph=False, experimental_attributes=attributes)
+    return never_inlined(step)
 
 
 def padded_first(model: keras.Model) -> AbstractContextManager[None]:
-    """With "same" padding and a kernel larger than its input, oneDNN is 10 to 40 times slower."""
-    kinds = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
-    layers = [
-        layer
-        for kind in kinds
-        for layer in layers_of(model, kind)
-        if (layer.padding, layer.data_format) == ("same", "channels_last")
-    ]
+    """Within the block, a convolution of `model` whose kernel is larger than its input pads that
+    input itself. Left to do such "same" padding, oneDNN is 10 to 40 times slower.
+    """
+    found = layers_of(model, keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
+    layers = [c for c in found if (c.padding, c.data_format) == ("same", "channels_last")]
     return overridden(layers, "convolution_op", lambda layer: partial(_convolve, layer))
 
 

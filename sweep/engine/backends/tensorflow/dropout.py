@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sweep.engine.overrides import layers_of, overridden
+from sweep.internals.keras import layers_of, overridden
 
 # Where this device's slice starts in the whole batch. Each device is traced on a thread of its own.
 FIRST_ROW: ContextVar[Any] = ContextVar("first_row", default=0)
@@ -20,12 +20,13 @@ _GOLDEN = 0x9E3779B1
 
 
 def dropout_layers(model: keras.Model) -> list[keras.layers.Dropout]:
+    """The model's Dropout layers whose masks `hashed_masks` can make."""
     layers = layers_of(model, keras.layers.Dropout)
     return [layer for layer in layers if 0 < layer.rate < 1 and layer.noise_shape is None]
 
 
 def hashed_masks(layers: list[Any], rates: tf.Tensor) -> AbstractContextManager[None]:
-    """`rates` has one float64 for each layer, in place of its own."""
+    """Within the block, these layers drop by hash, at `rates`: one float64 for each layer."""
     rate_of = dict(zip(layers, tf.unstack(rates), strict=True))
     return overridden(layers, "call", lambda layer: partial(_call, layer, rate_of[layer]))
 

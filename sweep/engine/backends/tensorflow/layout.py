@@ -1,6 +1,6 @@
 """Dense kernels held as (outputs, inputs), the other way round from Keras.
 
-A stack's first layer then multiplies the shared batch by one contiguous (members x outputs, inputs)
+A stack's first layer then multiplies the shared batch by one contiguous (trials x outputs, inputs)
 matrix, and its gradient arrives in that same order, with no kernel transposed at any step.
 """
 
@@ -11,11 +11,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sweep.engine.network import Network, Tensors
-from sweep.engine.overrides import layers_of, overridden
+from sweep.engine.network import Network
+from sweep.engine.variables import Tensors
+from sweep.internals.keras import layers_of, overridden
 
 
 class Layout:
+    """The order in which a program holds the Dense kernels of `network`: Keras's, or `flipped`."""
+
     def __init__(self, network: Network, flipped: bool) -> None:
         layers = layers_of(network.model, keras.layers.Dense) if flipped else []
         self._layers = [layer for layer in layers if _is_plain(layer)]

@@ -9,14 +9,18 @@ import numpy as np
 import tensorflow as tf
 
 from sweep.engine.backends.tensorflow.batches import Batches
+from sweep.engine.backends.tensorflow.operations import trace
+from sweep.internals.tensorflow import call_unchecked
 
-_CHUNK_SECONDS = 0.25
+CHUNK_SECONDS = 0.25
 
 # (state, batch, the step's place in its epoch, constants) -> state
 Step = Callable[[Any, Any, tf.Tensor, Any], Any]
 
 
-class Chunk(NamedTuple):
+class Pause(NamedTuple):
+    """Where a Loop stands after a chunk of steps, when a trial may save or stop."""
+
     state: Any
     steps: int  # done so far in this epoch
     is_last: bool
@@ -43,7 +47,7 @@ class Loop:
     ) -> None:
         self._signature = (state, constants, batches.signature(), *[tf.TensorSpec((), "int32")] * 2)
         self._inline = inline
-        self._chunk = 1  # in steps; it grows once their speed is known
+        self._chunk_steps = 1  # in steps; it grows once their speed is known
 
         def run(*flat: Any) -> list[tf.Tensor]:
             state, constants, source, first, steps = tf.nest.pack_sequence_as(self._signature, flat)
@@ -57,42 +61,36 @@ class Loop:
 
         specs = tf.nest.flatten(self._signature)
         with self._executor():
-            plain = tf.function(run, autograph=False).get_concrete_function(*specs)
-        self._plain = self._full = plain
-        if xla:
-            compiled = tf.function(lambda *flat: plain(*flat), autograph=False, jit_compile=True)
-            self._full = compiled.get_concrete_function(*specs)
+            self._plain = plain = trace(run, *specs)
+        self._full = trace(lambda *flat: plain(*flat), *specs, xla=True) if xla else plain
 
     def run(
         self, batches: Batches, epoch: int, step: int = 0, state: Any = (), constants: Any = ()
-    ) -> Iterator[Chunk]:
+    ) -> Iterator[Pause]:
         """Runs the rest of the epoch that follows `epoch` whole ones, from `step`.
 
         The result does not depend on where the chunks end.
         """
         more = True
         while more:
-            most = self._chunk if batches.steps is None else batches.steps - step
-            piece = batches.piece(epoch, step, min(most, self._chunk))
-            arguments = (state, constants, piece.source, np.int32(step), np.int32(piece.steps))
+            most = self._chunk_steps if batches.steps is None else batches.steps - step
+            chunk = batches.chunk(epoch, step, min(most, self._chunk_steps))
+            arguments = (state, constants, chunk.source, np.int32(step), np.int32(chunk.steps))
             started = time.perf_counter()
             # XLA would compile all over again for the one short batch.
-            function = self._plain if piece.short else self._full
+            function = self._plain if chunk.short else self._full
+            flat = tf.nest.flatten(arguments, expand_composites=True)
             with self._executor() if function is self._plain else nullcontext():
-                # A plain call checks every argument's type, which can take longer than an epoch.
-                tensors = list(
-                    map(_as_argument, tf.nest.flatten(arguments, expand_composites=True))
-                )
-                done, *flat = function._call_flat(tensors, function.captured_inputs)
+                done, *flat = call_unchecked(function, list(map(_as_argument, flat)))
             done = int(done)
             self._pace(done, time.perf_counter() - started)
             state, step = tf.nest.pack_sequence_as(self._signature[0], flat), step + done
-            more = batches.advance(step, done, piece.steps)
-            yield Chunk(state, step, not more)
+            more = batches.advance(step, done, chunk.steps)
+            yield Pause(state, step, not more)
 
     def _pace(self, steps: int, seconds: float) -> None:
-        if steps == self._chunk or seconds > _CHUNK_SECONDS:
-            self._chunk = max(int(steps * _CHUNK_SECONDS / seconds), 1)
+        if steps == self._chunk_steps or seconds > CHUNK_SECONDS:
+            self._chunk_steps = max(int(steps * CHUNK_SECONDS / seconds), 1)
 
     def _executor(self) -> AbstractContextManager[Any]:
         if self._inline:

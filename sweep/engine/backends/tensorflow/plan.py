@@ -6,8 +6,10 @@ Nothing here is timed: the same network, data and device always get the same ans
 import tensorflow as tf
 
 from sweep.engine.backends.tensorflow.convolutions import has_max_pooling
-from sweep.engine.network import Network, Tensors
-from sweep.engine.overrides import overridden
+from sweep.engine.backends.tensorflow.operations import specs_of, trace
+from sweep.engine.network import Network
+from sweep.engine.variables import Tensors
+from sweep.internals.keras import overridden
 
 # Matrix products and cheap arithmetic: XLA fuses these well, and vectorized_map has their rules.
 _DENSE = frozenset(
@@ -42,14 +44,15 @@ _COMPILE_NUMBERS = 2 * 10**8  # updated in such a second
 
 
 class Plan:
+    """What the operations in the forward pass of `network` say about how to run it."""
+
     def __init__(self, network: Network) -> None:
         def forward(state: Tensors, batch: tuple[tf.Tensor, tf.Tensor]) -> None:
             # The engine's own dropout suits every plan, and is slow to trace.
             with overridden(network.dropouts, "call", lambda _: lambda x, training=False: x):
                 network.measure(state, *network.prepare(batch, tf.constant([0, 0])), training=True)
 
-        state = {name: tf.TensorSpec(a.shape, a.dtype) for name, a in network.initial.items()}
-        traced = tf.function(forward, autograph=False).get_concrete_function(state, network.sample)
+        traced = trace(forward, specs_of(network.initial), network.sample)
         operations = traced.graph.get_operations()
         kinds, sample = {op.type for op in operations}, tf.nest.flatten(network.sample)
         is_numeric = all(tensor.dtype != tf.string for tensor in sample)
@@ -64,17 +67,22 @@ class Plan:
         self._parameters = network.parameters
 
     def width(self, batch_size: int, device: str) -> int:
+        """The best number of trials for a stack on this kind of `device`, CPU or GPU."""
         room = _STACK_NUMBERS[device] // (1 if self._compiles else 4)  # unfused steps need more
         width = min(room // self._numbers(batch_size), _WIDEST)
         return width if self.is_dense and width >= _NARROWEST else 1
 
     def wants_xla(self, batch_size: int, steps: float, width: int) -> bool:
-        """`steps` are those of all the trials that would run on the compiled program."""
+        """Whether compiling with XLA repays its cost, for a stack of `width`. `steps` are those of
+        all the trials that would run on the compiled program.
+        """
         work = steps * (self._numbers(batch_size) + _STEP_OVERHEAD / width)
         return self._compiles and work >= _XLA_NUMBERS
 
-    def idle_members(self, batch_size: int, steps: int) -> float:
-        """How many can ride along for these steps, for less than compiling a narrower stack."""
+    def spare_width(self, batch_size: int, steps: int) -> float:
+        """How many idle places a stack can carry for these `steps`, at less cost than compiling a
+        narrower stack.
+        """
         return _COMPILE_NUMBERS / (steps * self._numbers(batch_size))
 
     def _numbers(self, batch_size: int) -> int:

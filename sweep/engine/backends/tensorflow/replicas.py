@@ -6,13 +6,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from sweep.engine.backends.tensorflow.batches import batch_size
 from sweep.engine.backends.tensorflow.dropout import FIRST_ROW
-from sweep.engine.network import Network, Tensors, batch_size
-from sweep.engine.overrides import layers_of, overridden
-from sweep.engine.variables import RANDOM
+from sweep.engine.network import Network
+from sweep.engine.variables import RANDOM, Tensors
+from sweep.internals.keras import keeping_losses, layers_of, overridden
 
-# (state, x, y, the slice's share of the batch) -> (gradients, changes to the state)
-Differentiate = Callable[..., tuple[Tensors, Tensors]]
+Results = tuple[Tensors, Tensors]  # gradients, and changes to the state
+Differentiate = Callable[..., Results]  # of the state, x, y and the slice's share of the batch
 
 
 class _Unscaled(tf.distribute.MirroredStrategy):
@@ -22,16 +23,16 @@ class _Unscaled(tf.distribute.MirroredStrategy):
 
 
 class Replicas:
+    """Runs the steps of `network` on the named `devices`."""
+
     def __init__(self, network: Network, devices: Sequence[str]) -> None:
         self._network, self._count = network, len(devices)
         self._strategy = _Unscaled(
             list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
         )
 
-    def split(
-        self, function: Differentiate, state: Tensors, x: Any, y: Any
-    ) -> tuple[Tensors, Tensors]:
-        """What `function` would return for the whole batch."""
+    def split(self, function: Differentiate, state: Tensors, x: Any, y: Any) -> Results:
+        """What `function` would return for the whole batch `x`, `y`, computed in slices."""
         size = tf.shape(tf.nest.flatten(x)[0])[0]
         return tf.cond(
             size >= self._count,
@@ -41,28 +42,24 @@ class Replicas:
 
     def _in_slices(
         self, function: Differentiate, state: Tensors, x: Any, y: Any, size: tf.Tensor
-    ) -> tuple[Tensors, Tensors]:
+    ) -> Results:
         def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
             index = context.replica_id_in_sync_group
             start, stop = size * index // self._count, size * (index + 1) // self._count
             return index, start, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
 
         @tf.autograph.experimental.do_not_convert
-        def differentiate(index: int, start: tf.Tensor, batch: Any) -> tuple[Tensors, Tensors]:
+        def differentiate(index: int, start: tf.Tensor, batch: Any) -> Results:
             FIRST_ROW.set(start)
             share = batch_size(batch) / batch_size(x)
             return function(self._reseeded(state, index), *batch, share)
 
         slices = self._strategy.experimental_distribute_values_from_function(slice_for)
         model = self._network.model
-        with (
-            # Statistics are those of the whole batch. The devices' traces take turns at each such
-            # layer, so one must not clear the losses that another has added so far.
-            overridden(
-                layers_of(model, keras.layers.BatchNormalization), "synchronized", lambda _: True
-            ),
-            overridden(model._flatten_layers(), "_clear_losses", lambda _: lambda: None),
-        ):
+        normalizers = layers_of(model, keras.layers.BatchNormalization)
+        # Statistics are those of the whole batch. The devices' traces take turns at each such
+        # layer, so one must not clear the losses that another has added so far.
+        with overridden(normalizers, "synchronized", lambda _: True), keeping_losses(model):
             results = self._strategy.run(differentiate, slices)
         gradients, changes = zip(*self._strategy.experimental_local_results(results), strict=True)
         sums = {

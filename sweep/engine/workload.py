@@ -8,19 +8,15 @@ from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Space
 
 
-def trials_of_a_shape(spec: Spec) -> float:
-    """Trials have one shape if they could share a stack."""
+def trials_per_shape(spec: Spec) -> float:
+    """The mean number of configurations of one shape, which are those that could share a stack."""
     shared = {n: p for n, p in spec.space.parameters.items() if n not in MAY_DIFFER_IN_STACK}
-    shapes = Space(
-        {
-            name: Parameter(name, p.domain, {k: v for k, v in p.when.items() if k in shared})
-            for name, p in shared.items()
-        }
-    )
-    return spec.configurations / shapes.size
+    for name, p in shared.items():
+        shared[name] = Parameter(name, p.domain, {k: v for k, v in p.when.items() if k in shared})
+    return spec.configurations / Space(shared).size
 
 
-def epochs_of_a_trial(spec: Spec) -> float:
-    """On average. A scheduler that stops trials leaves them about one epoch for each rung."""
+def epochs_per_trial(spec: Spec) -> float:
+    """The mean epochs of a trial. A scheduler that stops trials leaves about one for each rung."""
     budget = spec.epochs or 1
     return 1 + math.log(budget, 3) if scheduler_of(spec).shortens_trials else budget

@@ -1,0 +1,103 @@
+"""Keras's private names. Importing this module imports Keras."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+
+import keras
+from keras.src.backend.common import global_state
+from keras.src.models import Functional as Functional
+from keras.src.random.seed_generator import global_seed_generator as global_seed_generator
+from keras.src.trainers.data_adapters import array_data_adapter, array_slicing
+from keras.src.utils.python_utils import pythonify_logs as pythonify_logs
+
+train_validation_split = array_slicing.train_validation_split
+
+
+def layers_of(model: keras.Model, *kinds: type) -> list[Any]:
+    """The model and its layers at any depth, or only those of exactly these classes."""
+    return [layer for layer in model._flatten_layers() if not kinds or type(layer) in kinds]
+
+
+def logits_of(output: Any) -> Any:
+    """The input of the softmax or sigmoid that has just made `output`, or else None."""
+    return getattr(output, "_keras_logits", None)
+
+
+def mask_of(output: Any) -> Any:
+    """The mask that a layer has put on `output`, or else None."""
+    return getattr(output, "_keras_mask", None)
+
+
+def is_profiling(callback: keras.callbacks.TensorBoard) -> bool:
+    """Whether the callback was given a `profile_batch`."""
+    return callback._should_trace
+
+
+def name_counts() -> Any:
+    """How often Keras has used each automatic name, such as `dense`, or None before the first."""
+    return global_state.get_global_attribute("object_name_uids")
+
+
+def set_name_counts(counts: Any) -> None:
+    """Makes Keras's automatic names go on from `counts`, a copy of what `name_counts` gave."""
+    global_state.set_global_attribute("object_name_uids", counts)
+
+
+def adapt_arrays(data: Any, batch_size: Any, steps: Any, class_weight: Any) -> tuple[Any, int]:
+    """The arrays and the batch size that `model.fit` makes of these arguments, once it has checked
+    them. `data` is (x, y, sample_weight).
+    """
+    adapter = array_data_adapter.ArrayDataAdapter(*data, batch_size, steps, False, class_weight)
+    return array_slicing.convert_to_sliceable(adapter._inputs, "tensorflow"), adapter.batch_size
+
+
+@contextmanager
+def noting_optimizers() -> Iterator[dict[keras.Model, Any]]:
+    """Gives a dict of the `optimizer` that the block passed to each model's `compile`, or None.
+
+    Afterwards an optimizer cannot be told from Keras's default. So this watches the calls, as a
+    debugger would, and reads the arguments from the decorator that passes them on to `compile`.
+    """
+    given, code, tracer = {}, inspect.unwrap(keras.Model.compile).__code__, sys.gettrace()
+
+    def on_call(frame: FrameType, *_: Any) -> None:
+        if frame.f_code is code and frame.f_back:
+            (model, *args), kwargs = (frame.f_back.f_locals[name] for name in ("args", "kwargs"))
+            given[model] = args[0] if args else kwargs.get("optimizer")
+
+    sys.settrace(on_call)
+    try:
+        yield given
+    finally:
+        sys.settrace(tracer)
+
+
+@contextmanager
+def overridden(layers: list[Any], name: str, value: Callable[[Any], Any]) -> Iterator[None]:
+    """Gives each of these layers the attribute `name`, as `value(layer)`, within the block.
+
+    It goes straight into the layer's `__dict__`, where Keras's tracking does not see it.
+    """
+    with ExitStack() as undo:
+        for layer in layers:
+            attributes = vars(layer)
+            if name in attributes:
+                undo.callback(attributes.update, {name: attributes[name]})
+            attributes[name] = value(layer)
+            undo.callback(attributes.pop, name)
+        yield
+
+
+def keeping_losses(model: keras.Model) -> AbstractContextManager[None]:
+    """Within the block, a call to the model keeps the losses that earlier calls have added."""
+    return overridden(layers_of(model), "_clear_losses", lambda _: lambda: None)
+
+
+def naming_lambdas(model: keras.Model, name: Callable[[Any], str]) -> AbstractContextManager[None]:
+    """Within the block, Keras describes the function of a Lambda layer as `name(function)`."""
+    layers = layers_of(model, keras.layers.Lambda)
+    return overridden(layers, "_serialize_function_to_config", lambda _: name)
