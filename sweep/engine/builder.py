@@ -38,9 +38,8 @@ class Builder:
     def build(self, data: Data, arguments: Params, seed: int) -> keras.Model:
         """The model that `build` makes of `data` and `arguments`, from the random `seed`."""
         drew, compiled = self._draws, self._compiles
-        if drew:
-            backend.set_seed(seed)
-        with backend.seeding_without_restart(seed):
+        backend.set_seed(seed, restart=drew)
+        with backend.keeping_kernels():
             keras.backend.clear_session(free_memory=False)  # so that layers' names start again
             keras.utils.set_random_seed(seed)
         watching: Any = noting_optimizers() if compiled else nullcontext({})

@@ -85,8 +85,8 @@ class ModelTrainer(Trainer):
         stack = [self._stacked(trial, cached.network) for trial in trials]
         settings = stack[0].settings
         batches = self._batches(settings, first.seed)
-        if cached.plan.has_hidden_randomness:
-            backend.set_seed(first.seed)  # restarts each such operation
+        # A stream's shuffle depends on the global seed too.
+        backend.set_seed(first.seed, restart=cached.plan.has_hidden_randomness)
         size = settings["batch_size"]
         if cached.plan.is_dense and not cached.network.has_own_loss:
             size = max(size, _DENSE_VALIDATION_BATCH)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -24,15 +24,16 @@ def never_inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(lambda *a: function(*a), autograph=False, experimental_attributes=attributes)
 
 
-@contextmanager
-def seeding_without_restart(seed: int) -> Iterator[None]:
-    """Sets the global seed, and makes Keras's resets within the block keep TensorFlow's kernels.
+def keeping_kernels() -> AbstractContextManager[None]:
+    """Within the block, Keras's `clear_session` and `set_random_seed` leave TensorFlow as it is.
 
-    `tf.random.set_seed` and `clear_session` drop every kernel, and with them all optimized graphs,
-    in order to restart the stateful random operations. They do so only in eager mode.
+    In eager mode they drop every kernel, and with them all optimized graphs.
     """
-    with context.graph_mode():
-        yield
+    return context.graph_mode()
+
+
+def set_seed_without_restart(seed: int) -> None:
+    """As `tf.random.set_seed`, which also drops every kernel to restart the stateful ones."""
     context.context()._seed, context.context()._rng = seed, random.Random(seed)
 
 

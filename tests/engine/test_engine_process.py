@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from engine_support import HERE, Worker, assert_close
+from engine_support import HERE, Worker, assert_close, keras
 
 SCRIPT = """
 import json, sys
@@ -27,6 +27,7 @@ CASES = {
     # 70 examples: slices of 11 and 12, and then one example, which cannot be split.
     "noisy": ("classes", {"batch_size": 23, "l2": 0.01, "clip_norm": 1.0, "lr": 0.01}),
     "two_heads": ("named", {"batch_size": 16, "stated": True, "optimizer": "sgd", "lr": 0.05}),
+    "of_plain_layers": ("classes", {"batch_size": 16, "optimizer": "sgd", "lr": 0.05}),
     "counting_rows": ("classes", {"batch_size": 70}),
 }
 
@@ -44,8 +45,16 @@ def test_each_device_takes_a_slice_of_the_batch(on_two_devices):
     assert on_two_devices["counting_rows"][0]["counter/rows"] == 35
 
 
-@pytest.mark.parametrize("network", ["noisy", "two_heads"])
+def sums_activity_penalties():
+    layer = keras.layers.ActivityRegularization(l1=1.0)
+    layer(keras.ops.ones((2, 1)))
+    return float(layer.losses[0]) == 2
+
+
+@pytest.mark.parametrize("network", ["of_plain_layers", "noisy", "two_heads"])
 def test_two_devices_give_the_result_of_one(on_two_devices, tmp_path, network):
+    if network != "of_plain_layers" and sums_activity_penalties():
+        pytest.xfail("this Keras sums an activity penalty over the batch, so a slice has less")
     (labels, params), (weights, metrics) = CASES[network], on_two_devices[network]
     worker = Worker(tmp_path, f"nets.py:{network}", {"name": "nets.py:load", "labels": labels})
     assert_close(weights, worker.train(2, trial=params))

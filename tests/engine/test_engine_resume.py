@@ -102,6 +102,13 @@ def test_a_stream_gives_every_example_and_goes_on_between_short_epochs(tmp_path)
     assert_same(streamed.train(2, fives={**small, "steps_per_epoch": 5}), passes)
 
 
+def test_a_streams_order_does_not_depend_on_the_trials_before(tmp_path):
+    worker = Worker(tmp_path, "logreg", STREAM)
+    first = worker.train(1, first=ADAM)
+    worker.train(1, seed=1, between=ADAM)
+    assert_same(worker.train(1, again=ADAM), first)
+
+
 def test_an_endless_stream_needs_steps_per_epoch(tmp_path):
     endless = {"name": STREAM, "endless": True}
     with pytest.raises(InputError, match="steps_per_epoch"):

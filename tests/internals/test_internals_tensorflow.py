@@ -34,7 +34,8 @@ def test_seeding_without_restart_keeps_the_kernels():
     first, second = draw(), draw()
     tf.random.set_seed(5)
     assert draw() == first
-    with internals.seeding_without_restart(5):
+    internals.set_seed_without_restart(5)
+    with internals.keeping_kernels():
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(5)
     assert draw() == second
@@ -44,8 +45,7 @@ def test_seeding_without_restart_sets_the_seeds_that_set_seed_does():
     tf.random.set_seed(5)
     expected = tf.compat.v1.get_seed(None)
     tf.random.set_seed(6)
-    with internals.seeding_without_restart(5):
-        pass
+    internals.set_seed_without_restart(5)
     assert tf.compat.v1.get_seed(None) == expected
 
 

@@ -9,8 +9,7 @@ from sweep.internals import tensorflow as internals
 
 tensor_spec = tf.TensorSpec  # the shape and dtype of a traced function's argument
 map_over_stack = tf.vectorized_map
-set_seed = tf.random.set_seed  # which also restarts the stateful random operations
-seeding_without_restart, noting_draws = internals.seeding_without_restart, internals.noting_draws
+keeping_kernels, noting_draws = internals.keeping_kernels, internals.noting_draws
 encode_png, logger = tf.io.encode_png, tf.get_logger
 
 # keras.ops lacks these, or makes each of several operations.
@@ -22,6 +21,13 @@ check = tf.debugging.Assert
 def trace(function: Callable[..., Any], *arguments: Any, xla: bool | None = None) -> Any:
     """`function` as a graph, for arguments like these tensors or specs. `xla` also compiles it."""
     return tf.function(function, autograph=False, jit_compile=xla).get_concrete_function(*arguments)
+
+
+def set_seed(seed: int, restart: bool) -> None:
+    """Sets the global seed. To `restart` the stateful random operations, such as tf.random.normal,
+    is slow, since every graph must then be optimized again.
+    """
+    (tf.random.set_seed if restart else internals.set_seed_without_restart)(seed)
 
 
 def specs_of(arrays: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Whether a network gains from stacking and from XLA, judged by the operations in its graph.
+"""Whether a network gains from stacking and from XLA, going by the operations in its graph.
 
 Nothing here is timed: the same network, data and device always get the same answer.
 """
