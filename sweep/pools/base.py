@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 from sweep.protocol import FromWorker, ToWorker
 from sweep.store.state import TrialState
 
+Messages = list[tuple[int, FromWorker]]  # in order, each with its worker's number
 CLUSTER_FOLDER = ".cluster-"  # begins the name of a run's folder of leases and credentials
 
 
@@ -30,8 +31,8 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many workers the pool has, counting those that are starting."""
 
-    def poll(self, timeout: float, workload: Workload) -> list[tuple[int, FromWorker]]:
-        """The messages that have come within `timeout` seconds, each with its worker, in order."""
+    def poll(self, timeout: float, workload: Workload) -> Messages:
+        """The messages that have come within `timeout` seconds."""
 
     def send(self, worker: int, message: ToWorker) -> None:
         """Sends a message, and never raises: a worker that is gone says Died through `poll`."""

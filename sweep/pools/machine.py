@@ -25,6 +25,11 @@ class Machine(NamedTuple):
     gpus: tuple[str, ...]  # as CUDA_VISIBLE_DEVICES names them
 
 
+def this_machine(with_gpus: bool) -> Machine:
+    """What this process may use. GPUs are looked for only `with_gpus`."""
+    return Machine(usable_cores(), usable_memory(), find_gpus() if with_gpus else ())
+
+
 def usable_cores(root: Path = Path("/")) -> int:
     """How many cores this process may keep busy. `root` holds /proc and /sys."""
     has_affinity = hasattr(os, "sched_getaffinity")
@@ -66,19 +71,15 @@ def find_gpus() -> tuple[str, ...]:
     if is_slurm_job_without_gpus() or not (tool := shutil.which("nvidia-smi")):
         return ()
     try:
-        listing = subprocess.run(
-            [tool, "-L"], capture_output=True, text=True, timeout=_LISTING_SECONDS
-        ).stdout
+        done = subprocess.run([tool, "-L"], capture_output=True, timeout=_LISTING_SECONDS)
     except subprocess.TimeoutExpired:
         raise SweepError(
             "nvidia-smi does not answer. Name the GPUs in CUDA_VISIBLE_DEVICES, or set `gpus: 0`."
         ) from None
     # UUIDs, since nvidia-smi and CUDA number cards differently. MIG slices replace their card.
-    found: list[str] = []
-    for card in re.split(r"^GPU ", listing, flags=re.MULTILINE)[1:]:
-        uuids = re.findall(r"\(UUID: (\S+)\)", card)
-        found += uuids[1:] or uuids
-    return tuple(found)
+    cards = re.split(r"^GPU ", done.stdout.decode(), flags=re.MULTILINE)[1:]
+    listed = [re.findall(r"\(UUID: (\S+)\)", card) for card in cards]
+    return tuple(uuid for uuids in listed for uuid in uuids[1:] or uuids)
 
 
 def _slurm_number(name: str) -> int:

@@ -5,13 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from sweep.errors import InputError
-from sweep.pools.machine import (
-    Machine,
-    find_gpus,
-    is_slurm_job_without_gpus,
-    usable_cores,
-    usable_memory,
-)
+from sweep.pools.machine import Machine, is_slurm_job_without_gpus, this_machine
 from sweep.spec.schema import Spec
 
 _WORKER_BYTES = {"model": 10**9, "function": 5 * 10**8, "command": 5 * 10**8}
@@ -33,10 +27,9 @@ class Resources:
 
     def defaults(self) -> dict[str, str]:
         """The environment variables that libraries read as they load. The user's own values win."""
-        pools = ("OMP", "OPENBLAS", "MKL")
-        return {f"{pool}_NUM_THREADS": str(self.threads) for pool in pools} | {
+        pools = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TF_NUM_INTRAOP")
+        return {f"{pool}_THREADS": str(self.threads) for pool in pools} | {
             "LOKY_MAX_CPU_COUNT": str(self.threads),  # what n_jobs=-1 means to joblib
-            "TF_NUM_INTRAOP_THREADS": str(self.threads),
             "TF_NUM_INTEROP_THREADS": "1",
             # Else the first worker on a GPU takes all of its memory.
             "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -52,7 +45,7 @@ class Resources:
 
 def plan_locally(spec: Spec) -> Resources:
     """Shares this machine out among the workers of a run."""
-    machine = Machine(usable_cores(), usable_memory(), () if spec.gpus == 0 else find_gpus())
+    machine = this_machine(with_gpus=spec.gpus != 0)
     check_gpus(spec, len(machine.gpus), spec.workers or 1, "this machine")
     planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
     if planned.workers == on_cpus.workers:

@@ -12,7 +12,7 @@ import pytest
 from support import wait_until
 
 from sweep.errors import InputError
-from sweep.pools import resources
+from sweep.pools import machine
 from sweep.pools.choice import plan_resources
 from sweep.pools.dask.messages import Offer
 from sweep.pools.dask.shares import Limits, deal
@@ -33,8 +33,8 @@ def spec(**keys):
 def plan(monkeypatch):
     def plan(visible, cores=16, memory=10**12, **keys):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        monkeypatch.setattr(resources, "usable_cores", lambda: cores)
-        monkeypatch.setattr(resources, "usable_memory", lambda: memory)
+        monkeypatch.setattr(machine, "usable_cores", lambda: cores)
+        monkeypatch.setattr(machine, "usable_memory", lambda: memory)
         return plan_resources(spec(**keys))
 
     return plan
@@ -285,10 +285,10 @@ def test_a_model_that_cannot_use_its_gpu_is_refused_or_takes_every_core(project)
     """
     project.write("net.py", network)
     project.sweep(model="net.py:build", data="digits", minimize="val_loss", epochs=1, trials=2)
-    machine = {"CUDA_VISIBLE_DEVICES": "GPU-absent", "SLURM_CPUS_ON_NODE": "2"}
-    refusal = project.sweep(gpus=1, params={"lr": [0.1, 0.2]}).run(env=machine, expect=2)
+    found = {"CUDA_VISIBLE_DEVICES": "GPU-absent", "SLURM_CPUS_ON_NODE": "2"}
+    refusal = project.sweep(gpus=1, params={"lr": [0.1, 0.2]}).run(env=found, expect=2)
     assert "s.yaml:6: gpus:" in refusal and " 'tensorflow[and-cuda]'" in refusal
     (project.root / "seen.txt").unlink()
-    assert project.sweep(gpus=None).run(env=machine).count("trains on the CPU") == 1
+    assert project.sweep(gpus=None).run(env=found).count("trains on the CPU") == 1
     assert (project.root / "seen.txt").read_text().splitlines() == ["GPU-absent 2", " 1", " 1"]
     assert list(project.results.status) == ["complete"] * 2

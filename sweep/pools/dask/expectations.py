@@ -4,18 +4,18 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
+from xxhash import xxh3_128_hexdigest as digest
 
 import sweep
 from sweep.worker.setup import Setup
 
 _ALWAYS = ("cloudpickle", "joblib", "numpy", "pydantic")
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _IMPORT = re.compile(rb"^(?:import|from) +(\w+)", re.MULTILINE)
 
 
@@ -26,8 +26,8 @@ class Expectations(NamedTuple):
     python: str
     sweep: str
     packages: dict[str, tuple[str, str]]  # each module's distribution, and its version
-    code: dict[Path, set[str]]
-    sizes: dict[Path, int]  # of data files, which each worker goes on to verify in full
+    code: dict[Path, set[str]]  # the digests that each file may have
+    sizes: dict[Path, set[int]]  # of data files, which each worker goes on to verify in full
 
     @classmethod
     def here(cls, setup: Setup, folder: Path) -> "Expectations":
@@ -37,9 +37,9 @@ class Expectations(NamedTuple):
             name = distributions.get(module, [module])[0]
             if version := _version(name):
                 packages[module] = (name, version)
-        code = {path: {_digest([content])} for path, content in (setup.code or {}).items()}
-        sizes = {path: path.stat().st_size for path in setup.watched or ()}
-        return cls(folder, _python(), _own_code(), packages, code, sizes)
+        code = {path: {digest(content)} for path, content in (setup.code or {}).items()}
+        sizes = {path: {path.stat().st_size} for path in setup.watched or ()}
+        return cls(folder, _PYTHON, _own_code(), packages, code, sizes)
 
     def allowing_edits(self) -> "Expectations":
         """Admits the files as they are now too, since workers run the code as the run found it."""
@@ -52,8 +52,8 @@ class Expectations(NamedTuple):
         if not os.access(self.folder, os.W_OK):
             verb = "write to" if os.access(self.folder, os.F_OK) else "see"
             found.append(f"cannot {verb} the study's folder {self.folder.parent}")
-        if _python() != self.python:
-            found.append(f"has Python {_python()}, not {self.python}")
+        if self.python != _PYTHON:
+            found.append(f"has Python {_PYTHON}, not {self.python}")
         if _own_code() != self.sweep:
             found.append(f"has another version of sweep, in {Path(sweep.__file__).parent}")
         elif self.sweep != _AS_IMPORTED:
@@ -63,14 +63,12 @@ class Expectations(NamedTuple):
                 found.append(f"has {name} {version}, not {wanted}")
             elif not (version or importlib.util.find_spec(module)):  # as from tensorflow-cpu
                 found.append(f"lacks the package {name}")
-        for path, digests in self.code.items():
-            if (digest := _file_digest(path)) not in digests:
-                found.append(f"sees another {path}" if digest else f"cannot see {path}")
-        for path, size in self.sizes.items():
-            if not os.access(path, os.R_OK):
-                found.append(f"cannot see {path}")
-            elif path.stat().st_size != size:
-                found.append(f"sees another {path}")
+        for files, measure in ((self.code, _file_digest), (self.sizes, os.path.getsize)):
+            for path, allowed in files.items():
+                if not os.access(path, os.R_OK):
+                    found.append(f"cannot see {path}")
+                elif measure(path) not in allowed:
+                    found.append(f"sees another {path}")
         return found
 
 
@@ -91,25 +89,17 @@ def _version(distribution: str) -> str | None:
     return None
 
 
-def _python() -> str:
-    return f"{sys.version_info.major}.{sys.version_info.minor}"
-
-
 def _own_code() -> str:
     """A digest of the source, since two checkouts can have the same version number."""
     root = Path(sweep.__file__).parent
     files = sorted({*root.rglob("*.py"), *root.glob("models/**/*.py")})  # which may be a link
-    return _digest(path.read_bytes() for path in files)
+    return digest(b"\0".join(path.read_bytes() for path in files))
 
 
 def _file_digest(path: Path) -> str:
     with suppress(OSError):
-        return _digest([path.read_bytes()])
+        return digest(path.read_bytes())
     return ""
-
-
-def _digest(contents: Iterable[bytes]) -> str:
-    return xxhash.xxh3_128_hexdigest(b"\0".join(contents))
 
 
 _AS_IMPORTED = _own_code()

@@ -16,6 +16,7 @@ from typing import NamedTuple, assert_never
 from distributed import Client
 
 from sweep.errors import InputError, SweepError
+from sweep.pools.base import Messages
 from sweep.pools.dask.connection import ask_scheduler
 from sweep.pools.dask.expectations import Expectations
 from sweep.pools.dask.messages import Beat, FromRelay, Invitation, Offer, Orders, Said, Tell
@@ -23,7 +24,7 @@ from sweep.pools.dask.remote import Remote
 from sweep.pools.dask.shares import Limits, deal
 from sweep.pools.local.forkserver import Surroundings
 from sweep.pools.resources import check_gpus
-from sweep.protocol import Died, FromWorker, Refused, ToWorker
+from sweep.protocol import Died, Refused, ToWorker
 from sweep.worker.setup import Setup
 
 TICK_SECONDS = 0.2
@@ -52,11 +53,12 @@ class Hub:
         self._remotes: dict[str, Remote] = {}
         self._workers: dict[int, tuple[Remote, int]] = {}  # each one's relay, and its number there
         self._worker_numbers, self._relay_numbers = itertools.count(), itertools.count()
-        self._has_had_workers = self._is_waiting = False
+        self._is_waiting = False
         self.news: queue.SimpleQueue[Said | Leaving | str] = queue.SimpleQueue()
         # Addresses not to invite again: each with its fault, or None if it was only released.
         self.left_out: dict[str, SweepError | None] = {}
         self.size = 0
+        self.accepted = 0  # how many Dask workers have ever passed every check
 
     async def watch(self, client: Client, is_replenished: bool = False) -> None:
         """Runs until it is cancelled. Raises SweepError when the cluster is of no more use.
@@ -80,26 +82,22 @@ class Hub:
     def send(self, worker: int, message: ToWorker | None) -> None:
         """Passes a message on to a worker. With None, has it replaced and hears no more of it."""
         if worker in self._workers:
-            remote, theirs = (
-                self._workers[worker] if message is not None else self._workers.pop(worker)
-            )
+            remote, theirs = self._workers[worker]
             remote.send(Tell(theirs, message))
+            if message is None:
+                del self._workers[worker]
 
     def lag(self, worker: int) -> float:
         """Pool.lag, safe from any thread. A worker that is gone has a Died on the way."""
         found = self._workers.get(worker)
         return found[0].silence if found else math.inf
 
-    def accepted(self) -> set[str]:
-        """The addresses of the Dask workers that passed every check and are still in use."""
-        return {r.address for r in self._remotes.values() if r.is_in_use}
-
     def release(self, spare: set[int]) -> None:
         """Leaves out the Dask workers that have no workers but those in `spare`."""
         for remote in self._remotes.values():
             workers = self._workers_of(remote)
             is_loading = remote.share and not workers
-            if remote.is_in_use and not is_loading and workers <= spare:
+            if remote.offer and not (remote.dismissal or is_loading) and workers <= spare:
                 remote.dismiss(_RELEASED)
                 self.left_out[remote.address] = None
 
@@ -119,12 +117,12 @@ class Hub:
             case _:
                 assert_never(message)
 
-    def _pass_on(self, remote: Remote, messages: list[tuple[int, FromWorker]]) -> None:
+    def _pass_on(self, remote: Remote, messages: Messages) -> None:
         """Each relay counts its workers from 0, so the run gives them numbers of its own."""
         renumbered = []
         for theirs, message in messages:
             if theirs not in remote.numbers and not remote.dismissal:
-                remote.numbers[theirs], self._has_had_workers = next(self._worker_numbers), True
+                remote.numbers[theirs] = next(self._worker_numbers)
                 self._workers[remote.numbers[theirs]] = (remote, theirs)
             if (worker := remote.numbers.get(theirs, -1)) in self._workers:
                 if isinstance(message, Died):
@@ -139,9 +137,7 @@ class Hub:
 
     async def _invite(self, client: Client, present: set[str]) -> None:
         # An unfit Dask worker that leaves may come back mended, at the same address.
-        self.left_out = {
-            address: why for address, why in self.left_out.items() if address in present
-        }
+        self.left_out = {at: fault for at, fault in self.left_out.items() if at in present}
         known = {remote.address for remote in self._remotes.values()} | self.left_out.keys()
         if new := sorted(present - known):
             found = await ask_scheduler(client, lambda: client.scheduler.identity(), self._patience)
@@ -157,6 +153,7 @@ class Hub:
         try:
             gpus, place = len(offer.machine.gpus), f"the Dask worker {remote.label}"
             check_gpus(self._setup.spec, gpus, self._limits.each or 1, place)
+            self.accepted += 1
         except InputError as error:
             self._turn_away(remote, error)
 
@@ -167,7 +164,8 @@ class Hub:
 
     async def _review(self, remote: Remote, present: set[str]) -> None:
         if not remote.dismissal:
-            if remote.task.done() and (faults := "; ".join(await remote.faults())):
+            has_result = remote.task.done() and not remote.task.cancelled()
+            if has_result and (faults := "; ".join(await remote.faults())):
                 self._turn_away(remote, SweepError(f"the Dask worker {remote.label} {faults}."))
             elif remote.task.done() or remote.address not in present:
                 remote.dismiss("left the cluster")
@@ -193,10 +191,8 @@ class Hub:
     def _deal(self) -> None:
         remotes, recently = self._remotes.values(), time.monotonic() - _GATHERING_SECONDS
         waiting = {r: r.offer for r in remotes if r.offer and not (r.share or r.dismissal)}
-        is_gathering = not self.size and any(
-            r.invited_at > recently for r in remotes if not r.offer
-        )
-        if is_gathering or not waiting:
+        is_gathering = any(r.invited_at > recently for r in remotes if not r.offer)
+        if not waiting or (is_gathering and not self.size):
             return
         taken = [(r.offer, r.share) for r in remotes if r.offer and r.share]
         dealt = deal(self._setup.spec, self._limits, list(waiting.values()), taken)
@@ -209,7 +205,7 @@ class Hub:
     def _report_no_relay(self, is_replenished: bool) -> None:
         """Says once that the run is waiting, unless only unfit Dask workers have ever come."""
         faults = [fault for _, fault in sorted(self.left_out.items()) if fault]
-        if faults and not (self._has_had_workers or is_replenished):
+        if faults and not (self.accepted or is_replenished):
             raise nowhere_to_train(faults[0])
         if not self._is_waiting:
             self._is_waiting = True

@@ -8,10 +8,11 @@ A relay makes an `Offer`, and starts its workers when it gets `Orders`. It numbe
 from pathlib import Path
 from typing import NamedTuple
 
+from sweep.pools.base import Messages
 from sweep.pools.dask.expectations import Expectations
 from sweep.pools.machine import Machine
 from sweep.pools.resources import Resources
-from sweep.protocol import FromWorker, ToWorker
+from sweep.protocol import ToWorker
 from sweep.worker.setup import Setup
 
 
@@ -49,9 +50,9 @@ class Beat(NamedTuple):
 
 
 class Said(NamedTuple):
-    """The messages of some workers, each with its worker's number."""
+    """What some workers said."""
 
-    messages: list[tuple[int, FromWorker]]
+    messages: Messages
 
 
 class Tell(NamedTuple):

@@ -18,13 +18,13 @@ from distributed import Client
 from distributed.utils import silence_logging_cmgr
 
 from sweep.errors import SweepError
-from sweep.pools.base import CLUSTER_FOLDER, Workload
+from sweep.pools.base import CLUSTER_FOLDER, Messages, Workload
 from sweep.pools.dask.connection import connected
 from sweep.pools.dask.expectations import Expectations
 from sweep.pools.dask.hub import Hub, Leaving
 from sweep.pools.dask.messages import Said
 from sweep.pools.dask.shares import Limits
-from sweep.protocol import Died, FromWorker, ToWorker
+from sweep.protocol import Died, ToWorker
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.state import TrialState
 from sweep.worker.setup import Setup
@@ -59,7 +59,7 @@ class ClusterPool:
     def size(self) -> int:
         return self._hub.size
 
-    def poll(self, timeout: float, workload: Workload) -> list[tuple[int, FromWorker]]:
+    def poll(self, timeout: float, workload: Workload) -> Messages:
         try:
             news = [self._hub.news.get(timeout=timeout)]
         except queue.Empty:
@@ -68,7 +68,7 @@ class ClusterPool:
             if self._client and not self._loop.is_running():
                 raise SweepError("The Dask client was closed. Run again to carry on.") from None
             return []
-        messages: list[tuple[int, FromWorker]] = []
+        messages: Messages = []
         for item in news + [self._hub.news.get() for _ in range(self._hub.news.qsize())]:
             match item:
                 case Said(said):

@@ -19,7 +19,7 @@ from sweep.pools.dask import messages
 from sweep.pools.dask.lease import Lease
 from sweep.pools.local.forkserver import Surroundings
 from sweep.pools.local.pool import LocalPool
-from sweep.pools.machine import Machine, find_gpus, usable_memory
+from sweep.pools.machine import this_machine
 
 _POLL_SECONDS = 0.1
 _BEAT_SECONDS = 1.0
@@ -78,9 +78,8 @@ class _HubLink:
 
     def is_wanted(self) -> bool:
         """False once the Dask worker is leaving, or the coordinator's client has gone."""
-        return (
-            is_task_wanted(self._dask_worker, self._invitation.name) and not self._listening.done()
-        )
+        is_listening = not self._listening.done()
+        return is_listening and is_task_wanted(self._dask_worker, self._invitation.name)
 
     def send(self, message: messages.FromRelay) -> None:
         event = [self._invitation.name, pickle.dumps(message)]
@@ -116,19 +115,17 @@ class _HubLink:
 
 def _offer(dask_worker: Worker, wants_gpus: bool) -> messages.Offer:
     host, job = socket.gethostname(), os.environ.get("SLURM_JOB_ID", "")
-    memory = min(dask_worker.memory_manager.memory_limit or math.inf, usable_memory())
-    machine = Machine(dask_worker.state.nthreads, memory, find_gpus() if wants_gpus else ())
+    machine = this_machine(wants_gpus)._replace(cores=dask_worker.state.nthreads)
+    memory = min(dask_worker.memory_manager.memory_limit or math.inf, machine.memory)
     # Slurm numbers each job's GPUs from 0, so two jobs on one host never mean the same one.
-    return messages.Offer(f"{host} {job}", machine)
+    return messages.Offer(f"{host} {job}", machine._replace(memory=memory))
 
 
 def _open_pool(orders: messages.Orders, dask_worker: Worker, lease: Lease) -> LocalPool:
     here = Surroundings.current()
     # A nanny's settings are for Dask's own tasks: one thread, and memory given back at once.
     added = dask.config.get("distributed.nanny.pre-spawn-environ") if dask_worker.nanny else {}
-    environment = {
-        name: value for name, value in here.environment.items() if value != str(added.get(name))
-    }
+    environment = {k: v for k, v in here.environment.items() if v != str(added.get(k))}
     folder = orders.folder if os.access(orders.folder, os.X_OK) else orders.setup.paths.root
     path = list(dict.fromkeys([*here.path, *orders.path]))
     surroundings = Surroundings(environment, folder, path)

@@ -32,11 +32,10 @@ class Remote:
         self.dismissal: str | None = None  # why it is no longer used
         self.invited_at = self.heard_at = time.monotonic()
         self._client, self._invitation, self._renewed_at = client, invitation, -math.inf
-        self._outbox: list[ToRelay] = []
-        self._has_mail = asyncio.Event()
+        self._outbox: asyncio.Queue[ToRelay] = asyncio.Queue()
         self._posting = asyncio.ensure_future(self._post())
         # The scheduler unpickles whatever is submitted, and need not have sweep installed.
-        submit = partial(client.submit, workers=[address], allow_other_workers=False)
+        submit = partial(client.submit, workers=[address])
         pickled = pickle.dumps(partial(relay.serve, invitation))
         loaded = submit(pickle.loads, pickled, key=f"load-{self.name}")
         self.task = submit(operator.call, loaded, key=self.name)
@@ -45,16 +44,10 @@ class Remote:
     def silence(self) -> float:
         return time.monotonic() - self.heard_at
 
-    @property
-    def is_in_use(self) -> bool:
-        return self.offer is not None and self.dismissal is None
-
     async def faults(self) -> list[str]:
-        """Why a relay that has ended could not take part, if that is what happened."""
+        """Why a relay that has returned or failed could not take part, if that is what happened."""
         try:
-            return (
-                [] if self.task.cancelled() else await asyncio.wait_for(self.task, _RESULT_SECONDS)
-            )
+            return await asyncio.wait_for(self.task, _RESULT_SECONDS)
         except (KilledWorker, TimeoutError, asyncio.CancelledError):
             # Dask raises CancelledError for a lost result too. Only our own cancelling goes on up.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -71,8 +64,7 @@ class Remote:
 
     def send(self, message: ToRelay) -> None:
         """Sends the relay a message, in order and without waiting."""
-        self._outbox.append(message)
-        self._has_mail.set()
+        self._outbox.put_nowait(message)
 
     def renew(self, beat: Beat) -> None:
         """Renews the relay's lease, if that is due, by sending its `beat` back."""
@@ -95,7 +87,7 @@ class Remote:
         # If this fails the lease lapses, and the relay counts as lost.
         with suppress(Exception):
             async with opened_queue(self.name, self._client) as queue:
-                while await self._has_mail.wait():
-                    self._has_mail.clear()
-                    batch, self._outbox = self._outbox, []
+                while True:
+                    batch = [await self._outbox.get()]
+                    batch += [self._outbox.get_nowait() for _ in range(self._outbox.qsize())]
                     await queue.put(pickle.dumps(batch))

@@ -15,10 +15,12 @@ import sys
 import tempfile
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sweep.internals.multiprocessing import ForkClient, serve_forks, start_quiet_tracker
+from sweep.pools.resources import Resources
 from sweep.trainers import trainer_module
 from sweep.worker.lifeline import guard
 from sweep.worker.setup import Setup
@@ -45,9 +47,12 @@ class Surroundings(NamedTuple):
 
 
 class ForkServer:
-    """Starts the server in `surroundings`. Its `client` asks it for forks."""
+    """Starts a server for the workers that `resources` plans. Its `client` asks it for forks."""
 
-    def __init__(self, setup: Setup, surroundings: Surroundings) -> None:
+    def __init__(self, setup: Setup, resources: Resources, surroundings: Surroundings) -> None:
+        self.setup, self.resources = replace(setup, gpus=resources.gpus_each), resources
+        # GPUs that are hidden are hidden from what the server preloads too.
+        hiding = {} if resources.gpus else resources.worker_variables(0)
         start_quiet_tracker()
         # A socket's path must be short, which TMPDIR need not be.
         self._folder = tempfile.mkdtemp(prefix="sweep-", dir="/tmp")
@@ -64,7 +69,7 @@ class ForkServer:
             listener.listen()
             descriptors = (listener.fileno(), alive, lifeline)
             pickle.dump(surroundings.path, orders)
-            pickle.dump((setup, self._folder, self.client.key, *descriptors), orders)
+            pickle.dump((self.setup, self._folder, self.client.key, *descriptors), orders)
             orders.seek(0)
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _BOOT],
@@ -72,7 +77,7 @@ class ForkServer:
                 stdout=log,
                 stderr=log,
                 cwd=surroundings.folder,
-                env=surroundings.environment,
+                env=resources.defaults() | surroundings.environment | hiding,
                 pass_fds=descriptors,
                 start_new_session=True,
             )

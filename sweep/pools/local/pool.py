@@ -3,17 +3,16 @@
 import itertools
 import selectors
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from threading import Thread
 
 from sweep.internals.multiprocessing import ForkContext
-from sweep.pools.base import Workload
+from sweep.pools.base import Messages, Workload
 from sweep.pools.local.forkserver import ForkServer, Surroundings
 from sweep.pools.resources import Resources
 from sweep.protocol import Died, FromWorker, GpuUnusable, Ready, ToWorker
@@ -27,20 +26,17 @@ _SERVER_GONE = 255  # the exit status that a fork is given when its server dies
 
 
 class LocalWorker:
-    """One fork of `server`, with `variables` added to its environment. See LocalPool's `lease`."""
+    """One fork of `server`, which is the machine's worker `index`. See LocalPool's `lease`."""
 
-    def __init__(
-        self, server: ForkServer, setup: Setup, variables: dict[str, str], lease: Connection | None
-    ) -> None:
+    def __init__(self, server: ForkServer, index: int, lease: Connection | None) -> None:
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
-        self._server, self._context, self._lease = server, ForkContext(server.client), lease
+        self._server, self._context, self.index = server, ForkContext(server.client), index
         self._serving: Future[None] | None = None
         self._launch_error: BaseException | None = None
         # The fork waits for the server's imports, which the coordinator must not.
-        self._launcher = threading.Thread(
-            target=self._launch, args=(setup, theirs, lifeline, variables), daemon=True
-        )
+        lifelines = [lifeline, lease] if lease else [lifeline]
+        self._launcher = Thread(target=self._launch, args=(theirs, lifelines), daemon=True)
         self._launcher.start()
 
     @property
@@ -59,9 +55,7 @@ class LocalWorker:
         # A batch system ends a job by signalling every process in it, which is no trial's fault.
         if code in (-signal.SIGTERM, _SERVER_GONE) and self._server.was_terminated():
             return Died("was terminated with the rest of its job", is_crash=False)
-        if code is None or code >= 0:
-            return Died(f"exited with status {code}")
-        return Died(death(-code))
+        return Died(death(-code) if code and code < 0 else f"exited with status {code}")
 
     def kill(self) -> None:
         """Ends the worker and all that it started."""
@@ -71,32 +65,23 @@ class LocalWorker:
         self._lifeline.close()
         self.connection.close()
 
-    def _launch(
-        self, setup: Setup, theirs: Connection, lifeline: Connection, variables: dict[str, str]
-    ) -> None:
+    def _launch(self, theirs: Connection, lifelines: list[Connection]) -> None:
         try:
             from joblib.externals.loky import ProcessPoolExecutor
 
             from sweep.worker import process
 
-            self._executor = ProcessPoolExecutor(
-                1,
-                context=self._context,
-                initializer=process.initialize,
-                initargs=(
-                    theirs,
-                    [lifeline, self._lease] if self._lease else [lifeline],
-                    variables,
-                ),
-            )
-            self._serving = self._executor.submit(
-                process.serve, setup, trainer_module(setup.spec).create
-            )
+            setup, resources = self._server.setup, self._server.resources
+            variables = resources.worker_variables(self.index)
+            start = {"initializer": process.initialize, "initargs": (theirs, lifelines, variables)}
+            self._executor = ProcessPoolExecutor(1, context=self._context, **start)
+            create_trainer = trainer_module(setup.spec).create
+            self._serving = self._executor.submit(process.serve, setup, create_trainer)
         except Exception as error:
             self._launch_error = error
         finally:
             theirs.close()
-            lifeline.close()
+            lifelines[0].close()  # the lease is shared
 
 
 class LocalPool:
@@ -115,24 +100,19 @@ class LocalPool:
         lease: Connection | None = None,
     ) -> None:
         self._setup, self._most, self._lease = setup, most, lease
-        self._inherited = surroundings or Surroundings.current()
+        self._surroundings = surroundings or Surroundings.current()
         self._selector = selectors.DefaultSelector()
         self._roll_call_at = 0.0
-        self._workers: dict[int, tuple[int, LocalWorker]] = {}
+        self._workers: dict[int, LocalWorker] = {}
         self._numbers = itertools.count()
-        self._on_cpus: Resources | None = None
         self._open(resources)
 
-    def poll(
-        self, timeout: float, workload: Workload | None = None
-    ) -> list[tuple[int, FromWorker]]:
+    def poll(self, timeout: float, workload: Workload | None = None) -> Messages:
         ready = {key.data for key, _ in self._selector.select(timeout)}
         if time.monotonic() >= self._roll_call_at:
             # A dead worker's children can hold its connection open, so ask loky too.
             self._roll_call_at = time.monotonic() + _ROLL_CALL_SECONDS
-            ready.update(
-                number for number, (_, worker) in self._workers.items() if worker.has_ended
-            )
+            ready.update(number for number, worker in self._workers.items() if worker.has_ended)
         messages = [(n, message) for n in ready - {None} for message in self._drain(n)]
         if self._on_cpus:
             kinds = {type(message) for _, message in messages}
@@ -150,14 +130,11 @@ class LocalPool:
     def send(self, worker: int, message: ToWorker) -> None:
         if worker in self._workers:
             with suppress(OSError):
-                self._workers[worker][1].connection.send(message)
+                self._workers[worker].connection.send(message)
 
     def replace(self, worker: int) -> None:
         if worker in self._workers:
-            place, old = self._workers.pop(worker)
-            self._selector.unregister(old.connection)
-            old.kill()
-            self._start(place)
+            self._start(self._end(worker))
 
     def lag(self, worker: int) -> float:
         return 0.0
@@ -168,39 +145,36 @@ class LocalPool:
 
     def _open(self, resources: Resources) -> None:
         self.size = min(resources.workers, self._most)
-        self._resources, self._on_cpus = resources, resources.on_cpus
-        self._setup = replace(self._setup, gpus=resources.gpus_each)
-        environment = resources.defaults() | self._inherited.environment
-        if not resources.gpus:  # any that are hidden are hidden from what the server preloads too
-            environment |= resources.worker_variables(0)
-        self._surroundings = self._inherited._replace(environment=environment)
-        self._server = ForkServer(self._setup, self._surroundings)
-        for place in range(self.size):
-            self._start(place)
+        self._on_cpus: Resources | None = resources.on_cpus
+        self._server = ForkServer(self._setup, resources, self._surroundings)
+        for index in range(self.size):
+            self._start(index)
 
     def _end_workers(self) -> None:
-        while self._workers:
-            _, (_, worker) = self._workers.popitem()
-            self._selector.unregister(worker.connection)
-            worker.kill()
+        for number in list(self._workers):
+            self._end(number)
         self._server.close()
 
-    def _start(self, place: int) -> None:
+    def _end(self, number: int) -> int:
+        """Ends a worker, and returns its index on this machine."""
+        worker = self._workers.pop(number)
+        self._selector.unregister(worker.connection)
+        worker.kill()
+        return worker.index
+
+    def _start(self, index: int) -> None:
         if not self._server.is_alive:
             self._server.close()
-            self._server = ForkServer(self._setup, self._surroundings)
-        variables = self._resources.worker_variables(place)
-        worker = LocalWorker(self._server, self._setup, variables, self._lease)
-        number = next(self._numbers)
-        self._workers[number] = (place, worker)
+            self._server = ForkServer(self._setup, self._server.resources, self._surroundings)
+        number, worker = next(self._numbers), LocalWorker(self._server, index, self._lease)
+        self._workers[number] = worker
         self._selector.register(worker.connection, selectors.EVENT_READ, number)
 
     def _drain(self, number: int) -> Iterator[FromWorker]:
-        worker = self._workers[number][1]
-        ended = worker.has_ended
+        worker = self._workers[number]
         try:
             # One message from a live worker, so that a talkative one cannot starve the rest.
-            if not ended:
+            if not worker.has_ended:
                 yield worker.connection.recv()
                 return
             while worker.connection.poll():

@@ -5,10 +5,10 @@ import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import NamedTuple
 
-# Reads lines of `ID CLUSTER` until the coordinator closes the pipe or dies, then cancels them.
-CANCELLER = """
+_CANCELLER = """
 trap '' HUP INT TERM
 awk '{ ids[$2] = ids[$2] " " $1 } END { for (c in ids) print (c ? "--clusters=" c : "") ids[c] }' |
 while read -r jobs; do scancel --quiet $jobs; done
@@ -26,6 +26,15 @@ class Job(NamedTuple):
     cluster: str  # as sbatch names it where `--clusters` chose one, or else ""
 
 
+def start_canceller() -> subprocess.Popen[bytes]:
+    """A process that reads lines of `ID CLUSTER`, and cancels those jobs when its input closes.
+
+    That happens however this process dies.
+    """
+    command = ["/bin/sh", "-c", _CANCELLER]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+
+
 async def submit(script: str, logs: Path) -> Job:
     """Queues a job that runs `script` and writes to ID.log in the folder `logs`."""
     log = f"{str(logs).replace('%', '%%')}/%j.log"
@@ -41,26 +50,21 @@ async def cancel(job: Job) -> None:
     await _call(["scancel", "--quiet", job.id], job.cluster)
 
 
-async def ended(jobs: Mapping[str, Job]) -> set[str]:
-    """The keys of the `jobs` that have left the queue. A silent cluster has lost none."""
+async def queued(jobs: Mapping[str, Job]) -> set[str]:
+    """The keys of the `jobs` that Slurm still has. A cluster that is silent has lost none."""
     command = ["squeue", "--all", "--noheader", "--format=%A", f"--user={os.getuid()}"]
-    queued = set(jobs.values())
-    for cluster in {job.cluster for job in queued}:
-        if not (done := await _call(command, cluster)).returncode:
-            listed = set(done.stdout.split())
-            queued = {job for job in queued if job.cluster != cluster or job.id in listed}
-    return {name for name, job in jobs.items() if job not in queued}
+    answers = {name: await _call(command, name) for name in {job.cluster for job in jobs.values()}}
+    listed = {Job(id, name) for name, done in answers.items() for id in done.stdout.split()}
+    return {key for key, job in jobs.items() if job in listed or answers[job.cluster].returncode}
 
 
-async def _call(
-    command: list[str], cluster: str, given: str = ""
-) -> subprocess.CompletedProcess[str]:
+async def _call(words: list[str], cluster: str, given: str = "") -> CompletedProcess[str]:
     # A user's defaults for squeue would hide jobs. A job would take this one's memory for its own.
     unwanted = ("SQUEUE_", "SLURM_MEM_PER_")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
     return await asyncio.to_thread(
         subprocess.run,
-        [command[0], *([f"--clusters={cluster}"] if cluster else []), *command[1:]],
+        [words[0], *([f"--clusters={cluster}"] if cluster else []), *words[1:]],
         input=given,
         env=environment,
         capture_output=True,

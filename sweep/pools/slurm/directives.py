@@ -4,12 +4,7 @@ import argparse
 import re
 import shlex
 
-_GPU_OPTIONS = (
-    ("--gpus", "-G"),
-    ("--gpus-per-node",),
-    ("--gpus-per-task",),
-    ("--gpus-per-socket",),
-)
+_GPU_OPTIONS = ("--gpus -G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
 _SHARES_OF_A_GPU = ("mps", "shard")
 
 
@@ -38,8 +33,8 @@ def with_gpus(directives: list[str], gpus: int) -> list[str]:
 def _read(directives: list[str]) -> dict[str, list[str]]:
     """The comma-separated entries of the last use of each option that can ask for a GPU."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flags in (("--gres",), ("--tres-per-task",), *_GPU_OPTIONS):
-        parser.add_argument(*flags, nargs="?")
+    for flags in ("--gres", "--tres-per-task", *_GPU_OPTIONS):
+        parser.add_argument(*flags.split(), nargs="?")
     words = [word for line in directives for word in shlex.split(line, comments=True)]
     options = vars(parser.parse_known_args(words)[0])
     return {name: value.split(",") if value else [] for name, value in options.items()}

@@ -95,13 +95,10 @@ class SlurmOptions(_Safe):
 def read_options(given: Any) -> tuple[SlurmOptions, SchedulerOptions]:
     """Checks the options `given` in a sweep file, over the defaults in Dask's configuration."""
     site = _stated(dask.config.get("jobqueue.slurm", None) or {})
-    site |= {
-        new: site[old] for old, new in _CONFIGURED_AS.items() if old in site and not site.get(new)
-    }
-    known = site.keys() & SlurmOptions.model_fields.keys() - _Safe.model_fields.keys()
-    options = parse_options(
-        SlurmOptions, {name: site[name] for name in known} | _stated(given), KEY
-    )
+    renamed = {new: site[old] for old, new in _CONFIGURED_AS.items() if old in site}
+    known = SlurmOptions.model_fields.keys() - _Safe.model_fields.keys()
+    defaults = renamed | {name: site[name] for name in known if site.get(name) not in (None, [])}
+    options = parse_options(SlurmOptions, defaults | _stated(given), KEY)
     scheduler = _stated(options.scheduler_options)
     if options.interface and "host" not in scheduler:
         scheduler.setdefault("interface", options.interface)

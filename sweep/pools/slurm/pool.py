@@ -8,15 +8,16 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from asyncio import TaskGroup
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dask
 from distributed import Scheduler, Security
 
 from sweep.errors import InputError, SweepError
-from sweep.pools.base import Demand, Workload
+from sweep.pools.base import Demand, Messages, Workload
 from sweep.pools.dask.connection import connected
 from sweep.pools.dask.hub import TICK_SECONDS, nowhere_to_train
 from sweep.pools.dask.pool import ClusterPool
@@ -24,7 +25,6 @@ from sweep.pools.dask.shares import Limits
 from sweep.pools.slurm import commands
 from sweep.pools.slurm.jobs import plan_jobs
 from sweep.pools.slurm.options import KEY
-from sweep.protocol import FromWorker
 from sweep.store.files import log_tail
 from sweep.store.paths import display_path
 from sweep.wording import counted
@@ -40,17 +40,16 @@ class SlurmPool(ClusterPool):
 
     def __init__(self, setup: Setup, trials: int, say: Callable[[str], None]) -> None:
         self._plan = plan = plan_jobs(setup.spec)
-        self._logs = _resolve(setup.base, plan.options.log_directory) or setup.paths.root / "slurm"
+        self._logs = _resolve(setup, plan.options.log_directory, setup.paths.root / "slurm")
         self._planned_workers = min(plan.workers, trials)
         self._wanted = self._most = math.ceil(self._planned_workers / plan.each)  # jobs
         self._jobs: dict[str, commands.Job] = {}  # by the name of its Dask worker
         self._joined: set[str] = set()
-        self._accepted: set[str] = set()  # jobs that have passed the hub's checks
         self._demand = Demand()  # the coordinator's latest answer, for the event loop's thread
         self._idle_since: dict[int, float] = {}
-        self._submitted = 0
+        self._submitted = self._accepted = 0  # jobs, ever
         self._failed_starts = 0  # jobs in a row that ended without joining, or were unfit
-        self._submit_at = self._ask_at = self._asking_seconds = 0.0
+        self._submit_at = self._asked_at = self._asking_seconds = 0.0
         super().__init__(setup, Limits(trials, plan.workers, plan.each), say)
 
     @property
@@ -58,52 +57,42 @@ class SlurmPool(ClusterPool):
         """Queued jobs count, so that the first to start does not take every trial."""
         return self._planned_workers
 
-    def poll(self, timeout: float, workload: Workload) -> list[tuple[int, FromWorker]]:
+    def poll(self, timeout: float, workload: Workload) -> Messages:
         self._demand = workload.demand()
         return super().poll(timeout, workload)
 
     async def _serve(self) -> None:
-        security = Security.temporary()
-        async with (
-            self._running_scheduler(security),
-            connected(self._scheduler.address, security) as client,
-            asyncio.TaskGroup() as group,
-        ):
-            group.create_task(self._hub.watch(client, is_replenished=True))
-            group.create_task(self._keep_jobs_queued(security))
-
-    @asynccontextmanager
-    async def _running_scheduler(self, security: Security) -> AsyncIterator[None]:
         if not shutil.which("sbatch"):
             raise InputError("sbatch is not on the PATH. Run this where you submit jobs.", KEY)
+        security = Security.temporary()
+        self._scheduler = await self._start_scheduler(security)
         try:
-            with dask.config.set({"distributed.scheduler.http.routes": []}):
-                # A job that is silent for `worker_ttl` is cancelled and replaced.
-                options = self._plan.scheduler.model_dump()
-                options.update(security=security, dashboard_address="127.0.0.1:0")
-                self._scheduler = Scheduler(worker_ttl=2 * self._patience, **options)
-            self._scheduler.http_server.stop()  # Dask opens it even without a dashboard
-            await self._scheduler
-        except (OSError, RuntimeError, TypeError, ValueError) as error:
-            cause = error.__cause__ or error
-            raise InputError(f"the Dask scheduler cannot start: {cause}", KEY) from None
-        try:
-            yield
+            async with connected(self._scheduler.address, security) as client, TaskGroup() as group:
+                group.create_task(self._hub.watch(client, is_replenished=True))
+                group.create_task(self._keep_jobs_queued(security))
         finally:
             with suppress(Exception):
                 await asyncio.wait_for(self._scheduler.close(), 1)
+
+    async def _start_scheduler(self, security: Security) -> Scheduler:
+        options = self._plan.scheduler.model_dump()
+        options.update(security=security, dashboard_address="127.0.0.1:0")
+        try:
+            with dask.config.set({"distributed.scheduler.http.routes": []}):
+                # A job that is silent for `worker_ttl` is cancelled and replaced.
+                scheduler = Scheduler(worker_ttl=2 * self._patience, **options)
+            scheduler.http_server.stop()  # Dask opens it even without a dashboard
+            return await scheduler
+        except (OSError, RuntimeError, TypeError, ValueError) as error:
+            cause = error.__cause__ or error
+            raise InputError(f"the Dask scheduler cannot start: {cause}", KEY) from None
 
     async def _keep_jobs_queued(self, security: Security) -> None:
         """Runs until it is cancelled, and then cancels the jobs."""
         self._logs.mkdir(parents=True, exist_ok=True)
         jobs = counted(self._most, "Slurm job")
         self._hub.news.put(f"Submitting {jobs}, with logs in {display_path(self._logs)}")
-        canceller = subprocess.Popen(
-            ["/bin/sh", "-c", commands.CANCELLER],
-            stdin=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+        canceller = commands.start_canceller()
         submitting: asyncio.Future[None] | None = None
         try:
             with self._credentials(security) as arguments:
@@ -119,17 +108,13 @@ class SlurmPool(ClusterPool):
                 await asyncio.gather(submitting, return_exceptions=True)
             await asyncio.to_thread(canceller.communicate)
             deadline = time.monotonic() + _LEAVING_SECONDS
-            while self._jobs and time.monotonic() < deadline:
+            while time.monotonic() < deadline and await commands.queued(self._jobs):
                 await asyncio.sleep(TICK_SECONDS)
-                for name in await commands.ended(self._jobs):
-                    del self._jobs[name]
 
     @contextmanager
     def _credentials(self, security: Security) -> Iterator[list[str]]:
         """Puts the key where only this user's jobs can read it, and gives their arguments."""
-        folder = (
-            _resolve(self._setup.base, self._plan.options.shared_temp_directory) or self._folder
-        )
+        folder = _resolve(self._setup, self._plan.options.shared_temp_directory, self._folder)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as private:
             key = Path(private, "key")
@@ -142,10 +127,9 @@ class SlurmPool(ClusterPool):
     async def _submit(self, arguments: list[str], canceller: subprocess.Popen[bytes]) -> None:
         name = f"job-{self._submitted}"
         address = self._scheduler.contact_address or self._scheduler.address
+        script = self._plan.script(address, [*arguments, "--name", name])
         try:
-            job = await commands.submit(
-                self._plan.script(address, [*arguments, "--name", name]), self._logs
-            )
+            job = await commands.submit(script, self._logs)
         except commands.RefusedJobError as complaint:
             if not self._submitted:
                 raise InputError(f"Slurm refuses the job: {complaint}", KEY) from None
@@ -155,8 +139,7 @@ class SlurmPool(ClusterPool):
         assert canceller.stdin
         canceller.stdin.write(f"{job.id} {job.cluster}\n".encode())
         self._jobs[name], self._submitted = job, self._submitted + 1
-        self._asking_seconds = _ASKING_SECONDS[0]
-        self._ask_at = time.monotonic() + self._asking_seconds
+        self._asked_at, self._asking_seconds = time.monotonic(), _ASKING_SECONDS[0]
 
     def _addresses(self) -> dict[str, str]:
         """The address of each job that has joined the scheduler."""
@@ -179,24 +162,23 @@ class SlurmPool(ClusterPool):
             self._wanted = max(self._wanted, min(needed, self._most))
 
     async def _review(self) -> None:
-        addresses, accepted = self._addresses(), self._hub.accepted()
-        present = set(addresses)
-        if new := {name for name in present if addresses[name] in accepted} - self._accepted:
-            self._accepted |= new
-            self._failed_starts = 0
-        for name in (self._joined - present) & self._jobs.keys():
+        addresses = self._addresses()
+        if self._hub.accepted > self._accepted:
+            self._accepted, self._failed_starts = self._hub.accepted, 0
+        for name in (self._joined - addresses.keys()) & self._jobs.keys():
             await commands.cancel(self._jobs.pop(name))  # it may be frozen, or about to be requeued
-        self._joined = present
+        self._joined = set(addresses)
         for name, address in addresses.items():
             if fault := self._hub.left_out.get(address):
                 await commands.cancel(self._jobs.pop(name))
                 if self._count_failed_start():
                     raise nowhere_to_train(fault)
-        if self._jobs.keys() <= present or time.monotonic() < self._ask_at:
+        absent = {name: job for name, job in self._jobs.items() if name not in addresses}
+        if not absent or time.monotonic() < self._asked_at + self._asking_seconds:
             return
+        self._asked_at = time.monotonic()
         self._asking_seconds = min(self._asking_seconds * 1.2, _ASKING_SECONDS[1])
-        self._ask_at = time.monotonic() + self._asking_seconds
-        for name in await commands.ended(self._jobs) - present:
+        for name in absent.keys() - await commands.queued(absent):
             log = self._logs / f"{self._jobs.pop(name).id}.log"
             if self._count_failed_start():
                 raise SweepError(
@@ -214,5 +196,5 @@ class SlurmPool(ClusterPool):
         return not self._addresses()
 
 
-def _resolve(base: Path, folder: str) -> Path | None:
-    return base / Path(os.path.expandvars(folder)).expanduser() if folder else None
+def _resolve(setup: Setup, folder: str, default: Path) -> Path:
+    return setup.base / Path(os.path.expandvars(folder)).expanduser() if folder else default
