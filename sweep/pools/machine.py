@@ -35,8 +35,7 @@ def usable_cores(root: Path = Path("/")) -> int:
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
     # Not every Slurm site confines a job to the cores that it was given.
-    if allotted := _slurm_number("CPUS_ON_NODE"):
-        limits.append(allotted)
+    limits.append(_slurm_number("CPUS_ON_NODE") or limits[0])
     for group in _cgroups("cpu", root):
         quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:

@@ -17,8 +17,7 @@ class Resources:
 
     workers: int
     threads: int
-    gpus: tuple[tuple[str, ...], ...] = ()  # each worker's own, where any are assigned
-    hides_gpus: bool = False
+    gpus: tuple[tuple[str, ...], ...] = ()  # each worker's own, which may be none, if assigned
     on_cpus: "Resources | None" = None  # the plan to change to if the trainer can use no GPU
 
     @property
@@ -38,7 +37,7 @@ class Resources:
 
     def worker_variables(self, index: int) -> dict[str, str]:
         """The environment variables that show one worker, counted from 0, only its own GPUs."""
-        if self.hides_gpus or is_slurm_job_without_gpus():
+        if is_slurm_job_without_gpus():
             return {"CUDA_VISIBLE_DEVICES": ""}
         return {"CUDA_VISIBLE_DEVICES": ",".join(self.gpus[index])} if self.gpus else {}
 
@@ -50,7 +49,7 @@ def plan_locally(spec: Spec) -> Resources:
     planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
     if planned.workers == on_cpus.workers:
         return planned
-    return replace(planned, on_cpus=replace(on_cpus, hides_gpus=True))
+    return replace(planned, on_cpus=replace(on_cpus, gpus=((),) * on_cpus.workers))
 
 
 def _fill(machine: Machine, spec: Spec) -> Resources:
@@ -99,4 +98,4 @@ def take_gpus(machine: Machine, spec: Spec, load: Counter[str]) -> tuple[str, ..
 def share_out(machine: Machine, spec: Spec, gpus: list[tuple[str, ...]]) -> Resources:
     """Plans one worker for each entry of `gpus`, with those GPUs and an equal part of the cores."""
     threads = max(machine.cores // len(gpus), 1)
-    return Resources(len(gpus), threads, tuple(filter(None, gpus)), spec.gpus == 0)
+    return Resources(len(gpus), threads, tuple(gpus) if machine.gpus or spec.gpus == 0 else ())

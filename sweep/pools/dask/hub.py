@@ -189,9 +189,9 @@ class Hub:
             self.news.put(f"The Dask worker {remote.label} {remote.dismissal}.{sequel}")
 
     def _deal(self) -> None:
-        remotes, recently = self._remotes.values(), time.monotonic() - _GATHERING_SECONDS
+        remotes = self._remotes.values()
         waiting = {r: r.offer for r in remotes if r.offer and not (r.share or r.dismissal)}
-        is_gathering = any(r.invited_at > recently for r in remotes if not r.offer)
+        is_gathering = any(r.silence < _GATHERING_SECONDS for r in remotes if not r.offer)
         if not waiting or (is_gathering and not self.size):
             return
         taken = [(r.offer, r.share) for r in remotes if r.offer and r.share]

@@ -30,15 +30,14 @@ class Remote:
         self.share: Share | None = None
         self.numbers: dict[int, int] = {}  # the run's number for each of the relay's workers
         self.dismissal: str | None = None  # why it is no longer used
-        self.invited_at = self.heard_at = time.monotonic()
+        self.heard_at = time.monotonic()  # at first, when it was invited
         self._client, self._invitation, self._renewed_at = client, invitation, -math.inf
         self._outbox: asyncio.Queue[ToRelay] = asyncio.Queue()
         self._posting = asyncio.ensure_future(self._post())
         # The scheduler unpickles whatever is submitted, and need not have sweep installed.
-        submit = partial(client.submit, workers=[address])
         pickled = pickle.dumps(partial(relay.serve, invitation))
-        loaded = submit(pickle.loads, pickled, key=f"load-{self.name}")
-        self.task = submit(operator.call, loaded, key=self.name)
+        loaded = client.submit(pickle.loads, pickled, key=f"load-{self.name}", workers=[address])
+        self.task = client.submit(operator.call, loaded, key=self.name, workers=[address])
 
     @property
     def silence(self) -> float:

@@ -52,7 +52,7 @@ class ForkServer:
     def __init__(self, setup: Setup, resources: Resources, surroundings: Surroundings) -> None:
         self.setup, self.resources = replace(setup, gpus=resources.gpus_each), resources
         # GPUs that are hidden are hidden from what the server preloads too.
-        hiding = {} if resources.gpus else resources.worker_variables(0)
+        hiding = {} if resources.gpus_each else resources.worker_variables(0)
         start_quiet_tracker()
         # A socket's path must be short, which TMPDIR need not be.
         self._folder = tempfile.mkdtemp(prefix="sweep-", dir="/tmp")

@@ -105,6 +105,7 @@ class LocalPool:
         self._roll_call_at = 0.0
         self._workers: dict[int, LocalWorker] = {}
         self._numbers = itertools.count()
+        self._on_cpus: Resources | None = None
         self._open(resources)
 
     def poll(self, timeout: float, workload: Workload | None = None) -> Messages:
@@ -144,8 +145,7 @@ class LocalPool:
         self._selector.close()
 
     def _open(self, resources: Resources) -> None:
-        self.size = min(resources.workers, self._most)
-        self._on_cpus: Resources | None = resources.on_cpus
+        self.size, self._on_cpus = min(resources.workers, self._most), resources.on_cpus
         self._server = ForkServer(self._setup, resources, self._surroundings)
         for index in range(self.size):
             self._start(index)

@@ -17,10 +17,9 @@ def requested_gpus(directives: list[str]) -> int | None:
     listed = [*options.pop("gres"), *options.pop("tres_per_task")]
     counts = [sum(map(_count, entries)) for entries in options.values() if entries]
     names = [re.split("[:=]", re.sub("^gres[/:]", "", entry))[0] for entry in listed]
-    if "gpu" in names:
-        counts.append(sum(_count(e) for e, n in zip(listed, names, strict=True) if n == "gpu"))
-    if any(name in _SHARES_OF_A_GPU for name in names):
-        counts.append(1)
+    if gpus := [entry for entry, name in zip(listed, names, strict=True) if name == "gpu"]:
+        counts.append(sum(map(_count, gpus)))
+    counts += [1 for name in names if name in _SHARES_OF_A_GPU]
     return max(counts, default=None)
 
 

@@ -44,7 +44,7 @@ class SlurmPool(ClusterPool):
         self._planned_workers = min(plan.workers, trials)
         self._wanted = self._most = math.ceil(self._planned_workers / plan.each)  # jobs
         self._jobs: dict[str, commands.Job] = {}  # by the name of its Dask worker
-        self._joined: set[str] = set()
+        self._joined: dict[str, str] = {}  # the address of each job's Dask worker
         self._demand = Demand()  # the coordinator's latest answer, for the event loop's thread
         self._idle_since: dict[int, float] = {}
         self._submitted = self._accepted = 0  # jobs, ever
@@ -141,11 +141,6 @@ class SlurmPool(ClusterPool):
         self._jobs[name], self._submitted = job, self._submitted + 1
         self._asked_at, self._asking_seconds = time.monotonic(), _ASKING_SECONDS[0]
 
-    def _addresses(self) -> dict[str, str]:
-        """The address of each job that has joined the scheduler."""
-        workers = self._scheduler.workers.values()
-        return {str(w.name): w.address for w in workers if str(w.name) in self._jobs}
-
     async def _resize(self) -> None:
         """Cancels the jobs that have long had nothing to train, and wants more when trials wait."""
         (idle, busy, waiting), now = self._demand, time.monotonic()
@@ -153,8 +148,8 @@ class SlurmPool(ClusterPool):
         spare = {worker for worker in idle if now - self._idle_since[worker] > 2 * self._patience}
         if spare and busy:
             self._hub.release(spare)
-            kept = {name for name, at in self._addresses().items() if at not in self._hub.left_out}
-            self._wanted = max(len(kept), 1)
+            kept = {name for name, at in self._joined.items() if at not in self._hub.left_out}
+            self._wanted = max(len(kept & self._jobs.keys()), 1)
             for name in self._jobs.keys() - kept:
                 await commands.cancel(self._jobs.pop(name))
         elif waiting:
@@ -162,18 +157,18 @@ class SlurmPool(ClusterPool):
             self._wanted = max(self._wanted, min(needed, self._most))
 
     async def _review(self) -> None:
-        addresses = self._addresses()
+        workers = self._scheduler.workers.values()
+        before, self._joined = self._joined, {str(w.name): w.address for w in workers}
         if self._hub.accepted > self._accepted:
             self._accepted, self._failed_starts = self._hub.accepted, 0
-        for name in (self._joined - addresses.keys()) & self._jobs.keys():
+        for name in (before.keys() - self._joined.keys()) & self._jobs.keys():
             await commands.cancel(self._jobs.pop(name))  # it may be frozen, or about to be requeued
-        self._joined = set(addresses)
-        for name, address in addresses.items():
-            if fault := self._hub.left_out.get(address):
+        for name in self._joined.keys() & self._jobs.keys():
+            if fault := self._hub.left_out.get(self._joined[name]):
                 await commands.cancel(self._jobs.pop(name))
                 if self._count_failed_start():
                     raise nowhere_to_train(fault)
-        absent = {name: job for name, job in self._jobs.items() if name not in addresses}
+        absent = {name: job for name, job in self._jobs.items() if name not in self._joined}
         if not absent or time.monotonic() < self._asked_at + self._asking_seconds:
             return
         self._asked_at = time.monotonic()
@@ -193,7 +188,7 @@ class SlurmPool(ClusterPool):
         if self._failed_starts <= self._wanted + 1:
             return False
         self._submit_at = time.monotonic() + _RETRY_SECONDS
-        return not self._addresses()
+        return not self._joined.keys() & self._jobs.keys()
 
 
 def _resolve(setup: Setup, folder: str, default: Path) -> Path:
