@@ -19,7 +19,7 @@ from sweep.errors import InputError, SweepError
 from sweep.pools.base import Messages
 from sweep.pools.dask.connection import ask_scheduler
 from sweep.pools.dask.expectations import Expectations
-from sweep.pools.dask.messages import Beat, FromRelay, Invitation, Offer, Orders, Said, Tell
+from sweep.pools.dask.messages import Beat, FromRelay, Invitation, Offer, Orders, Tell
 from sweep.pools.dask.remote import Remote
 from sweep.pools.dask.shares import Limits, deal
 from sweep.pools.local.forkserver import Surroundings
@@ -54,7 +54,7 @@ class Hub:
         self._workers: dict[int, tuple[Remote, int]] = {}  # each one's relay, and its number there
         self._worker_numbers, self._relay_numbers = itertools.count(), itertools.count()
         self._is_waiting = False
-        self.news: queue.SimpleQueue[Said | Leaving | str] = queue.SimpleQueue()
+        self.news: queue.SimpleQueue[Messages | Leaving | str] = queue.SimpleQueue()
         # Addresses not to invite again: each with its fault, or None if it was only released.
         self.left_out: dict[str, SweepError | None] = {}
         self.size = 0
@@ -108,8 +108,8 @@ class Hub:
         remote.heard_at = time.monotonic()
         message: FromRelay = pickle.loads(pickled)
         match message:
-            case Said(messages):
-                self._pass_on(remote, messages)
+            case list():
+                self._pass_on(remote, message)
             case Beat():
                 remote.renew(message)
             case Offer():
@@ -130,7 +130,7 @@ class Hub:
                 elif isinstance(message, Refused):
                     message = message._replace(message=f"{message.message} (on {remote.label})")
                 renumbered.append((worker, message))
-        self.news.put(Said(renumbered))
+        self.news.put(renumbered)
 
     def _workers_of(self, remote: Remote) -> set[int]:
         return self._workers.keys() & remote.numbers.values()

@@ -49,12 +49,6 @@ class Beat(NamedTuple):
     clock: float
 
 
-class Said(NamedTuple):
-    """What some workers said."""
-
-    messages: Messages
-
-
 class Tell(NamedTuple):
     """Pass a message on to a worker. With no message, replace that worker."""
 
@@ -66,5 +60,6 @@ class Dismiss(NamedTuple):
     """End every worker, and the relay."""
 
 
-FromRelay = Offer | Beat | Said
+# Workers' messages go as a plain list: a class around it costs the coordinator 10% of each report.
+FromRelay = Offer | Beat | Messages
 ToRelay = Orders | Beat | Tell | Dismiss

@@ -22,7 +22,6 @@ from sweep.pools.base import CLUSTER_FOLDER, Messages, Workload
 from sweep.pools.dask.connection import connected
 from sweep.pools.dask.expectations import Expectations
 from sweep.pools.dask.hub import Hub, Leaving
-from sweep.pools.dask.messages import Said
 from sweep.pools.dask.shares import Limits
 from sweep.protocol import Died, ToWorker
 from sweep.store.checkpoints import list_checkpoints
@@ -71,8 +70,8 @@ class ClusterPool:
         messages: Messages = []
         for item in news + [self._hub.news.get() for _ in range(self._hub.news.qsize())]:
             match item:
-                case Said(said):
-                    for worker, message in said:
+                case list():
+                    for worker, message in item:
                         if isinstance(message, Died):
                             message = self._count_loss(message, workload.trials_of(worker))
                         messages.append((worker, message))

@@ -59,7 +59,7 @@ def serve(invitation: messages.Invitation) -> list[str]:
                         assert_never(message)
             # Workers that died with the lease did not crash.
             if pool and (said := pool.poll(_POLL_SECONDS)) and lease.is_held:
-                hub.send(messages.Said(said))
+                hub.send(said)
     return []
 
 
