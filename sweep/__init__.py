@@ -32,8 +32,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "keras":
-        return importlib.import_module("sweep.keras")
+    if name in ("keras", "trainers"):
+        return importlib.import_module(f"sweep.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sweep' has no attribute {name!r}")
     return getattr(importlib.import_module(f"sweep.{_HOMES[name]}"), name)

@@ -54,6 +54,14 @@ def parse_options(kind: type[Parsed], given: Any, key: Key = ()) -> Parsed:
     raise InputError(f"{cause}, got {error['input']!r:.80}.", place)
 
 
+def parse_arguments(kind: type[Parsed], given: dict[str, Any]) -> Parsed:
+    """Checks a Python caller's keyword arguments. No line can be shown, so an error names one."""
+    try:
+        return parse_options(kind, given)
+    except InputError as error:
+        raise InputError(f"{error.key[0]}: {error}" if error.key else str(error)) from None
+
+
 def _cause(error: ErrorDetails) -> str:
     if error["type"] in ("model_type", "dict_type"):
         return "expected a mapping, {key: value}"

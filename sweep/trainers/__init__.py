@@ -4,7 +4,7 @@ Each is a module that is light to import, and has the functions of `TrainerModul
 """
 
 import importlib
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from sweep.spec.file import SweepFile
@@ -30,3 +30,10 @@ class TrainerModule(Protocol):
 def trainer_module(spec: "Spec") -> TrainerModule:
     """The module of the kind of trainer that `spec` names."""
     return importlib.import_module(f"sweep.trainers.{spec.kind}")
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since it imports pandas.
+    if name == "tables":
+        return importlib.import_module("sweep.trainers.tables")
+    raise AttributeError(f"module 'sweep.trainers' has no attribute {name!r}")

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -149,3 +151,15 @@ def test_a_table_too_wide_for_memory_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_VALUES", 100)
     with pytest.raises(InputError, match="60 rows of 10 inputs"):
         load(tmp_path, people())
+
+
+def test_a_wrong_keyword_argument_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"^ignor: unknown key\. Did you mean ignore\?"):
+        tables.from_frame(people(), target="label", ignor=["age"])
+    with pytest.raises(InputError, match=r"^decimal: expected"):
+        saved(tmp_path, load(tmp_path, people())).apply(people(), decimal=";")
+
+
+def test_from_frame_needs_only_a_bare_import():
+    code = "import sweep; print(sweep.trainers.tables.from_frame.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "from_frame\n"

@@ -17,7 +17,7 @@ from sweep.data.tables import files, kinds
 from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.preparation import Labelled, Preparation
 from sweep.data.tables.table import Table
-from sweep.spec.options import parse_options
+from sweep.spec.options import parse_arguments, parse_options
 
 MAX_VALUES = 2**30  # 4 GiB of float32, which every worker holds
 
@@ -49,7 +49,7 @@ def from_frame(frame: pd.DataFrame, seed: int = 0, **options: Any) -> dict[str, 
         **options: The keys of a table in a sweep file. `target`, the column to predict, is needed.
             Others are `task`, `validation`, `test`, `ignore`, `numeric` and `categorical`.
     """
-    checked = parse_options(Options, options, ("data",))
+    checked = parse_arguments(Options, options)
     return _prepare(files.in_memory(frame, checked), checked, seed)
 
 

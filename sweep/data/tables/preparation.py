@@ -17,7 +17,7 @@ from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted, tidy
 from sweep.data.targets import Task
 from sweep.errors import InputError
-from sweep.spec.options import parse_options
+from sweep.spec.options import parse_arguments
 
 NAMES_SHOWN = 30
 
@@ -134,7 +134,7 @@ class Preparation(BaseModel):
                 Columns are found by name, and any others are ignored.
             **reading: Keys such as `encoding` or `decimal`, in place of the sweep file's.
         """
-        options = parse_options(Reading, self.reading.model_dump() | reading)
+        options = parse_arguments(Reading, self.reading.model_dump() | reading)
         names = [column.name for column in self.numbers + self.labels]
         if isinstance(rows, np.ndarray) and not rows.dtype.names:
             arrays = {name.partition("[")[0] for name in names}
