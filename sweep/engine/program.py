@@ -17,7 +17,7 @@ from sweep.engine.backends.tensorflow.convolutions import as_own_graph, padded_f
 from sweep.engine.backends.tensorflow.dropout import hashed_masks
 from sweep.engine.backends.tensorflow.layout import Layout
 from sweep.engine.backends.tensorflow.loop import Loop
-from sweep.engine.backends.tensorflow.replicas import Replicas
+from sweep.engine.backends.tensorflow.replicas import Replicas, Results
 from sweep.engine.network import TOTALS, Network, Shape
 from sweep.engine.optimizers import optimizer_for
 from sweep.engine.variables import OPTIMIZER, RANDOM, Tensor, Tensors
@@ -26,8 +26,6 @@ from sweep.store.weights import Arrays
 STEPS = OPTIMIZER + "steps"
 GRADIENT_NORM = TOTALS + "grad_norm"
 SETTINGS = ("momentum", "weight_decay", "l2", "clip_norm")
-
-Results = tuple[Tensors, Tensors]  # gradients, if there are any, and changes to the state
 
 
 @dataclass(frozen=True)

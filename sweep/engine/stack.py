@@ -58,7 +58,7 @@ class Stack:
     architecture: Arrays  # saved in each checkpoint
     program_for: Callable[[list[StackedTrial]], Program]  # asked again whenever a trial stops
     batches: Batches
-    validation: Callable[[], Batches]
+    validation: Batches
     objectives: list[Objective]
 
     def train(self) -> None:
@@ -106,7 +106,7 @@ class Stack:
         speed = (self._examples() - resumed) * len(live) / (time.perf_counter() - started)
         self._epoch, self._step = self._epoch + 1, 0
         fresh = self._state | self._zeroed(self.network.sums)
-        tested = self._unpack(self._program.test(fresh, self.validation(), constants))
+        tested = self._unpack(self._program.test(fresh, self.validation, constants))
         trained = self._unpack(self._state)
         for stacked in live:
             index = self._places.index(stacked)

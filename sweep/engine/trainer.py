@@ -91,7 +91,7 @@ class ModelTrainer(Trainer):
         if cached.plan.is_dense and not cached.network.has_own_loss:
             size = max(size, _DENSE_VALIDATION_BATCH)
         program_for = partial(self._program, cached, batches)
-        validation, objectives = partial(batches_of, self._validation, size), self._spec.objectives
+        validation, objectives = batches_of(self._validation, size), self._spec.objectives
         Stack(
             stack, cached.network, cached.architecture, program_for, batches, validation, objectives
         ).train()

@@ -3,7 +3,6 @@
 import io
 import pickle
 import random
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
@@ -100,12 +99,8 @@ class _DataPickler(pickle.Pickler):
 
 def _by_kind(callbacks: list[Any]) -> dict[str, Any]:
     """The callbacks, under names that stay the same when one of another class is added."""
-    counts: Counter[str] = Counter()
-    named = {}
-    for callback in callbacks:
-        counts[kind := type(callback).__name__] += 1
-        named[f"{kind} {counts[kind]}"] = callback
-    return named
+    kinds = [type(callback).__name__ for callback in callbacks]
+    return {f"{kind} {kinds[:i].count(kind) + 1}": callbacks[i] for i, kind in enumerate(kinds)}
 
 
 def _learning_rates(model: keras.Model) -> dict[str, float]:

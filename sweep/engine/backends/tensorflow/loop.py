@@ -47,7 +47,7 @@ class Loop:
     ) -> None:
         self._signature = (state, constants, batches.signature(), *[tf.TensorSpec((), "int32")] * 2)
         self._inline = inline
-        self._chunk_steps = 1  # in steps; it grows once their speed is known
+        self._chunk_steps = 1  # it grows once their speed is known
 
         def run(*flat: Any) -> list[tf.Tensor]:
             state, constants, source, first, steps = tf.nest.pack_sequence_as(self._signature, flat)

@@ -12,7 +12,7 @@ from sweep.engine.network import Network
 from sweep.engine.variables import RANDOM, Tensors
 from sweep.internals.keras import keeping_losses, layers_of, overridden
 
-Results = tuple[Tensors, Tensors]  # gradients, and changes to the state
+Results = tuple[Tensors, Tensors]  # gradients, if there are any, and changes to the state
 Differentiate = Callable[..., Results]  # of the state, x, y and the slice's share of the batch
 
 
