@@ -14,7 +14,6 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError, SweepError
 from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.spec.objective import Objective
-from sweep.spec.schema import Spec
 from sweep.store.paths import trial_folder
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
@@ -32,23 +31,14 @@ _STATES = {
 _ORIGIN = "sweep_origin"
 
 
-class Translator:
-    """Puts the swept parameters of `spec` in Optuna's terms.
-
-    Choices that Optuna cannot tell apart, such as 1 and true, become text.
-    """
-
-    def __init__(self, spec: Spec) -> None:
-        self._encoding = SpaceEncoding(spec.space, as_text=False)
-
-    def create_trial(self, params: dict[str, Any], **fields: Any) -> FrozenTrial:
-        """An Optuna trial of those `params` that lie in today's space, and its `fields`."""
-        inside = {}
-        for name, encoding in self._encoding.items():
-            with suppress(LookupError):
-                inside[name] = encoding.encode(encoding.domain.spelling(params[name]))
-        distributions = {name: self._encoding[name].distribution for name in inside}
-        return optuna.trial.create_trial(params=inside, distributions=distributions, **fields)
+def create_trial(encoding: SpaceEncoding, params: dict[str, Any], **fields: Any) -> FrozenTrial:
+    """An Optuna trial with these `fields`, of those `params` that lie in the encoded space."""
+    inside = {}
+    for name, each in encoding.items():
+        with suppress(LookupError):
+            inside[name] = each.encode(each.domain.spelling(params[name]))
+    distributions = {name: encoding[name].distribution for name in inside}
+    return optuna.trial.create_trial(params=inside, distributions=distributions, **fields)
 
 
 def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None) -> optuna.Study:
@@ -56,9 +46,9 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
 
     An earlier copy of this same study is replaced. Nothing else in the storage is touched.
     """
-    translator = Translator(state.spec)
+    encoding = SpaceEncoding(state.spec.space)
     with quiet_optuna():
-        trials = [_frozen(state, trial, translator) for trial in state.trials]
+        trials = [_frozen(state, trial, encoding) for trial in state.trials]
         opened = _open(storage) if isinstance(storage, str) else storage
         if opened is not None:
             _remove_earlier_copy(state, name, opened)
@@ -90,7 +80,7 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _frozen(state: State, trial: TrialState, translator: Translator) -> FrozenTrial:
+def _frozen(state: State, trial: TrialState, encoding: SpaceEncoding) -> FrozenTrial:
     spec, status = state.spec, _STATES[trial.status]
     values = [trial.value(objective.metric) for objective in spec.objectives]
     if status == OptunaState.COMPLETE and (None in values or not trial.current):
@@ -99,7 +89,8 @@ def _frozen(state: State, trial: TrialState, translator: Translator) -> FrozenTr
     params = trial.configuration or trial.params
     facts = {"status": trial.status, "dir": trial_folder(trial.name), "seed": trial.seed}
     facts |= {"params": params, "error": trial.error, "parent": trial.parent}
-    frozen = translator.create_trial(
+    frozen = create_trial(
+        encoding,
         params,
         state=status,
         values=values if status.is_finished() and None not in values else None,

@@ -69,7 +69,7 @@ class Qmc(Sampler):
         return super()._create(self._spec.seed)
 
     def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
-        return dict(sorted(self._encoding.distributions.items()))
+        return {name: self._encoding[name].distribution for name in sorted(self._encoding)}
 
     def _notes(self, draft: FrozenTrial) -> Notes:
         return {"qmc": self._mirror.get_study_system_attrs(self._mirror.study_id)}

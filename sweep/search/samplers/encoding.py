@@ -46,10 +46,9 @@ class Encoding:
 class SpaceEncoding(dict[str, Encoding]):
     """The `Encoding` of each swept parameter, by name. Optuna never sees the fixed ones."""
 
-    def __init__(self, space: Space, as_text: bool) -> None:
+    def __init__(self, space: Space, as_text: bool = False) -> None:
         super().__init__({n: Encoding(space.parameters[n].domain, as_text) for n in space.swept})
         self._space = space
-        self.distributions = {name: each.distribution for name, each in self.items()}
 
     def encode(self, params: Params) -> Params:
         """Optuna's form of the swept values in `params`."""
@@ -66,6 +65,6 @@ class SpaceEncoding(dict[str, Encoding]):
                 return pinned[name]
             if not parameter.swept:
                 return next(parameter.domain.values())
-            return self[name].decode(sample(name, self.distributions[name]))
+            return self[name].decode(sample(name, self[name].distribution))
 
         return self._space.configuration(choose)

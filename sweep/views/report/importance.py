@@ -4,8 +4,9 @@ import random
 
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-from sweep.integrations.optuna import Translator, create_study, quiet_optuna
+from sweep.integrations.optuna import create_study, create_trial, quiet_optuna
 from sweep.search.ranking import current_configurations, mean_value
+from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.store.state import UNFINISHED, State
 
 _FEWEST_CONFIGURATIONS = 10
@@ -34,9 +35,9 @@ def importance(state: State) -> dict[str, float]:
     scored += [(params, worst) for params in diverged]
     # Shuffled, so that ties do not favour the start of a grid.
     sample = random.Random(0).sample(scored, min(len(scored), _MOST_CONFIGURATIONS))
-    translator = Translator(spec)
+    encoding = SpaceEncoding(spec.space)
     with quiet_optuna():
         study = create_study([objective])
-        study.add_trials(translator.create_trial(params, value=score) for params, score in sample)
+        study.add_trials(create_trial(encoding, params, value=score) for params, score in sample)
         evaluator = PedAnovaImportanceEvaluator(target_quantile=_LEADING_SHARE)
         return get_param_importances(study, evaluator=evaluator)
