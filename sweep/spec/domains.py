@@ -37,6 +37,11 @@ class Choice:
         """How many values there are."""
         return len(self.by_text)
 
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether every value is a number."""
+        return all(map(is_number, self.values()))
+
     def values(self) -> Iterator[Any]:
         """The values, in the file's order."""
         return iter(self.by_text.values())
@@ -65,6 +70,7 @@ class Range:
     integer: bool
     log: bool = False
     step: float | None = None
+    is_numeric = True
 
     @cached_property
     def size(self) -> float:

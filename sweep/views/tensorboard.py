@@ -19,7 +19,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from sweep.spec.domains import Range, canonical, is_number
+from sweep.spec.domains import canonical, is_number
 from sweep.store.files import replacing
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
@@ -128,9 +128,8 @@ class EventWriter:
         """The trial's parameters. A column has one type, so mixed choices all become text."""
         parameters, hparams = self.state.spec.space.parameters, {}
         for name, value in (trial.configuration or trial.params).items():
-            domain = parameters[name].domain if name in parameters else None
-            others = [] if domain is None or isinstance(domain, Range) else domain.values()
-            if not all(map(is_number, [value, *others])):
+            is_numeric = name not in parameters or parameters[name].domain.is_numeric
+            if not (is_numeric and is_number(value)):
                 value = printable(value if isinstance(value, str) else canonical(value))
             hparams[printable(name)] = value
         return hparams

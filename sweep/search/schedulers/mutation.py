@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from sweep.errors import InputError, suggest
-from sweep.spec.domains import Choice, Domain, Range, is_number
+from sweep.spec.domains import Choice, Domain, Range
 from sweep.spec.space import Params, Space
 
 
@@ -73,8 +73,7 @@ class Mutator:
 def _is_fractional(domain: Domain) -> bool:
     if isinstance(domain, Range):
         return not domain.integer
-    values = list(domain.values())
-    return all(map(is_number, values)) and any(value % 1 for value in values)
+    return domain.is_numeric and any(value % 1 for value in domain.values())
 
 
 def _anywhere(domain: Domain, rng: Random) -> Any:
@@ -84,7 +83,7 @@ def _anywhere(domain: Domain, rng: Random) -> Any:
 
 
 def _neighbour(domain: Choice, value: Any, rng: Random) -> Any:
-    if not all(map(is_number, domain.values())):
+    if not domain.is_numeric:
         return value
     values = sorted(domain.values())
     index = values.index(value) + rng.choice((-1, 1))

@@ -6,7 +6,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from sweep.spec.domains import Domain, Range, is_number
 from sweep.spec.schema import Spec
 
 
@@ -18,11 +17,6 @@ class Advice:
     finding: str
     action: str
     edit: str  # a line for the sweep file
-
-
-def is_numeric(domain: Domain) -> bool:
-    """Whether every value of the domain is a number."""
-    return isinstance(domain, Range) or all(map(is_number, domain.values()))
 
 
 def written_bounds(spec: Spec, name: str) -> list[float]:

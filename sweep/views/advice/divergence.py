@@ -12,7 +12,7 @@ from sweep.spec.names import short
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Params
 from sweep.store.state import UNFINISHED, State, TrialState
-from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded, written_bounds
+from sweep.views.advice.base import Advice, parameter_line, rounded, written_bounds
 
 _FEWEST_DIVERGED = 3
 _MOSTLY = 2 / 3
@@ -88,11 +88,10 @@ def find_divergence(state: State, best: Params) -> Region | None:
 def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]:
     name = parameter.name
     values = [(trial.configuration or {})[name] for trial in trials]
-    is_ordered = is_numeric(parameter.domain)
-    keys = values if is_ordered else list(map(repr, values))
+    keys = values if parameter.domain.is_numeric else list(map(repr, values))
     tried = Counter(keys)
     diverged = Counter(k for k, t in zip(keys, trials, strict=True) if t.status == "diverged")
-    if not is_ordered:
+    if not parameter.domain.is_numeric:
         for key, value in dict(zip(keys, values, strict=True)).items():
             if _is_mostly(diverged[key], tried[key]):
                 yield Region(name, 0, value, None, diverged[key], tried[key])

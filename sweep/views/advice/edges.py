@@ -7,7 +7,7 @@ from itertools import takewhile
 from sweep.results.leaders import Leader
 from sweep.spec.domains import Range, canonical
 from sweep.spec.names import short
-from sweep.views.advice.base import Advice, is_numeric, parameter_line, rounded, written_bounds
+from sweep.views.advice.base import Advice, parameter_line, rounded, written_bounds
 
 _FEW_VALUES = 12  # up to here, the edge is the last value itself and not a zone
 _FEWEST_CONFIGURATIONS = 10
@@ -22,7 +22,7 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     """Advises a wider range for the parameter `name` if the best of `ranked` sit at its edge."""
     spec = ranked[0].spec
     domain = spec.space.parameters[name].domain
-    if name not in ranked[0].params or not is_numeric(domain) or domain.size < 3:
+    if name not in ranked[0].params or not domain.is_numeric or domain.size < 3:
         return None
     ranked = [leader for leader in ranked if name in leader.params]
     if isinstance(domain, Range) and domain.size > _FEW_VALUES:

@@ -13,7 +13,6 @@ from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
 from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
-from sweep.views.advice.base import is_numeric
 from sweep.views.report.importance import importance
 from sweep.views.text import one_line
 
@@ -86,7 +85,7 @@ def _parameter(state: State, name: str, column: str) -> dict[str, Any]:
     domain = state.spec.space.parameters[name].domain
     configurations = [trial.configuration or trial.params for trial in state.trials]
     given = [params[name] for params in configurations if name in params]
-    if is_numeric(domain) and all(is_number(value) and math.isfinite(value) for value in given):
+    if domain.is_numeric and all(is_number(value) and math.isfinite(value) for value in given):
         is_log = domain.log if isinstance(domain, Range) else _looks_log(sorted(domain.values()))
         values = [params.get(name) for params in configurations]
         return _column(column, "parameter", values, log=is_log and all(v > 0 for v in given))
