@@ -9,7 +9,8 @@ from typing import Any
 from sweep.coordinator.run import has_succeeded, run_study
 from sweep.errors import SweepError
 from sweep.results.study import Study
-from sweep.spec.file import SweepFile, read_sweep_file
+from sweep.spec.file import SweepFile
+from sweep.store.owner import open_sweep_file
 from sweep.store.paths import StudyPaths
 from sweep.views.terminal import RunView
 
@@ -48,7 +49,7 @@ def run(
         InputError: The input is bad, a change was refused, or the study is already running.
         SweepError: The study could not finish, or no trial succeeded.
     """
-    file = read_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    file = open_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
     study, interruption = run_and_show(file, fresh, accept_changes, retry_failed, client, quiet)
     if interruption:
         signal.raise_signal(interruption)

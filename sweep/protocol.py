@@ -13,6 +13,7 @@ from sweep.spec.space import Params
 Status = Literal[
     "pending", "running", "interrupted", "paused", "complete", "pruned", "diverged", "failed"
 ]
+Stamp = tuple[int, int, int]  # a file's size, mtime and ctime: if they are equal, so is its content
 Ending = Status | Literal["crashed"]  # a crash becomes "interrupted" while retries are left
 
 
@@ -40,6 +41,8 @@ class AssignedTrial(NamedTuple):
     records: list[tuple[int, float]]  # each epoch that set a new best, with its merit
     parent: tuple[str, int] | None  # the folder and epoch that a child starts from
     void: int = 0  # checkpoints up to this attempt do not count
+    finished: int = 0  # the latest attempt that ended by itself, at the budget or a rung
+    is_extension: bool = False  # whether that attempt gave a finished result
 
 
 class Assignment(NamedTuple):
@@ -52,7 +55,7 @@ class Assignment(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The scheduler's answer to a report: whether the trial goes on, and until which epoch."""
+    """The answer to a message that waits for one: whether to go on, and until which epoch."""
 
     go_on: bool
     until: int | None
@@ -62,7 +65,11 @@ class Halt(NamedTuple):
     """The run is ending: save at the next chance, and stop."""
 
 
-ToWorker = Assignment | Verdict | Halt
+class Leave(NamedTuple):
+    """There is no more work: end as a program does, and then say Idle."""
+
+
+ToWorker = Assignment | Verdict | Halt | Leave
 
 # Messages from a worker.
 
@@ -85,6 +92,20 @@ class Refused(NamedTuple):
     key: Key | None = None
 
 
+class OpenedFile(NamedTuple):
+    """A file that the user's code read."""
+
+    path: str
+    stamp: Stamp  # as it was opened
+    is_import: bool
+
+
+class Opened(NamedTuple):
+    """Files that this worker had not seen as they are now. It waits for a Verdict on them."""
+
+    files: list[OpenedFile]
+
+
 class Declined(NamedTuple):
     """These assigned trials were not started. Their shape stacks `width` wide at most."""
 
@@ -101,13 +122,22 @@ class Started(NamedTuple):
     damaged: list[str]  # newer checkpoints that could not be used
 
 
+class Restarted(NamedTuple):
+    """A trial could not go on from its latest checkpoint, and trains again from after `epoch`."""
+
+    number: int
+    reason: str
+    epoch: int = 0
+
+
 class Progress(NamedTuple):
     """A trial has reported an epoch."""
 
     number: int
     report: Report
     saved: bool
-    waiting: bool  # for a Verdict
+    waiting: bool  # for the scheduler's Verdict
+    wants_receipt: bool = False  # it waits for a Verdict that only says that the journal has this
 
 
 class Amended(NamedTuple):
@@ -115,6 +145,7 @@ class Amended(NamedTuple):
 
     number: int
     metrics: dict[str, float]
+    returned: bool = False  # they are the trial's result, whatever it has reported
 
 
 class Ended(NamedTuple):
@@ -126,6 +157,7 @@ class Ended(NamedTuple):
     saved: int = 0  # the epoch of its latest checkpoint
     early: bool = False  # whether it ended by itself, short of the budget
     error: str | None = None
+    out_of_memory: bool = False
 
 
 class Idle(NamedTuple):
@@ -139,10 +171,22 @@ class Died(NamedTuple):
 
     cause: str
     is_crash: bool = True  # false when its trials are not to blame
+    out_of_memory: bool = False
 
 
 FromWorker = (
-    Ready | GpuUnusable | Refused | Declined | Started | Progress | Amended | Ended | Idle | Died
+    Ready
+    | GpuUnusable
+    | Refused
+    | Opened
+    | Declined
+    | Started
+    | Restarted
+    | Progress
+    | Amended
+    | Ended
+    | Idle
+    | Died
 )
 
 
@@ -163,10 +207,36 @@ class RunEvent(TypedDict):
     event: Literal["run"]
     time: float
     spec: dict[str, Any]
-    base: str
-    defaults: Params
-    sources: dict[str, str]
-    revision: int
+    base: str  # the sweep file's folder, relative to the study
+    defaults: Params  # of the trainer's parameters
+    sources: dict[str, str]  # the fingerprint of each file that is known to count beforehand
+    revision: int  # how many changes to the code or data have been accepted
+    owner: NotRequired[str | None]  # the name of the sweep file in `base`
+    secrets: NotRequired[str]  # a salted digest of what the stored command leaves out
+
+
+class SeenFile(TypedDict):
+    """What the study knows of a file that its trials read."""
+
+    fingerprint: str
+    stamp: Stamp
+    at: NotRequired[str]  # the whole path, for a file outside the sweep file's folder
+
+
+class FilesEvent(TypedDict):
+    """Trials read these files, which are named relative to the sweep file. None forgets one."""
+
+    event: Literal["files"]
+    files: dict[str, SeenFile | None]
+
+
+class ResultEvent(TypedDict):
+    """A run ended with these winners. It is `finished` if its file left nothing to train."""
+
+    event: Literal["result"]
+    time: float
+    winners: list[int]
+    finished: bool
 
 
 class TrialEvent(TypedDict):
@@ -189,6 +259,7 @@ class StartEvent(TypedDict):
     trial: int
     attempt: int
     epoch: int
+    restart: NotRequired[bool]  # the checkpoints of earlier attempts are void
 
 
 class EpochEvent(TypedDict):
@@ -203,11 +274,12 @@ class EpochEvent(TypedDict):
 
 
 class AmendEvent(TypedDict):
-    """A trial's latest report gained metrics."""
+    """A trial's latest report gained metrics, or its function `returned` its result."""
 
     event: Literal["amend"]
     trial: int
     metrics: dict[str, float]
+    returned: NotRequired[bool]
 
 
 class EndEvent(TypedDict):
@@ -222,6 +294,16 @@ class EndEvent(TypedDict):
     early: NotRequired[bool]
     crashed: NotRequired[bool]
     error: NotRequired[str]
+    out_of_memory: NotRequired[bool]
+    log: NotRequired[str]  # the end of a failed trial's log, where that needed masking
+
+
+class ExcuseEvent(TypedDict):
+    """The run was suspended, so this much of a trial's time does not count towards `timeout`."""
+
+    event: Literal["excuse"]
+    trial: int
+    seconds: float
 
 
 class ReopenEvent(TypedDict):
@@ -233,10 +315,11 @@ class ReopenEvent(TypedDict):
 
 
 class DropEvent(TypedDict):
-    """`checkpoints.top` removed a trial's checkpoints."""
+    """`checkpoints.top` removed a trial's checkpoints, or else someone `deleted` its folder."""
 
     event: Literal["drop"]
     trial: int
+    deleted: NotRequired[bool]
 
 
 class SyncedEvent(TypedDict):
@@ -256,4 +339,7 @@ Event = (
     | ReopenEvent
     | DropEvent
     | SyncedEvent
+    | FilesEvent
+    | ResultEvent
+    | ExcuseEvent
 )

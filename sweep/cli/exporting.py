@@ -13,9 +13,10 @@ from sweep.cli.arguments import EpochOption, StudyArgument, TrialArgument, find_
 from sweep.cli.networks import export_model
 from sweep.errors import InputError
 from sweep.results.study import Study, load
+from sweep.spec.credentials import redact
 from sweep.store.files import explaining_write
+from sweep.store.folder import report_path
 from sweep.store.paths import display_path
-from sweep.store.provenance import redact
 from sweep.views.text import say, shell_path
 from sweep.wording import counted
 
@@ -69,7 +70,7 @@ def report(
     from sweep.views.report import write_report
 
     study = load(source)
-    path = (out or study.paths.report).absolute()
+    path = (out or report_path(study.paths)).absolute()
     with explaining_write(path):
         write_report(study, path)
     say(f"Wrote {display_path(path)}")

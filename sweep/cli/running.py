@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 from typer import Argument, Option
 
-from sweep.spec.file import read_sweep_file
+from sweep.store.owner import open_sweep_file
 from sweep.views.text import say
 
 FileArgument = Annotated[Path, Argument(metavar="FILE", help="The sweep file.")]
@@ -33,7 +33,7 @@ def run(
     ] = False,
 ) -> None:
     """Start the study, or carry it on."""
-    sweep = read_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    sweep = open_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
         from sweep.coordinator.debug import debug_trial
 
@@ -52,7 +52,7 @@ def check(file: FileArgument) -> None:
     """Validate a sweep file and show its space. Trains nothing."""
     from sweep.coordinator.check import check_sweep
 
-    for line in check_sweep(read_sweep_file(file)):
+    for line in check_sweep(open_sweep_file(file)):
         say(line)
 
 

@@ -14,6 +14,7 @@ from sweep.protocol import Died, GpuUnusable, Refused
 from sweep.spec.file import SweepFile, located
 from sweep.spec.params import describe_conditions
 from sweep.store.files import log_tail
+from sweep.store.owner import check_owner
 from sweep.store.paths import StudyPaths, display_path
 from sweep.trainers import trainer_module
 from sweep.usercode.description import Description
@@ -25,6 +26,7 @@ def check_sweep(file: SweepFile) -> list[str]:
     """Raises InputError, or returns the lines that describe the sweep."""
     spec = file.spec
     with located(file.document):
+        check_owner(file)
         description = trainer_module(spec).describe(file)
         examples = rehearse(file, description, _EXAMPLES).trials[:_EXAMPLES]
         workers = plan_resources(spec).workers
@@ -33,7 +35,7 @@ def check_sweep(file: SweepFile) -> list[str]:
     size = "continuous" if spec.space.size == math.inf else f"{spec.space.size:,} configurations"
     width = max(map(len, spec.params), default=0)
     return [
-        f"{spec.kind}: {getattr(spec, spec.kind)}, to {', '.join(map(str, spec.objectives))}",
+        f"{spec.kind}: {spec.for_journal()[spec.kind]}, to {', '.join(map(str, spec.objectives))}",
         f"{spec.configurations * spec.repeats:,} trials by {spec.sampler_name}"
         + (f", of {spec.epochs} epochs" if spec.epochs else "")
         + (f", under {spec.scheduler_name}" if spec.scheduler else "")

@@ -9,44 +9,28 @@ import threading
 import time
 
 from sweep.search.ranking import current_configurations, pareto_front, rank
-from sweep.store.checkpoints import list_checkpoints
 from sweep.store.files import sync_file_system
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
 from sweep.store.retention import Retention
-from sweep.store.state import UNFINISHED, TrialState
+from sweep.store.state import UNFINISHED
 
 _INTERVAL_SECONDS = 1.0
-_DROPPABLE = ("complete", "pruned", "diverged")
 
 
 class Cleanup:
+    """Syncs the disk and removes surplus checkpoints, about once a second, on another thread."""
+
     def __init__(self, journal: Journal, paths: StudyPaths) -> None:
         self._journal, self._state, self._paths = journal, journal.state, paths
         self._thread: threading.Thread | None = None
         self._error: OSError | None = None
+        self.dropped = 0  # how many trials `checkpoints.top` has taken the checkpoints of
         self._covered = 0  # the events that the latest pass covers
         self._due_at = time.monotonic() + _INTERVAL_SECONDS
 
-    def reopen_lost(self) -> list[TrialState]:
-        """Reopens finished trials whose model did not reach the disk before the last run died."""
-        lost = []
-        for trial in (self._state.trials[number] for number in self._state.unsynced):
-            if trial.status not in ("complete", "paused") or not trial.saved:
-                continue
-            checkpoints = list_checkpoints(self._paths.trial(trial.name))
-            needed = {trial.saved, *(c.epoch for c in checkpoints if c.epoch == trial.best_epoch)}
-            intact = {c.epoch for c in checkpoints if c.epoch in needed and c.is_intact()}
-            if missing := needed - intact:
-                for checkpoint in checkpoints:
-                    if checkpoint.epoch >= min(missing):
-                        checkpoint.remove()
-                lost.append(trial)
-        for trial in lost:
-            self._journal.record({"event": "reopen", "trial": trial.number})
-        return lost
-
     def tick(self) -> None:
+        """Starts a pass if one is due."""
         if time.monotonic() >= self._due_at and self._collect(0):
             self._begin()
 
@@ -78,20 +62,25 @@ class Cleanup:
         self._thread.start()
 
     def _drop_outside_top(self, top: int) -> None:
-        finished = [
+        state = self._state
+        # A paused trial, or one that an edit left out, is safe until the run has finished its work.
+        in_play = (*UNFINISHED, "failed", *["paused"] * (not state.is_finished))
+        holders = [
             repeats
-            for repeats in current_configurations(self._state)
-            if not any(trial.status in (*UNFINISHED, "paused") for trial in repeats)
+            for repeats in current_configurations(state)
+            if any(t.saved for t in repeats) and not any(t.status in UNFINISHED for t in repeats)
         ]
         # Only among those that still have any: an edit can put a dropped trial in front.
-        holders = [repeats for repeats in finished if any(trial.saved for trial in repeats)]
-        best = rank(self._state, top, holders)
-        if len(self._state.spec.objectives) > 1:
-            best += pareto_front(self._state)
+        best = rank(state, top, holders)
+        if len(state.spec.objectives) > 1:
+            best += pareto_front(state)
         kept = {trial.number for repeats in best for trial in repeats}
-        for trial in (trial for repeats in holders for trial in repeats):
-            if trial.saved and trial.status in _DROPPABLE and trial.number not in kept:
+        candidates = [t for repeats in holders for t in repeats if t.status not in in_play]
+        candidates += [trial for trial in state.trials if state.is_finished and not trial.current]
+        for trial in candidates:
+            if trial.saved and trial.number not in kept and not trial.has_won:
                 self._journal.record({"event": "drop", "trial": trial.number})
+                self.dropped += 1
 
     def _pass(self, retentions: list[Retention]) -> None:
         try:

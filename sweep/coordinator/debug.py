@@ -10,13 +10,15 @@ from typing import Any
 
 from sweep.coordinator.run import create_setup, rehearse
 from sweep.pools.choice import plan_alone
-from sweep.protocol import Amended, AssignedTrial, Assignment, Progress
+from sweep.protocol import Amended, AssignedTrial, Assignment, Progress, Verdict
 from sweep.spec.file import SweepFile, located
 from sweep.spec.names import short
 from sweep.store.checkpoints import Attempt
 from sweep.store.resume import ResumePoint
 from sweep.trainers import trainer_module
-from sweep.worker.trial import Channel, Clock, Stopped, Trial
+from sweep.worker.channel import Channel, Clock
+from sweep.worker.observer import Observer
+from sweep.worker.trial import Stopped, Trial
 
 
 class _Echo:
@@ -35,7 +37,7 @@ class _Echo:
             self.reported |= message.metrics
 
     def recv(self) -> Any:
-        raise EOFError("nothing waits for a verdict without a scheduler")
+        return Verdict(go_on=True, until=None)
 
     def poll(self) -> bool:
         return False
@@ -62,7 +64,7 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
             assigned,
             ResumePoint(None, [], []),
             Attempt(setup.paths.trial(first.name), 1),
-            Channel(echo),
+            Channel(echo, Observer(setup)),
             Clock(1),
         )
         with suppress(Stopped):

@@ -3,6 +3,7 @@
 import re
 
 from sweep.errors import SweepError
+from sweep.spec.credentials import redact
 from sweep.store.files import log_tail
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
@@ -11,15 +12,17 @@ SAME_FAILURES = 5
 
 
 class FailureWatch:
-    def __init__(self, state: State, paths: StudyPaths) -> None:
-        self._state, self._paths = state, paths
+    """Ends a run whose trials all fail alike. `secrets` are masked in the log that it shows."""
+
+    def __init__(self, state: State, paths: StudyPaths, secrets: list[str]) -> None:
+        self._state, self._paths, self._secrets = state, paths, secrets
         self._failed: list[TrialState] = []
-        self._is_hopeless = not any(trial.status == "complete" for trial in state.trials)
+        self._is_hopeless = not any(trial.has_result for trial in state.trials)
 
     def after(self, trial: TrialState) -> SweepError | None:
         """The reason to end the run, if this trial's outcome gives one."""
         state = self._state
-        is_misnamed = trial.unscored and trial.history.metrics
+        is_misnamed = trial.latest.unscored and trial.history.metrics
         if is_misnamed and (error := state.spec.unreported_objective(state.metric_names())):
             return error
         if trial.status == "failed" and self._is_hopeless:
@@ -37,9 +40,10 @@ class FailureWatch:
 
     def _explain(self, trial: TrialState) -> SweepError:
         log = self._paths.trial(trial.name).log
+        tail = redact(log_tail(log), self._secrets)
         return SweepError(
             f"The first {len(self._failed)} trials all failed the same way, so the run stopped: "
-            f"{trial.error}\nThe end of {log}:\n\n{log_tail(log)}\n\n"
+            f"{trial.error}\nThe end of {log}:\n\n{tail}\n\n"
             "Fix the cause, then run again with --retry-failed. Without that flag, the run goes "
             "on to the other trials."
         )

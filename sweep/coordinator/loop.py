@@ -3,14 +3,18 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from typing import assert_never
 
+from sweep.coordinator.changes import Changes
 from sweep.coordinator.failures import FailureWatch
+from sweep.coordinator.timing import SuspensionWatch, Work, time_left
 from sweep.errors import InputError, SweepError
 from sweep.pools.base import Demand, Pool
 from sweep.protocol import (
     Amended,
+    AmendEvent,
+    Assignment,
     Declined,
     Died,
     Ended,
@@ -20,15 +24,21 @@ from sweep.protocol import (
     GpuUnusable,
     Halt,
     Idle,
+    Leave,
+    Opened,
     Progress,
     Ready,
     Refused,
     Report,
+    Restarted,
     Started,
+    StartEvent,
     Status,
+    Verdict,
 )
 from sweep.search.planner import Planner
 from sweep.search.ranking import meets_target
+from sweep.spec.credentials import redact
 from sweep.store.files import log_tail
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
@@ -37,35 +47,33 @@ from sweep.store.state import TrialState
 GRACE_SECONDS = 3.0  # for running trials to reach a point where they can save
 _POLL_SECONDS = 0.05
 _STARTUP_DEATHS = 3
-
-
-@dataclass
-class _Work:
-    """What one worker is doing."""
-
-    attempts: dict[int, int]  # by trial, for those that have not ended
-    width: int
-    heard_at: float = field(default_factory=time.monotonic)
-    deadline: float = math.inf
+_LEAVING_SECONDS, _HURRIED_LEAVING_SECONDS = 5.0, 1.0  # for a worker's atexit handlers
 
 
 class Coordinator:
+    """Directs the workers of `pool` by what `planner` decides. `say` shows the user a line."""
+
     def __init__(
         self,
         journal: Journal,
         paths: StudyPaths,
         planner: Planner,
         pool: Pool,
+        changes: Changes,
         say: Callable[[str], None],
     ) -> None:
         self._journal, self._state, self._spec = journal, journal.state, journal.state.spec
         self._paths, self._planner, self._pool, self._say = paths, planner, pool, say
-        self._failures = FailureWatch(self._state, paths)
+        self._changes, self._secrets = changes, changes.secrets
+        self._failures = FailureWatch(self._state, paths, self._secrets)
+        self._suspension = SuspensionWatch()
         self._idle: list[int] = []
-        self._busy: dict[int, _Work] = {}
+        self._busy: dict[int, Work] = {}
+        self._held: dict[int, Assignment] = {}  # by worker, until its machine has room for it
+        self._leaving: dict[int, float] = {}  # by worker, the time by which it must have left
         self._replaced: set[int] = set()
+        self._said: set[str] = set()
         self._startup_deaths = 0
-        self._has_warned_of_gpu = False
         self._halt_at = time.monotonic() + (self._spec.stop.after or math.inf)
         self._give_up_at = math.inf
         self.has_started = False  # whether a worker has accepted the trainer
@@ -99,6 +107,8 @@ class Coordinator:
         except SweepError as error:
             self.halt(error)
             return False
+        if seconds := self._suspension.seconds_suspended():
+            self._excuse(seconds)
         for worker, message in messages:
             if worker not in self._replaced:
                 self._on_message(worker, message)
@@ -107,20 +117,26 @@ class Coordinator:
             # A machine that is out of reach may have finished in time.
             if now - self._pool.lag(worker) > self._busy[worker].deadline:
                 self._time_out(worker)
+        for worker in [worker for worker, by in self._leaving.items() if now > by]:
+            self._replace(worker)
         while self._planner.notices:
             self._say(self._planner.notices.pop(0))
         if now > self._halt_at and not self.is_halting:
             self.halt(stop_rule=f"stop.after: the run has used its {self._spec.stop.after:g} s")
         if self.is_halting:
             return bool(self._busy) and now < self._give_up_at
-        while self._idle and (assignment := self._planner.assign()):
-            # A trial is in the journal before it has a folder.
-            self._journal.flush()
-            worker, trials = self._idle.pop(), assignment.trials
-            self._pool.send(worker, assignment)
-            self._busy[worker] = _Work({t.number: t.attempt for t in trials}, len(trials))
-            self._set_deadline(self._busy[worker])
-        return bool(self._busy) or self._planner.prepare()
+        self._hand_out()
+        return bool(self._busy or self._held) or self._planner.prepare()
+
+    def dismiss_workers(self, is_urgent: Callable[[], bool]) -> None:
+        """Lets the idle workers end as programs do, unless that `is_urgent` or takes too long."""
+        for worker in (*self._idle, *self._held):
+            self._dismiss(worker)
+        with suppress(SweepError):  # the cluster is gone
+            while time.monotonic() < max(self._leaving.values(), default=0) and not is_urgent():
+                for worker, message in self._pool.poll(_POLL_SECONDS, self):
+                    if isinstance(message, Idle | Died):
+                        self._leaving.pop(worker, None)
 
     def halt(self, error: SweepError | None = None, stop_rule: str | None = None) -> None:
         """Starts nothing more, and asks running trials to save and stop."""
@@ -135,6 +151,33 @@ class Coordinator:
         """Records the trials that were still training when the workers were ended."""
         for worker in list(self._busy):
             self._lose(worker, "interrupted")
+
+    def _hand_out(self) -> None:
+        """A trial that ran out of memory waits until it can have its machine to itself."""
+        machine_of = self._pool.machine_of
+        alone = (worker for worker, work in self._busy.items() if work.needs_room)
+        reserved = {machine_of(worker) for worker in (*self._held, *alone)}
+        for worker in self._idle[::-1]:
+            if reserved and machine_of(worker) in reserved:
+                continue
+            if not (assignment := self._planner.assign()):
+                break
+            self._idle.remove(worker)
+            if any(self._state.trials[each.number].needs_room for each in assignment.trials):
+                self._held[worker] = assignment
+                reserved.add(machine_of(worker))
+            else:
+                self._send(worker, assignment)
+        for worker in list(self._held):
+            if machine_of(worker) not in map(machine_of, self._busy):
+                self._send(worker, self._held.pop(worker), needs_room=True)
+
+    def _send(self, worker: int, assignment: Assignment, needs_room: bool = False) -> None:
+        self._journal.flush()  # a trial is in the journal before it has a folder
+        self._pool.send(worker, assignment)
+        attempts = {each.number: each.attempt for each in assignment.trials}
+        self._busy[worker] = Work(attempts, len(attempts), needs_room)
+        self._set_deadline(self._busy[worker])
 
     def _on_message(self, worker: int, message: FromWorker) -> None:
         match message:
@@ -157,9 +200,16 @@ class Coordinator:
             case Refused(text, is_input, key):
                 self.halt(InputError(text, key) if is_input else SweepError(text))
             case GpuUnusable(warning):
-                if not self._has_warned_of_gpu:
-                    self._has_warned_of_gpu = True
-                    self._say(warning)
+                self._say_once(warning)
+            case Opened(files):
+                error = self._changes.on_opened(files, self._say_once)
+                if self.has_started:
+                    self._journal.flush()  # before any checkpoint that depends on them
+                self._pool.send(worker, Verdict(error is None, None))
+                if error:
+                    self.halt(error)
+            case Restarted():
+                self._on_restarted(worker, message)
             case _:
                 assert_never(message)
 
@@ -192,59 +242,89 @@ class Coordinator:
         )
         self._set_deadline(work)
 
+    def _on_restarted(self, worker: int, restarted: Restarted) -> None:
+        number, attempt = restarted.number, self._busy[worker].attempts[restarted.number]
+        event = StartEvent(event="start", trial=number, attempt=attempt, epoch=restarted.epoch)
+        if not restarted.epoch:
+            event["restart"] = True
+            reason = redact(restarted.reason, self._secrets)
+            self._say_once(f"Warning: a trial started again from epoch 1: {reason}.")
+        self._journal.record(event)
+
     def _on_progress(self, worker: int, progress: Progress) -> None:
         trial = self._state.trials[progress.number]
         self._busy[worker].heard_at = time.monotonic()
         self._record_epoch(trial, progress.report, progress.saved)
-        if progress.waiting:
-            verdict = self._planner.on_trial_report(trial)
+        if progress.waiting or progress.wants_receipt:
+            verdict = (
+                self._planner.on_trial_report(trial) if progress.waiting else Verdict(True, None)
+            )
             if not verdict.go_on:
                 # Pruners do not always give the same answer twice, so the first one is kept.
                 self._record_end(Ended(trial.number, "pruned"), "pruned")
+            if progress.wants_receipt or not verdict.go_on:
                 self._journal.flush()
             self._pool.send(worker, verdict)
         self._check_target(trial)
 
     def _on_amended(self, amended: Amended) -> None:
         trial = self._state.trials[amended.number]
-        if trial.history and amended.metrics:
-            self._journal.record(
-                {"event": "amend", "trial": trial.number, "metrics": amended.metrics}
-            )
+        if trial.latest.history and amended.metrics:
+            event = AmendEvent(event="amend", trial=trial.number, metrics=amended.metrics)
+            if amended.returned:
+                event["returned"] = True
+            self._journal.record(event)
 
     def _on_ended(self, worker: int, ended: Ended) -> None:
         work, trial = self._busy[worker], self._state.trials[ended.number]
         del work.attempts[trial.number]
         status, is_fault = ended.status, ended.status in ("failed", "crashed")
-        out_of_time = self._time_left(trial) <= ended.seconds
+        out_of_time = time_left(trial, self._spec.timeout) <= ended.seconds
         in_stack = is_fault and work.width > 1 and not out_of_time
-        if trial.status == "pruned":
+        if trial.latest.status == "pruned":
             status = "pruned"
         elif in_stack or (status == "crashed" and self.is_halting):
-            status = "interrupted"  # nobody knows yet which member, if any, is to blame
+            status = "interrupted"  # nobody knows yet which trial, if any, is to blame
         crashed = status == "crashed"
+        is_crowded = (
+            ended.out_of_memory and is_fault and not work.needs_room and self._pool.size > 1
+        )
         if status == "crashed":
-            retry = trial.crashes < self._spec.retries
+            retry = trial.crashes < self._spec.retries or is_crowded
             status = "interrupted" if retry else "failed"
             if retry:
-                self._say(f"Trial {trial.number} crashed and will be tried again: {ended.error}")
+                again = "again alone" if ended.out_of_memory else "again"
+                self._say(f"Trial {trial.number} crashed and will be tried {again}: {ended.error}")
+        elif status == "failed" and is_crowded:
+            status = "interrupted"
+            self._say(f"Trial {trial.number} will be tried again alone: {ended.error}")
+        # A stack that ran out of memory says little of any one trial in it.
+        ended = ended._replace(out_of_memory=ended.out_of_memory and not in_stack)
         self._record_end(ended, status, crashed)
-        self._planner.on_trial_returned(trial, alone=in_stack)
+        self._planner.on_trial_returned(trial, alone=in_stack or ended.out_of_memory)
         self._check_target(trial)
         if error := self._failures.after(trial):
             self.halt(error)
 
     def _on_idle(self, worker: int, idle: Idle) -> None:
+        if worker in self._leaving:
+            self._replace(worker)
+            return
         del self._busy[worker]
         if idle.leaked:
-            self._replace(worker)
+            self._dismiss(worker)
         else:
             self._idle.append(worker)
 
     def _on_died(self, worker: int, died: Died) -> None:
         if worker in self._busy:
             status: Ending = "crashed" if died.is_crash else "interrupted"
-            self._lose(worker, status, f"its worker {died.cause}")
+            self._lose(worker, status, f"its worker {died.cause}", died.out_of_memory)
+        elif worker in self._held:
+            for each in self._held.pop(worker).trials:
+                self._planner.on_trial_returned(self._state.trials[each.number])
+        elif worker in self._leaving:
+            del self._leaving[worker]
         elif worker in self._idle:
             self._idle.remove(worker)
         elif died.is_crash:
@@ -252,32 +332,53 @@ class Coordinator:
             if self._startup_deaths >= _STARTUP_DEATHS:
                 log = self._paths.workers_log
                 cause = f"A worker {died.cause} while loading the trainer. The end of {log}:"
-                self.halt(SweepError(f"{cause}\n\n{log_tail(log)}"))
+                self.halt(SweepError(f"{cause}\n\n{redact(log_tail(log), self._secrets)}"))
 
-    def _lose(self, worker: int, status: Ending, error: str | None = None) -> None:
+    def _lose(
+        self, worker: int, status: Ending, error: str | None = None, out_of_memory: bool = False
+    ) -> None:
         work = self._busy[worker]
         # Time that an interruption throws away does not count towards `timeout`.
         lost = 0 if status == "interrupted" else time.monotonic() - work.heard_at
         seconds = round(lost / work.width, 6)
         for number in list(work.attempts):
-            self._on_ended(worker, Ended(number, status, seconds, error=error))
+            self._on_ended(
+                worker, Ended(number, status, seconds, error=error, out_of_memory=out_of_memory)
+            )
         del self._busy[worker]
 
-    def _set_deadline(self, work: _Work) -> None:
+    def _set_deadline(self, work: Work) -> None:
         if self._spec.timeout:
             work.heard_at = time.monotonic()
-            left = min(self._time_left(self._state.trials[number]) for number in work.attempts)
+            left = min(time_left(self._state.trials[n], self._spec.timeout) for n in work.attempts)
             work.deadline = work.heard_at + left * work.width
 
-    def _time_left(self, trial: TrialState) -> float:
-        return (self._spec.timeout or math.inf) - (trial.seconds - trial.seconds_excused)
+    def _excuse(self, seconds: float) -> None:
+        """Makes up for time in which the run was suspended."""
+        self._halt_at += seconds
+        for work in self._busy.values() if self._spec.timeout else ():
+            work.deadline += seconds
+            for number in work.attempts:
+                share = round(seconds / work.width, 3)
+                self._journal.record({"event": "excuse", "trial": number, "seconds": share})
 
     def _time_out(self, worker: int) -> None:
-        """Members of a stack that still have time go back to train alone."""
+        """Trials of a stack that still have time go back to train alone."""
         self._replace(worker)
         self._lose(worker, "failed", f"timed out after {self._spec.timeout:g} s of training")
 
+    def _dismiss(self, worker: int) -> None:
+        seconds = _HURRIED_LEAVING_SECONDS if self.is_halting else _LEAVING_SECONDS
+        self._leaving[worker] = time.monotonic() + seconds
+        self._pool.send(worker, Leave())
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
     def _replace(self, worker: int) -> None:
+        self._leaving.pop(worker, None)
         self._replaced.add(worker)
         self._pool.replace(worker)
 
@@ -311,4 +412,11 @@ class Coordinator:
             event["crashed"] = True
         if ended.error and status == "failed":
             event["error"] = ended.error
+        if ended.out_of_memory:
+            event["out_of_memory"] = True
+        if status == "failed" and self._secrets:
+            # Only this run knows their values, and the report must mask them too.
+            tail = log_tail(self._paths.trial(self._state.trials[ended.number].name).log)
+            if (masked := redact(tail, self._secrets)) != redact(tail):
+                event["log"] = masked
         self._journal.record(event)

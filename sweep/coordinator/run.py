@@ -1,14 +1,18 @@
 """One `sweep run`, from taking the study's lock to the last write."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from sweep.coordinator import edits
+from sweep.coordinator.changes import Changes
 from sweep.coordinator.cleanup import Cleanup
 from sweep.coordinator.loop import Coordinator
+from sweep.coordinator.outcome import loose_ends, record_result
+from sweep.coordinator.reopening import remake_deleted, reopen_unsynced
 from sweep.coordinator.signals import noting_signals
 from sweep.errors import InputError, SweepError
 from sweep.pools.choice import open_pool, plan_resources
@@ -16,9 +20,11 @@ from sweep.search.planner import Planner
 from sweep.search.ranking import is_target_met, rank
 from sweep.search.samplers.proposer import Loader
 from sweep.spec.file import SweepFile, located
+from sweep.store import folder
 from sweep.store.files import DiskFullError, is_disk_full
 from sweep.store.journal import Journal
 from sweep.store.lock import holding
+from sweep.store.owner import check_owner
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.provenance import record_provenance
 from sweep.store.state import State
@@ -26,6 +32,7 @@ from sweep.trainers import trainer_module
 from sweep.usercode.description import Description
 from sweep.usercode.importing import load
 from sweep.usercode.objects import pickle_object
+from sweep.wording import counted
 from sweep.worker.setup import Setup
 
 _HURRIED_SYNC_SECONDS = 0.4
@@ -43,6 +50,8 @@ class Watcher(Protocol):
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a run ended."""
+
     state: State
     signal: int | None = None  # the one that interrupted the run
     stop_rule: str | None = None  # the one that ended it early
@@ -56,56 +65,68 @@ def run_study(
     retry_failed: bool = False,
     client: Any = None,
 ) -> Outcome:
+    """Starts the study of `file` or carries it on. The arguments are those of `sweep.run`."""
     paths = StudyPaths(file.study)
     with located(file.document), _explaining_disk_errors(paths), ExitStack() as stack:
         description = trainer_module(file.spec).describe(file)
         resources = plan_resources(file.spec, client)
         if fresh or not paths.journal.exists():
             rehearse(file, description)  # so that bad options make or move no folder
+        if not accept_changes:
+            check_owner(file)
         signals = stack.enter_context(noting_signals())
         journal = _open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
-        notes = edits.begin_run(journal, file, description, accept_changes, retry_failed)
+        notes = remake_deleted(journal, paths) + reopen_unsynced(journal, paths)
+        if notes:
+            journal.flush()
+        notes += edits.begin_run(journal, file, description, accept_changes, retry_failed)
         if is_new:
             # An edit to an existing study is written only once a worker has accepted it.
             journal.flush()
-        cleanup = Cleanup(journal, paths)
-        if lost := cleanup.reopen_lost():
-            notes.append(
-                f"Warning: {len(lost)} finished trials lost a checkpoint and will redo it."
-            )
+        cleanup, changes = Cleanup(journal, paths), Changes(journal, file, description)
         planner = Planner(state, journal.record, description, resources.workers, _loader(file))
         reached = is_target_met(state)
-        left = 0 if reached else planner.trials_left
 
         watcher.say(f"{'New study' if is_new else 'Resuming study'} {display_path(paths.root)}")
         for note in notes:
             watcher.say(note)
-        stop_rule = None
-        if left:
-            setup = create_setup(file, description)
-            pool = open_pool(setup, resources, left, client, watcher.say)
-            with closing(pool):
-                record_provenance(file, len(state.runs), description.code)
-                coordinator = Coordinator(journal, paths, planner, pool, watcher.say)
+        record_provenance(file, len(state.runs))
+        changes.save_copies()
+        stop_rule, error, is_finished = None, None, True
+        if planner.trials_left and not reached:
+            paths.scratch.mkdir()
+            setup = create_setup(file, description, state)
+            with closing(
+                open_pool(setup, resources, planner.trials_left, client, watcher.say)
+            ) as pool:
+                coordinator = Coordinator(journal, paths, planner, pool, changes, watcher.say)
                 _drive(coordinator, planner, journal, cleanup, paths, watcher, signals)
+                coordinator.dismiss_workers(lambda: len(signals) > 1)
             coordinator.abandon()
-            if coordinator.has_started or not coordinator.error:
-                _finish(journal, cleanup, paths, hurried=bool(signals))
-            if coordinator.error and not signals:
+            if coordinator.error and not (coordinator.has_started or signals):
                 raise coordinator.error
-            if stop_rule := coordinator.stop_rule:
-                watcher.say(f"Stopped by {stop_rule}.")
+            stop_rule, error = coordinator.stop_rule, coordinator.error
+            is_finished = not (coordinator.is_halting or signals) or is_target_met(state)
         else:
             watcher.say("stop.target is already met." if reached else "Nothing is left to train.")
-            record_provenance(file, len(state.runs), description.code)
-            _finish(journal, cleanup, paths, hurried=False)
+        _finish(journal, cleanup, paths, is_finished, hurried=bool(signals))
+        if error and not signals:
+            raise error
+        if stop_rule:
+            watcher.say(f"Stopped by {stop_rule}.")
+        if cleanup.dropped:
+            freed = counted(cleanup.dropped, "trial")
+            watcher.say(f"checkpoints.top removed the checkpoints of {freed}.")
         if planner.is_exhausted and not signals:
             watcher.say(f"{planner.why_exhausted()}, though trials is {file.spec.trials}.")
+        for note in loose_ends(state, paths) if is_finished and not is_target_met(state) else ():
+            watcher.say(note)
         return Outcome(state, signals[0] if signals else None, stop_rule)
 
 
 def has_succeeded(state: State) -> bool:
+    """Whether any trial has a score."""
     return bool(rank(state, 1))
 
 
@@ -121,10 +142,16 @@ def rehearse(file: SweepFile, description: Description, trials: int = 0) -> Stat
     return journal.state
 
 
-def create_setup(file: SweepFile, description: Description) -> Setup:
+def create_setup(file: SweepFile, description: Description, state: State | None = None) -> Setup:
+    """What workers are told. Only with the study's `state` do they watch for changed files."""
     function = None if file.function is None else pickle_object(file.function)
-    paths = StudyPaths(file.study)
-    return Setup(file.spec, file.base, paths, description.code, description.watched, function)
+    setup = Setup(file.spec, file.base, StudyPaths(file.study), description.code, function=function)
+    if state is None:
+        return setup
+    # Built-in networks and data run none of the user's code, and watching costs a little.
+    observes = file.spec.model is None or bool(description.code)
+    runs = tuple(run.time for run in state.runs)
+    return replace(setup, watched=tuple(description.watched), runs=runs, observes=observes)
 
 
 def _loader(file: SweepFile) -> Loader:
@@ -135,22 +162,20 @@ def _open_study(
     file: SweepFile, paths: StudyPaths, fresh: bool, stack: ExitStack, say: Callable[[str], None]
 ) -> Journal:
     """Takes the lock, moving an old study aside if that is asked for or loses nothing."""
-    if not (paths.journal.exists() or paths.lock.exists()):
-        for path in (paths.results, paths.history, paths.trials):
-            if path.exists():
-                raise InputError(f"{path} exists but is not part of a study. Choose another --dir.")
+    if not (paths.journal.exists() and paths.journal.stat().st_size):
+        folder.check_unclaimed(paths, fresh)
     stack.enter_context(holding(paths))
-    for leftover in paths.root.glob(".*.parquet"):
-        leftover.unlink()
-    if not (fresh and paths.journal.exists()):
+    folder.remove_leftovers(paths)
+    stack.callback(shutil.rmtree, paths.scratch, ignore_errors=True)
+    if not (fresh and (paths.journal.exists() or paths.trials.exists())):
         journal = stack.enter_context(closing(Journal(paths.journal)))
         change = edits.identity_change(journal.state, file.spec)
         if change is None:
             return journal
         if edits.has_results(journal.state, file.spec):
             raise change
-    say(f"Moved the old study to {display_path(edits.move_aside(file))}")
-    return _open_study(file, paths, False, stack, say)
+    say(f"Moved the old study to {display_path(folder.move_aside(paths))}")
+    return stack.enter_context(closing(Journal(paths.journal)))
 
 
 def _drive(
@@ -193,9 +218,12 @@ def _drive(
                 coordinator.halt(DiskFullError(paths.root))
 
 
-def _finish(journal: Journal, cleanup: Cleanup, paths: StudyPaths, hurried: bool) -> None:
+def _finish(
+    journal: Journal, cleanup: Cleanup, paths: StudyPaths, is_finished: bool, hurried: bool
+) -> None:
     from sweep.results.tables import TableWriter
 
+    record_result(journal, is_finished)
     cleanup.finish(_HURRIED_SYNC_SECONDS if hurried else None)
     TableWriter(journal.state, paths).write()
 

@@ -1,9 +1,7 @@
 """How a finished trial's network and data were made, so that they can be made again."""
 
-import ast
 import os
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +13,7 @@ from sweep.errors import InputError, SweepError
 from sweep.spec.space import Params
 from sweep.store.state import Run
 from sweep.usercode import importing
-from sweep.usercode.description import fingerprint_code, fingerprint_file
+from sweep.usercode.fingerprints import matches
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Recipe:
         """The trial's data, loaded again, provided that its files have not changed."""
         for name, fingerprint in self.run.sources.items():
             path = self._base / name
-            if path.suffix != ".py" and path.exists() and fingerprint_file(path) != fingerprint:
+            if path.suffix != ".py" and path.exists() and not matches(path, fingerprint):
                 raise SweepError(f"{path} has changed since this trial trained. Put it back.")
         source = self.run.spec.data or {}
         reference = str(source if isinstance(source, str) else source.get("name"))
@@ -53,9 +51,7 @@ class Recipe:
         """The trial's `build`, from the study's copy if the original has changed or gone."""
         reference = importing.qualified(self.run.spec.model or "", "build")
         copied = [name for name in self.run.sources if (self.source_copy / name).is_file()]
-        is_unchanged = all(
-            _fingerprint(self._base / name) == self.run.sources[name] for name in copied
-        )
+        is_unchanged = all(matches(self._base / name, self.run.sources[name]) for name in copied)
         use_copy = not is_unchanged and _has(self.source_copy, reference)
         return Builder(importing.load(reference, self.source_copy if use_copy else self._base))
 
@@ -83,9 +79,3 @@ def _has(folder: Path, reference: str) -> bool:
     if target.endswith(".py"):
         return (folder / target).exists()
     return bool(importing.find_module(target, [str(folder)]))
-
-
-def _fingerprint(path: Path) -> str | None:
-    with suppress(OSError, SyntaxError):
-        return fingerprint_code(ast.parse(path.read_bytes()))
-    return None

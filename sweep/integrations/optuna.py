@@ -13,9 +13,9 @@ from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError, SweepError
 from sweep.search.samplers.encoding import SpaceEncoding
+from sweep.spec.credentials import redact
 from sweep.spec.objective import Objective
 from sweep.store.paths import trial_folder
-from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 
 _STATES = {

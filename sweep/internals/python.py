@@ -33,15 +33,18 @@ def shut_down(main: ModuleType | None = None) -> None:
     closes every file that was opened since `gc.freeze()`. Call it on the main thread, and then
     call `os._exit`.
     """
+    for file in _open_files():  # first of all, in case a thread or a handler never ends
+        with suppress(Exception):
+            file.flush()
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
+    weakref.finalize._exitfunc()  # type: ignore[attr-defined]  # a fork may lack its handler
     variables = vars(main) if main else {}
     for name in reversed([name for name in variables if not name.startswith("__")]):
         if not isinstance(variables[name], ModuleType):
             del variables[name]
     standard = (sys.stdout, sys.stderr)
-    files = [found for found in gc.get_objects() if issubclass(type(found), io.IOBase)]
-    for file in sorted(files, key=_closing_rank):
+    for file in _open_files():
         with suppress(Exception):
             file.flush() if file in standard else file.close()
     gc.collect()
@@ -49,6 +52,11 @@ def shut_down(main: ModuleType | None = None) -> None:
         with suppress(Exception):
             stream.flush()
     ctypes.CDLL(None).fflush(None)
+
+
+def _open_files() -> list[io.IOBase]:
+    files = [found for found in gc.get_objects() if issubclass(type(found), io.IOBase)]
+    return sorted(files, key=_closing_rank)
 
 
 def _closing_rank(file: io.IOBase) -> tuple[bool, ...]:

@@ -1,11 +1,10 @@
 """Choosing where a run's workers live."""
 
-import shutil
 from collections.abc import Callable
 from typing import Any
 
 from sweep.errors import InputError
-from sweep.pools.base import CLUSTER_FOLDER, Pool
+from sweep.pools.base import Pool
 from sweep.pools.cluster_options import check_client, cluster_kind
 from sweep.pools.local.pool import LocalPool
 from sweep.pools.resources import Resources, plan_locally
@@ -44,8 +43,6 @@ def open_pool(
 
     `resources` comes from `plan_resources`, and `say` shows the user a line.
     """
-    for stale in setup.paths.root.glob(f"{CLUSTER_FOLDER}*"):  # left by a run that was killed
-        shutil.rmtree(stale, ignore_errors=True)
     if client is None and setup.spec.cluster is None:
         return LocalPool(setup, resources, trials)
     if client is None and cluster_kind(setup.spec.cluster) == "slurm":

@@ -45,6 +45,19 @@ class Leader:
         """The standard deviation of the scores, if there are several."""
         return deviation(self.repeats, self.spec.objective.metric)
 
+    @property
+    def older_code(self) -> str | None:
+        """A sentence for the user, if code that has since been changed earned this score."""
+        latest = self.state.run.revision
+        first = min(t.history.revision_of(t.history.epochs[0]) for t in self.repeats if t.history)
+        if first == latest:
+            return None
+        how = "partly " if any(trial.revision == latest for trial in self.repeats) else ""
+        return (
+            f"Trial {self.trial.number} was {how}trained by older code or data: revision {first}, "
+            f"where the latest is {latest}. Its score may not compare."
+        )
+
     def mean(self, metric: str) -> float | None:
         """The mean of `metric` over the repeats, each at its scored epoch."""
         return mean_value(self.repeats, metric)

@@ -10,9 +10,9 @@ from sweep.errors import InputError, SweepError
 from sweep.results.notebook import summary_html
 from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
-from sweep.spec.file import read_sweep_file
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
+from sweep.store.owner import check_owner, open_sweep_file
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.state import State
 
@@ -138,10 +138,13 @@ def load(source: str | os.PathLike[str]) -> Study:
         InputError: There is no study there.
     """
     path = Path(source)
-    paths = StudyPaths(read_sweep_file(path).study if path.is_file() else path.absolute())
+    paths = StudyPaths(path.absolute())
+    if path.is_file():
+        check_owner(file := open_sweep_file(path), is_reading=True)
+        paths = StudyPaths(file.study)
     if not paths.journal.exists():
         cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
-        if StudyPaths(usual := Path("runs", path.stem)).journal.exists():
+        if not path.is_file() and StudyPaths(usual := Path("runs", path.stem)).journal.exists():
             cure = f"Did you mean {usual}?"
         raise InputError(f"There is no study at {display_path(paths.root)}. {cure}")
     live = is_live(paths)

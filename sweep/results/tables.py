@@ -88,7 +88,7 @@ def results_table(state: State) -> pa.Table:
     for name, column in parameters.items():
         columns[column] = parameter_column(state, name, trials)
     for name, column in metrics.items():
-        columns[column] = pa.array([_at_scored_epoch(t, name) for t in trials], pa.float64())
+        columns[column] = pa.array([t.shown.scored_value(name) for t in trials], pa.float64())
     if not all(trial.current for trial in trials):
         columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
     if state.run.revision:
@@ -115,6 +115,9 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
         "epoch": joined((history.epochs for history in histories), pa.int64()),
         "seconds": joined((history.seconds for history in histories), pa.float64()),
     }
+    if state.run.revision:
+        revisions = (map(history.revision_of, history.epochs) for history in histories)
+        columns["revision"] = joined(revisions, pa.int64())
     for name, column in column_names(state)[1].items():
         parts = (h.metrics.get(name) or repeat(None, len(h)) for h in histories)
         columns[column] = joined(parts, pa.float64())
@@ -123,19 +126,13 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
 
 def distinct_columns(names: Iterable[str], prefix: str, taken: Iterable[str]) -> dict[str, str]:
     """A column name for each of `names`. One that is `taken` gets `prefix` in front."""
-    columns = {name: name for name in names}
+    columns = {name: _storable(name) for name in names}
     taken = set(taken)
     for name in columns:
         while columns[name] in taken or (columns[name] != name and columns[name] in columns):
             columns[name] = prefix + columns[name]
         taken.add(columns[name])
     return columns
-
-
-def _at_scored_epoch(trial: TrialState, metric: str) -> float | None:
-    """The value of `metric` at the scored epoch, even if the trial later failed or diverged."""
-    column = trial.history.metrics.get(metric)
-    return None if trial.scored is None or not column else column[trial.scored]
 
 
 def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Array:
@@ -150,7 +147,12 @@ def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Ar
     if types in _TYPES:
         return pa.array(values, _TYPES[types])
     texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]
-    return pa.array(texts, pa.string())
+    return pa.array([text and _storable(text) for text in texts], pa.string())
+
+
+def _storable(text: str) -> str:
+    """Parquet holds only UTF-8, which text made from a file's name need not be."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _type_of(value: Any) -> type:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sweep.store.checkpoints import Checkpoint
-from sweep.store.lookup import Epoch, find_checkpoint
+from sweep.store.lookup import Epoch, find_checkpoint, model_folder
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
 
@@ -38,6 +38,7 @@ class TrialResult:
         self.status, self.error = trial.status, trial.error
         self.score, self.best_epoch, self.epochs = state.score(trial), trial.best_epoch, trial.epoch
         self.metrics = {} if trial.scored is None else trial.history.row(trial.scored)
+        self.metrics |= trial.shown.returned or {}
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -49,7 +50,7 @@ class TrialResult:
     @property
     def checkpoint(self) -> Path:
         """The folder that was saved at the scored epoch."""
-        return self.find_checkpoint().path
+        return model_folder(self.study_paths, self.record)
 
     def weights(self, epoch: Epoch = "best") -> "Weights":
         """The network's NumPy arrays in layer order. Their `.epoch` says when they were saved.

@@ -11,6 +11,7 @@ from sweep.search.schedulers.catalogue import create_scheduler
 from sweep.spec.names import folder_name, identity
 from sweep.spec.space import Params
 from sweep.store.state import UNFINISHED, State, TrialState
+from sweep.store.training import Training
 from sweep.usercode.description import Description
 
 
@@ -87,6 +88,7 @@ class Planner:
         return bool(self._waiting)
 
     def assign(self) -> Assignment | None:
+        """The next stack of trials to train, if any is ready."""
         if not self.prepare():
             return None
         trials, until = self._waiting.take(self._fair_width())
@@ -95,7 +97,10 @@ class Planner:
         return Assignment(assigned, until, self._scheduler.decides_every_epoch, self._share)
 
     def on_trial_report(self, trial: TrialState) -> Verdict:
-        return Verdict(self._scheduler.on_trial_report(trial), self._scheduler.until(trial))
+        """The scheduler's answer to a trial that waits after a report."""
+        # A trial that trains its epochs again has earned them once already.
+        go_on = trial.shown is not trial.latest or self._scheduler.on_trial_report(trial)
+        return Verdict(go_on, self._scheduler.until(trial))
 
     def on_trial_returned(
         self, trial: TrialState, alone: bool = False, width: int | None = None
@@ -177,7 +182,7 @@ class Planner:
         parent: TrialState | None = None,
         notes: Notes | None = None,
     ) -> None:
-        draft = TrialState(len(self._state.trials), "", params, seed)
+        draft = TrialState(len(self._state.trials), "", params, seed, Training(0))
         if parent:
             draft.parent, draft.parent_epoch = parent.number, parent.saved
         digest = identity(self._spec, self._state.key_of(draft), seed)
@@ -205,9 +210,11 @@ class Planner:
             trial.params if trial.configuration is None else trial.configuration,
             trial.seed,
             attempt,
-            trial.epoch,
+            trial.latest.epoch,
             trial.attempt,
-            trial.history.records(self._spec.objective),
+            trial.latest.history.records(self._spec.objective),
             parent,
-            trial.void,
+            trial.latest.void,
+            trial.earlier[-1].attempt if trial.earlier else 0,
+            bool(trial.earlier) and trial.earlier[-1].status == "complete",
         )

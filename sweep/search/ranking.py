@@ -118,4 +118,4 @@ def pareto_front(state: State) -> list[Repeats]:
 
 
 def _is_complete(state: State, repeats: Repeats) -> bool:
-    return [trial.status for trial in repeats].count("complete") >= state.spec.repeats
+    return sum(trial.has_result for trial in repeats) >= state.spec.repeats

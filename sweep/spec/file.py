@@ -21,17 +21,20 @@ _OBJECTS_CURE = (
 
 @dataclass(frozen=True)
 class SweepFile:
+    """A checked sweep file, and where its paths lead."""
+
     spec: Spec
     base: Path  # what its paths are relative to
     study: Path
     document: Document | None
     function: Callable[..., Any] | None  # given as an object, in a dict
+    is_dir_given: bool = False  # whether `study` is from --dir
 
 
 def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags: Any) -> SweepFile:
     """Reads and checks `source`. Those `flags` that are not None override its keys."""
     flags = {key: value for key, value in flags.items() if value is not None}
-    folder = flags.pop("dir", None)
+    folder = given = flags.pop("dir", None)
     document = None if isinstance(source, Mapping) else read_document(Path(source))
     data = document.data if document else source
     with located(document):
@@ -55,7 +58,7 @@ def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
             folder = Path("runs", document.path.stem)
         if folder is None:
             raise InputError("a dict must name the study's folder. Add 'dir': 'runs/NAME'.", ())
-    return SweepFile(spec, base, Path(folder).absolute(), document, function)
+    return SweepFile(spec, base, Path(folder).absolute(), document, function, given is not None)
 
 
 @contextmanager

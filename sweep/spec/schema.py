@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from sweep.errors import InputError, did_you_mean
+from sweep.spec.credentials import known_secrets, redact, redact_words
 from sweep.spec.domains import is_number
 from sweep.spec.objective import Objective
 from sweep.spec.options import Count, Section
@@ -90,6 +91,8 @@ class Spec(Section):
     metrics: str | None = None
     resume_args: Arguments | None = None
     preload: Names = []
+    watch: Names = []
+    ignore_changes: Names = []
     data: str | dict[str, JsonValue] | None = None
     init_from: str | dict[str, JsonValue] | None = None
     maximize: Names = []
@@ -125,8 +128,8 @@ class Spec(Section):
     @cached_property
     def starts(self) -> list[Params]:
         return [
-            parse_start(point, self.space, ("start_with", index))
-            for index, point in enumerate(self.start_with)
+            parse_start(entry, self.space, ("start_with", index))
+            for index, entry in enumerate(self.start_with)
         ]
 
     @cached_property
@@ -134,6 +137,10 @@ class Spec(Section):
         return [Objective(metric, 1) for metric in self.maximize] + [
             Objective(metric, -1) for metric in self.minimize
         ]
+
+    @cached_property
+    def objective_names(self) -> list[str]:
+        return [objective.metric for objective in self.objectives]
 
     @cached_property
     def objective(self) -> Objective:
@@ -157,6 +164,18 @@ class Spec(Section):
     def configurations(self) -> int:
         """How many configurations the study will hold."""
         return int(min(self.trials or self.space.size, self.space.size))
+
+    def for_journal(self) -> dict[str, Any]:
+        """The keys as plain data, without where the study runs and without any credentials."""
+        stored = self.model_dump(exclude={"dir", "cluster"})
+        for key in ("command", "resume_args"):
+            if words := stored[key]:
+                stored[key] = redact(words) if isinstance(words, str) else redact_words(words)
+        return stored
+
+    def secrets(self) -> list[str]:
+        """The credentials that a program of this study can see, for `redact` to look for."""
+        return known_secrets([self.command or [], self.resume_args or []])
 
     def unreported_objective(self, reported: Collection[str]) -> InputError | None:
         """The error for the first objective that is not among the trainer's metrics."""
@@ -199,7 +218,7 @@ class Spec(Section):
                 raise InputError(f"a {key} needs a budget. Add `epochs: 10`, say.", (key,))
 
     def _check_search(self) -> None:
-        metrics = [objective.metric for objective in self.objectives]
+        metrics = self.objective_names
         if not metrics:
             raise InputError("name the metric to optimize, such as `minimize: val_loss`.", ())
         if len(set(metrics)) < len(metrics):

@@ -5,8 +5,9 @@ claims and whatever they had aside, so that one still alive somewhere can publis
 checkpoint is filled aside, given a manifest with a checksum, and renamed into `checkpoints/`.
 Nothing on that path frees a block of the disk, which can take longer than a small trial.
 
-The manifest holds the reports since the checkpoint before. Old checkpoints go only once the journal
-has their epochs, so the manifests can always supply whatever the journal missed.
+The manifest holds the reports since the checkpoint before, and the run that made them. Old
+checkpoints go only once the journal has their epochs, so the manifests can always supply whatever
+the journal missed.
 """
 
 import json
@@ -27,6 +28,7 @@ from sweep.store.paths import TrialPaths
 MANIFEST = ".manifest.json"
 _NAME = re.compile(r"epoch-(\d+)(?:-step-(\d+))?_attempt-(\d+)")
 _CLAIMED = re.compile(r"\.attempt-(\d+)(?:\.aside)?")
+_KEPT = re.compile(r"kept-attempt-\d+")
 _CHUNK_BYTES = 256 * 1024
 
 Save = Callable[[Path], Any]
@@ -38,6 +40,8 @@ class Superseded(BaseException):
 
 @dataclass(frozen=True, order=True)
 class Checkpoint:
+    """One saved folder. They sort from oldest to newest."""
+
     epoch: int  # epochs completed
     step: int  # steps into the next one
     attempt: int
@@ -50,6 +54,7 @@ class Checkpoint:
             return None
 
     def is_intact(self) -> bool:
+        """Whether its files are as they were saved."""
         manifest = self.manifest()
         if not isinstance(manifest, dict):
             return False
@@ -63,7 +68,7 @@ class Checkpoint:
 
 
 def list_checkpoints(paths: TrialPaths) -> list[Checkpoint]:
-    """Oldest first."""
+    """A trial's checkpoints, oldest first."""
     folder = paths.checkpoints
     return sorted(
         Checkpoint(int(match[1]), int(match[2] or 0), int(match[3]), folder / match[0])
@@ -71,16 +76,24 @@ def list_checkpoints(paths: TrialPaths) -> list[Checkpoint]:
     )
 
 
-def is_bookkeeping(name: str) -> bool:
+def own_files(paths: TrialPaths) -> list[Path]:
+    """What the trainer has put in the trial's folder by itself, as a command does."""
+    ours = (paths.log, paths.params, paths.checkpoints, paths.pictures)
+    found = [*paths.root.iterdir(), *paths.checkpoints.glob("*")]
+    return [path for path in found if path not in ours and not _is_bookkeeping(path.name)]
+
+
+def _is_bookkeeping(name: str) -> bool:
     """Whether a name in a trial's folder, or among its checkpoints, is one that we gave."""
-    return bool(_NAME.fullmatch(name) or _CLAIMED.fullmatch(name))
+    return bool(_NAME.fullmatch(name) or _CLAIMED.fullmatch(name) or _KEPT.fullmatch(name))
 
 
 class Attempt:
     """One attempt's right to write in a trial's folder."""
 
-    def __init__(self, paths: TrialPaths, number: int) -> None:
-        self._paths, self._number = paths, number
+    def __init__(self, paths: TrialPaths, number: int, run: float | None = None) -> None:
+        """`run` is the time at which the journal says that this attempt's run began."""
+        self._paths, self._number, self._run = paths, number, run
         self._claim = paths.root / f".attempt-{number}"
         self._aside = paths.root / f".attempt-{number}.aside"
         earlier = self._stake(saved_up_to=number - 1)
@@ -107,9 +120,14 @@ class Attempt:
     def save(
         self, fill: Save, epoch: int, step: int, since: int, reports: list[Report], last: bool
     ) -> Path:
+        """Has `fill` write a checkpoint `step` steps after `epoch`, and returns its folder.
+
+        `reports` are those made `since` the epoch of the checkpoint before. `last` says that the
+        trial ends here for good.
+        """
         name = f"epoch-{epoch:04d}{f'-step-{step}' if step else ''}_attempt-{self._number}"
         final = self._paths.checkpoints / name
-        manifest = {"since": since, "reports": reports, "last": last}
+        manifest = {"since": since, "reports": reports, "last": last, "run": self._run}
 
         def write(aside: Path) -> None:
             aside.mkdir()
@@ -121,7 +139,24 @@ class Attempt:
         self.publish(write, final)
         return final
 
+    def keep_own_files(self, attempt: int) -> None:
+        """Copies the trainer's own files as `attempt` left them, before training changes them."""
+        kept, root = self._paths.kept_files(attempt), self._paths.root
+        if kept.exists() or not (files := own_files(self._paths)):
+            return
+
+        def write(aside: Path) -> None:
+            for path in files:
+                (copy := aside / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+                if path.is_dir() and not path.is_symlink():
+                    shutil.copytree(path, copy, symlinks=True)
+                elif path.is_file() or path.is_symlink():
+                    shutil.copy2(path, copy, follow_symlinks=False)
+
+        self.publish(write, kept)
+
     def release(self) -> None:
+        """Gives up the claim, as the attempt ends."""
         self._claim.unlink(missing_ok=True)
 
     def _stake(self, saved_up_to: int) -> list[Path]:

@@ -11,24 +11,34 @@ from pathlib import Path
 
 from sweep.errors import SweepError
 
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 _NEARLY_FULL_BYTES = 64 * 1024
 
 
 class DiskFullError(SweepError):
-    def __init__(self, folder: Path) -> None:
+    """A write failed for lack of room, which ends the run and fails no trial."""
+
+    def __init__(self, folder: Path, detail: str = "") -> None:
         super().__init__(
-            f"The disk that holds {folder} is full. Nothing is lost: make room, then run the "
-            "same command again."
+            f"The disk that holds {folder}, or another that trials write to, is full. Nothing is "
+            f"lost: make room, then run the same command again.{detail}"
         )
 
 
-def is_disk_full(error: BaseException, folder: Path, wrote_there: bool = True) -> bool:
-    """Whether `error` comes of the disk that holds `folder`. A trainer may fill another."""
-    code = error.errno if isinstance(error, OSError) else None
-    if isinstance(error, DiskFullError) or code == errno.EDQUOT:
-        return True
-    if code == errno.ENOSPC and wrote_there:
-        return True
+def says_disk_full(text: str) -> bool:
+    """Whether `text` has the system's words for a full disk or quota."""
+    return any(os.strerror(code).lower() in text.lower() for code in _FULL)
+
+
+def is_disk_full(error: BaseException, folder: Path) -> bool:
+    """Whether `error`, or one that led to it, comes of a full disk. The study is in `folder`."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, DiskFullError) or getattr(cause, "errno", None) in _FULL:
+            return True
+        if says_disk_full(str(cause)):
+            return True
+        cause = cause.__cause__ or cause.__context__
     # Many libraries turn a failed write into an error of their own.
     with suppress(OSError):
         usage = shutil.disk_usage(folder)
@@ -50,6 +60,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def explaining_write(path: Path) -> Iterator[None]:
+    """Turns a failure to write `path` into a message for the user."""
     try:
         yield
     except OSError as error:
@@ -57,7 +68,7 @@ def explaining_write(path: Path) -> Iterator[None]:
 
 
 def sync_file_system(folder: Path) -> None:
-    """One call for a whole batch: an fsync for each small file would cost far more."""
+    """Gets the file system of `folder` onto the disk. An fsync for each file costs far more."""
     if sys.platform != "linux":
         os.sync()
         return
@@ -70,6 +81,7 @@ def sync_file_system(folder: Path) -> None:
 
 
 def log_tail(log: Path, lines: int = 30) -> str:
+    """The last `lines` of a log, or "" if there is none."""
     with suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(max(log.stat().st_size - 200 * lines, 0))
         return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])

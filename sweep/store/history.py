@@ -10,17 +10,19 @@ from sweep.spec.objective import WORST, Objective
 class History:
     """Epochs rise but may skip. A metric is None in the epochs that lack it."""
 
-    __slots__ = ("epochs", "metrics", "seconds")
+    __slots__ = ("epochs", "metrics", "revisions", "seconds")
 
     def __init__(self) -> None:
         self.epochs: list[int] = []
         self.seconds: list[float] = []
         self.metrics: dict[str, list[float | None]] = {}
+        self.revisions: tuple[tuple[int, int], ...] = ()  # each trained what follows its epoch
 
     def __len__(self) -> int:
         return len(self.epochs)
 
     def append(self, epoch: int, seconds: float, metrics: Mapping[str, float]) -> None:
+        """Adds a row for an epoch later than all that are here."""
         self.epochs.append(epoch)
         self.seconds.append(seconds)
         for name, column in self.metrics.items():
@@ -35,13 +37,25 @@ class History:
                 self.metrics[name] = [None] * len(self.epochs)
             self.metrics[name][-1] = value
 
-    def discard_after(self, epoch: int) -> None:
-        rows = bisect_right(self.epochs, epoch)
-        del self.epochs[rows:], self.seconds[rows:]
-        for column in self.metrics.values():
-            del column[rows:]
+    def until(self, epoch: int) -> "History":
+        """A copy that ends at `epoch`. Rows are never removed, since earlier results share them."""
+        rows, copy = bisect_right(self.epochs, epoch), History()
+        copy.epochs, copy.seconds = self.epochs[:rows], self.seconds[:rows]
+        copy.metrics = {name: column[:rows] for name, column in self.metrics.items()}
+        copy.revisions = self.revisions
+        return copy
+
+    def mark_revision(self, after: int, revision: int) -> None:
+        """Notes that `revision` of the user's code trains the epochs after epoch `after`."""
+        if revision or self.revisions:
+            self.revisions = (*(m for m in self.revisions if m[0] < after), (after, revision))
+
+    def revision_of(self, epoch: int) -> int:
+        """The revision of the user's code that trained `epoch`."""
+        return next((revision for after, revision in self.revisions[::-1] if after < epoch), 0)
 
     def row(self, index: int) -> dict[str, float]:
+        """The metrics of one row."""
         values = ((name, column[index]) for name, column in self.metrics.items())
         return {name: value for name, value in values if value is not None}
 
@@ -61,6 +75,7 @@ class History:
 
 
 def has_diverged(metrics: Mapping[str, float], objectives: list[str]) -> bool:
+    """Whether an objective or a loss among `metrics` is NaN or infinite."""
     if math.isfinite(sum(metrics.values())):  # the usual case, found quickly
         return False
     # The losses count too, since NaN logits still give a finite accuracy.

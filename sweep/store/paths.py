@@ -1,11 +1,19 @@
 """Every path inside a study."""
 
+import itertools
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+WORKERS_LOG_HEADING = b"sweep: what workers print outside a trial\n"
 
 
 @dataclass(frozen=True)
 class TrialPaths:
+    """The paths inside one trial's folder."""
+
     root: Path
 
     @property
@@ -24,9 +32,15 @@ class TrialPaths:
     def pictures(self) -> Path:
         return self.root / "pictures"
 
+    def kept_files(self, attempt: int) -> Path:
+        """A copy of the trainer's own files as `attempt` left them."""
+        return self.root / f"kept-attempt-{attempt}"
+
 
 @dataclass(frozen=True)
 class StudyPaths:
+    """The paths inside a study's folder."""
+
     root: Path
 
     @property
@@ -47,7 +61,26 @@ class StudyPaths:
 
     @property
     def workers_log(self) -> Path:
-        return self.root / "workers.log"
+        """What workers print outside a trial. A user's own file of that name is passed over."""
+        for number in itertools.count(1):
+            path = self.root / f"workers{f'-{number}' * (number > 1)}.log"
+            if not path.exists() or begins_with(path, WORKERS_LOG_HEADING):
+                return path
+        raise AssertionError
+
+    @property
+    def scratch(self) -> Path:
+        """Where the files that trials open are noted during a run."""
+        return self.root / ".opened"
+
+    @property
+    def provenances(self) -> Path:
+        return self.root / "provenance"
+
+    @property
+    def written(self) -> Path:
+        """The list of the project's files that trials have written to."""
+        return self.provenances / "written"
 
     @property
     def preparation(self) -> Path:
@@ -73,7 +106,7 @@ class StudyPaths:
         return TrialPaths(self.root / trial_folder(name))
 
     def provenance(self, run: int) -> Path:
-        return self.root / "provenance" / f"run-{run}"
+        return self.provenances / f"run-{run}"
 
     def run_facts(self, run: int) -> Path:
         return self.provenance(run) / "provenance.json"
@@ -87,10 +120,21 @@ class StudyPaths:
 
 
 def trial_folder(name: str) -> str:
-    """Relative to the study."""
+    """The folder of the trial with this name, relative to the study."""
     return f"trials/{name}"
 
 
 def display_path(path: Path) -> str:
     """The short way to write a path that lies under the working directory."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def begins_with(path: Path, start: bytes) -> bool:
+    """Whether the file begins with these bytes, by which sweep knows a file as its own."""
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
+
+
+def params_text(params: Mapping[str, Any]) -> str:
+    """The content of a trial's params.json."""
+    return json.dumps(params, indent=2) + "\n"

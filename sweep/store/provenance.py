@@ -1,54 +1,45 @@
 """What each run was: its command, versions and commit, with copies of its files.
 
-Environment variables are never recorded, and credentials in URLs are blanked.
+The user's source is copied exactly. Everything else has its credentials masked, and environment
+variables are never recorded.
 """
 
+import codecs
 import json
 import platform
-import re
 import subprocess
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from sweep import __version__
+from sweep.spec.credentials import redact, redact_words
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
 
 _PACKAGES = "tensorflow keras optuna joblib numpy pandas pyarrow scikit-learn torch jax dask"
-_CREDENTIALS = re.compile(
-    r"(?<=://)[^/\s'\"]+(?=@)"
-    r"|(?P<name>[?&][\w.-]*(?:token|key|secret|passw|pwd|sig|auth|credential)[\w.-]*=)[^&\s'\"]+",
-    re.IGNORECASE,
-)
 
 
-def redact(text: str) -> str:
-    return _CREDENTIALS.sub(lambda match: f"{match['name'] or ''}***", text)
-
-
-def record_provenance(file: SweepFile, run: int, code: Mapping[Path, bytes]) -> None:
-    paths = StudyPaths(file.study)
-    base = file.base.resolve()
+def record_provenance(file: SweepFile, run: int) -> None:
+    """Writes the facts of run number `run`, and a copy of its sweep file."""
+    paths, base, secrets = StudyPaths(file.study), file.base.resolve(), file.spec.secrets()
+    arguments = [redact(word, secrets) for word in redact_words(sys.argv[1:])]
     facts = {
-        "command": [Path(sys.argv[0]).name.replace("__main__.py", "sweep"), *sys.argv[1:]],
+        "command": [Path(sys.argv[0]).name.replace("__main__.py", "sweep"), *arguments],
         "python": platform.python_version(),
         "platform": platform.platform(terse=True),
         "packages": _versions(),
         "git": _git(base),
     }
-    copies = {paths.run_facts(run): json.dumps(facts, indent=2).encode()}
+    paths.provenance(run).mkdir(parents=True, exist_ok=True)
+    paths.run_facts(run).write_text(json.dumps(facts, indent=2))
     if file.document:
-        copies[paths.sweep_file_copy(run)] = file.document.content
-    for path, content in code.items():
-        inside = path.relative_to(base) if path.is_relative_to(base) else Path(*path.parts[-2:])
-        copies[paths.source_copy(run) / inside] = content
-    for path, content in copies.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(redact(content.decode("latin-1")).encode("latin-1"))
+        content = file.document.content
+        is_utf_16 = content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        text = content.decode("utf-16" if is_utf_16 else "utf-8")
+        paths.sweep_file_copy(run).write_bytes(redact(text, secrets).encode())
 
 
 def _versions() -> dict[str, str]:

@@ -1,6 +1,11 @@
-"""The study's state: a pure fold over the journal's events. docs/guarantees.md lists them."""
+"""The study's state: a pure fold over the journal's events, which sweep/protocol.py defines.
 
-from dataclasses import dataclass, field
+Nothing that was trained is forgotten when the sweep file is edited. Each `run` event only decides
+again which trials count, and how much of each. A file that the study has finished before gets back
+the results that it had then.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 from sweep.protocol import (
@@ -10,118 +15,91 @@ from sweep.protocol import (
     EpochEvent,
     Event,
     ReopenEvent,
+    ResultEvent,
     RunEvent,
+    SeenFile,
     StartEvent,
-    Status,
-    SyncedEvent,
     TrialEvent,
 )
 from sweep.spec.domains import canonical, same
 from sweep.spec.names import configuration_key
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
-from sweep.store.history import History, has_diverged
+from sweep.store.training import UNFINISHED, Training, budget_of
+from sweep.store.trial_state import TrialState
 
-UNFINISHED = ("pending", "running", "interrupted")
+__all__ = ["UNFINISHED", "Run", "State", "TrialState"]
 
-
-@dataclass(slots=True, eq=False)
-class TrialState:
-    number: int
-    name: str
-    params: Params
-    seed: int
-    defaults: Params = field(default_factory=dict)  # as they were when it was created
-    parent: int | None = None
-    parent_epoch: int = 0  # the epoch of the parent's checkpoint that it starts from
-    notes: dict[str, Any] = field(default_factory=dict)  # what its sampler must remember
-    status: Status = "pending"
-    history: History = field(default_factory=History)
-    scored: int | None = None  # the row of history that gives the score
-    configuration: Params | None = None  # its place in today's space; None outside it
-    attempt: int = 0
-    crashes: int = 0
-    seconds: float = 0.0  # over all attempts
-    seconds_excused: float = 0.0  # spent before --retry-failed, so not counted by `timeout`
-    saved: int = 0  # the epoch of its latest checkpoint
-    spent: int | None = 0  # the budget that it used up; None if it ended by itself
-    void: int = 0  # it starts again, so checkpoints up to this attempt do not count
-    dropped: bool = False  # `checkpoints.top` removed its checkpoints
-    unscored: bool = False  # it failed only for never reporting the objective
-    error: str | None = None
-    revision: int = 0
-    finished_at: float | None = None  # seconds since 1970
-
-    @property
-    def epoch(self) -> int:
-        return self.history.epochs[-1] if self.history.epochs else 0
-
-    @property
-    def best_epoch(self) -> int | None:
-        return None if self.scored is None else self.history.epochs[self.scored]
-
-    @property
-    def early(self) -> bool:
-        return self.spent is None
-
-    @property
-    def current(self) -> bool:
-        return self.configuration is not None
-
-    def value(self, metric: str) -> float | None:
-        """`metric` at the scored epoch. A failed or diverged trial has none."""
-        if self.scored is None or self.status in ("failed", "diverged"):
-            return None
-        column = self.history.metrics.get(metric)
-        return column[self.scored] if column else None
+Results = dict[int, Training]  # how each trial that counted stood, by its number
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
-    """One use of `sweep run` that had something to record."""
+    """One use of `sweep run` that had something to record. `RunEvent` explains the fields."""
 
     spec: Spec
     time: float
-    base: str  # the sweep file's folder, relative to the study
+    base: str
     defaults: Params
-    sources: dict[str, str]  # the fingerprint of each file that results depend on
+    sources: dict[str, str]
     revision: int
+    secrets: str | None = None
+    is_format_1: bool = False
+    ended_at: float = 0.0  # the last time that the journal has of it
+
+    @property
+    def search(self) -> tuple[Any, ...]:
+        """All that decides which trials train and how they rank. Equal for harmless edits."""
+        spec = self.spec
+        ranking = (spec.objectives, spec.score, spec.stop.target)
+        amounts = (spec.configurations, spec.repeats, spec.epochs)
+        choices = canonical([spec.sampler, spec.scheduler, spec.start_with, self.defaults])
+        return spec.space, ranking, amounts, choices, self.revision
 
 
 class State:
+    """Everything that the journal's events add up to."""
+
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self.trials: list[TrialState] = []
+        self.files: dict[str, SeenFile] = {}  # that trials have read
         self.events = 0
-        self._objectives: list[str] = []
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
         self.unsynced: dict[int, int] = {}
+        self.is_finished = False  # whether the journal says that today's file left nothing to do
+        self.is_restored = False  # whether today's file is one that was finished before
+        self._past: list[tuple[tuple[Any, ...], Results]] = []  # by `Run.search`
         self._configurations: dict[str, list[TrialState]] = {}
         self._repeats_of: dict[int, list[TrialState]] = {}
         self._grouped = 0  # how many trials those two cover
 
     @property
     def run(self) -> Run:
+        """The latest run."""
         return self.runs[-1]
 
     @property
     def spec(self) -> Spec:
+        """The sweep file of the latest run."""
         return self.runs[-1].spec
 
     def score(self, trial: TrialState) -> float | None:
+        """The trial's value of the first objective."""
         return trial.value(self.spec.objective.metric)
 
     def metric_names(self) -> list[str]:
+        """Every metric that any trial has reported."""
         return list({name: None for trial in self.trials for name in trial.history.metrics})
 
     @property
     def configurations(self) -> dict[str, list[TrialState]]:
-        """Current trials by `key_of`, oldest first. Repeats differ only in seed."""
+        """The trials that count, by `key_of`, oldest first. Repeats differ only in seed."""
         self._group()
         return self._configurations
 
     def repeats_of(self, trial: TrialState) -> list[TrialState]:
-        """A current trial and its repeats."""
+        """A trial that counts, and its repeats."""
         self._group()
         return self._repeats_of[trial.number]
 
@@ -130,26 +108,26 @@ class State:
         return [repeats for repeats in self.configurations.values() if repeats[0].parent is None]
 
     def requested(self) -> list[list[TrialState]]:
-        """The configurations and repeats that today's `trials` and `repeats` cover."""
-        children = [
-            repeats for repeats in self.configurations.values() if repeats[0].parent is not None
-        ]
-        return [
-            [trial for trial in repeats if trial.seed in self.spec.seeds]
-            for repeats in (*self.roots()[: self.spec.configurations], *children)
-        ]
+        """The configurations that today's `trials` covers, and their children."""
+        children = [each for each in self.configurations.values() if each[0].parent is not None]
+        return [*self.roots()[: self.spec.configurations], *children]
 
     def key_of(self, trial: TrialState) -> str:
+        """Text that is the same for a trial and its repeats."""
         # A child also depends on where it started, so it is never a repeat of another trial.
         key = configuration_key(trial.configuration or trial.params, self.run.defaults)
         return key if trial.parent is None else f"{key}<{trial.parent}@{trial.parent_epoch}"
 
     def interrupt_running(self) -> None:
+        """Marks the trials that were running when the last run died."""
         for trial in self.trials:
+            if trial.latest.status == "running":
+                trial.latest.status = "interrupted"
             if trial.status == "running":
                 trial.status = "interrupted"
 
     def apply(self, event: Event) -> None:
+        """Changes the state by one event."""
         self.events += 1
         match event["event"]:
             case "epoch":
@@ -166,159 +144,201 @@ class State:
                 self._on_reopen(event)
             case "drop":
                 self._on_drop(event)
+            case "excuse":
+                self.trials[event["trial"]].seconds_excused += event["seconds"]
             case "synced":
-                self._on_synced(event)
+                self.unsynced = {n: at for n, at in self.unsynced.items() if at > event["events"]}
+            case "files":
+                for name, seen in event["files"].items():
+                    if seen:
+                        self.files[name] = seen
+                    else:
+                        del self.files[name]
+            case "result":
+                self._on_result(event)
             case "run":
                 self._on_run(event)
             case _:
                 assert_never(event)
 
     def _on_run(self, event: RunEvent) -> None:
-        before = self.spec if self.runs else None
         spec = Spec.model_validate(event["spec"])
-        self.runs.append(
-            Run(
-                spec,
-                event["time"],
-                event["base"],
-                event["defaults"],
-                event["sources"],
-                event["revision"],
-            )
-        )
-        self._objectives = [objective.metric for objective in spec.objectives]
+        run = Run(spec, event["time"], event["base"], event["defaults"], event["sources"], 0)
+        run.revision, run.secrets = event["revision"], event.get("secrets")
+        run.is_format_1, run.ended_at = "owner" not in event, run.time
         self.interrupt_running()
-        if before is None:
-            return
-        if canonical([before.params, self.runs[-2].defaults]) != canonical(
-            [spec.params, self.run.defaults]
-        ):
-            for trial in self.trials:
+        self.runs.append(run)
+        if len(self.runs) > 1 and run.search != self.runs[-2].search:
+            self._on_edit(self.runs[-2])
+
+    def _on_edit(self, before: Run) -> None:
+        spec, search = self.spec, self.run.search
+        if self.is_finished:
+            results = {trial.number: replace(trial.shown) for trial in self.trials if trial.current}
+            self._past = [(key, each) for key, each in self._past if key != before.search]
+            self._past.append((before.search, results))
+        restored = next((results for key, results in self._past if key == search), None)
+        self.is_finished = self.is_restored = restored is not None
+        is_rescored = (before.spec.objectives, before.spec.score) != (spec.objectives, spec.score)
+        is_moved = (before.spec.space, before.defaults) != (spec.space, self.run.defaults)
+        for trial in self.trials:
+            if trial.status == "complete":
+                trial.protect_model()
+            for training in (trial.latest, *trial.earlier) if is_rescored else ():
+                training.score_again(spec)
+                if training.unscored and training.scored is not None:
+                    training.status, training.error, training.unscored = "complete", None, False
+            trial.settle(spec)
+            if is_moved or not trial.current:
                 trial.configuration = self._place(trial)
-            self._configurations, self._repeats_of, self._grouped = {}, {}, 0
-        if (before.objectives, before.score) != (spec.objectives, spec.score):
-            for trial in self.trials:
-                self._score_again(trial)
-                if trial.unscored and trial.scored is not None:
-                    trial.status, trial.error, trial.unscored = "complete", None, False
+            if trial.seed not in spec.seeds or trial.parent_epoch >= budget_of(spec):
+                trial.configuration = None
+            if restored is not None and trial.number in restored:
+                trial.show(restored[trial.number])
+            elif restored is not None:
+                trial.configuration = None
+        self._regroup()
+        if restored is None:
+            self._leave_out_unrequested()
+
+    def _leave_out_unrequested(self) -> None:
+        """Beyond today's `trials` nothing trains, so only what is level with the rest counts."""
+        spec = self.spec
+        for repeats in self.roots()[spec.configurations :]:
+            is_behind = any(
+                t.status in UNFINISHED or t.is_short_of(spec) or t.has_overshot(spec)
+                for t in repeats
+            )
+            if is_behind or len(repeats) < spec.repeats:
+                for trial in repeats:
+                    trial.configuration = None
+        self._regroup()
+
+    def _on_result(self, event: ResultEvent) -> None:
+        self.is_finished = event["finished"]
+        self.run.ended_at = max(self.run.ended_at, event["time"])
+        for trial in map(self.trials.__getitem__, event["winners"]):
+            trial.has_won = True
+            trial.protect_model()
 
     def _on_trial(self, event: TrialEvent) -> None:
         if event["trial"] != len(self.trials):
             raise ValueError(f"expected trial {len(self.trials)}")
-        params = event["params"]
-        self.trials.append(
-            TrialState(
-                event["trial"],
-                event["name"],
-                params,
-                event["seed"],
-                self.run.defaults,
-                event.get("parent"),
-                event.get("parent_epoch", 0),
-                event.get("notes", {}),
-                configuration=params,
-                revision=self.run.revision,
-            )
-        )
+        params, run = event["params"], self.run
+        training = Training(budget_of(run.spec))
+        training.history.mark_revision(0, run.revision)
+        trial = TrialState(event["trial"], event["name"], params, event["seed"], training)
+        trial.parent, trial.parent_epoch = event.get("parent"), event.get("parent_epoch", 0)
+        trial.defaults, trial.configuration = run.defaults, params
+        trial.notes = event.get("notes", trial.notes)
+        self.trials.append(trial)
+        self.is_finished = False
 
     def _on_start(self, event: StartEvent) -> None:
-        trial = self.trials[event["trial"]]
-        trial.status, trial.attempt, trial.error = "running", event["attempt"], None
-        trial.saved, trial.revision = event["epoch"], self.run.revision
-        self._discard_after(trial, event["epoch"])
+        trial, run = self.trials[event["trial"]], self.run
+        latest, epoch = trial.latest, event["epoch"]
+        latest.status, latest.attempt, latest.error = "running", event["attempt"], None
+        latest.budget, latest.saved = budget_of(run.spec), epoch
+        if event.get("restart"):
+            latest.void = latest.attempt - 1
+        latest.discard_after(epoch, run.spec)
+        latest.history.mark_revision(epoch, run.revision)
+        trial.settle(run.spec)
 
     def _on_epoch(self, event: EpochEvent) -> None:
         # Nearly every event is one of these, so this avoids properties and needless calls.
-        trial = self.trials[event["trial"]]
-        epoch, seconds, epochs = event["epoch"], event["seconds"], trial.history.epochs
-        if epochs and epochs[-1] >= epoch:
-            self._discard_after(trial, epoch - 1)
-        trial.history.append(epoch, seconds, event["metrics"])
+        trial, spec = self.trials[event["trial"]], self.runs[-1].spec
+        latest, epoch, seconds = trial.latest, event["epoch"], event["seconds"]
+        if latest.epoch >= epoch:
+            latest.discard_after(epoch - 1, spec)
+        if latest.returned:
+            latest.returned = None
+            latest.score_again(spec)
+        history, latest.epoch = latest.history, epoch
+        history.append(epoch, seconds, event["metrics"])
         trial.seconds += seconds
-        self._consider(trial, len(epochs) - 1, event["metrics"])
+        latest.consider(len(history.epochs) - 1, event["metrics"], spec)
         if event.get("saved"):
-            trial.saved = epoch
+            latest.saved = epoch
             self.unsynced[trial.number] = self.events
+        if trial.earlier:
+            trial.settle(spec)
 
     def _on_amend(self, event: AmendEvent) -> None:
-        trial = self.trials[event["trial"]]
-        trial.history.amend(event["metrics"])
-        row = len(trial.history) - 1
-        if trial.scored == row and (
-            self.spec.objective.metric in event["metrics"] or has_diverged(event["metrics"], [])
-        ):
-            self._score_again(trial)
+        trial, spec = self.trials[event["trial"]], self.spec
+        latest = trial.latest
+        if any(latest.history is e.history and latest.epoch == e.epoch for e in trial.earlier):
+            latest.history = latest.history.until(latest.epoch)  # that row is a result's too
+        metrics, row = event["metrics"], len(latest.history) - 1
+        if event.get("returned"):
+            latest.returned = metrics
+            metrics = metrics | latest.history.row(row)  # what was reported stays in the history
+        latest.history.amend(metrics)
+        if latest.scored == row or latest.returned:
+            latest.score_again(spec)
         else:
-            self._consider(trial, row, trial.history.row(row))
+            latest.consider(row, latest.history.row(row), spec)
 
     def _on_end(self, event: EndEvent) -> None:
-        trial = self.trials[event["trial"]]
-        trial.status, trial.error = event["status"], event.get("error")
-        trial.finished_at = event["time"]
-        trial.spent = None if event.get("early") else max(self.spec.epochs or 0, trial.epoch)
+        trial, spec = self.trials[event["trial"]], self.spec
+        latest, is_early = trial.latest, event.get("early")
+        latest.status, latest.error = event["status"], event.get("error")
+        latest.budget, latest.saved = budget_of(spec), event.get("saved", latest.saved)
+        latest.spent = None if is_early else max(spec.epochs or 0, latest.epoch)
+        before = trial.earlier[-1] if trial.earlier and is_early else None
+        if before and before.spent is not None and before.epoch == latest.epoch > 0:
+            latest.stalled, latest.spent = True, latest.epoch
+        trial.finished_at, trial.masked_log = event["time"], event.get("log")
+        self.run.ended_at = max(self.run.ended_at, event["time"] or 0)
         trial.seconds += event.get("seconds", 0)
         trial.crashes += event.get("crashed", False)
-        trial.saved = event.get("saved", trial.saved)
-        if trial.saved:
+        trial.needs_room |= event.get("out_of_memory", False)
+        if latest.saved:
             self.unsynced[trial.number] = self.events
-        if trial.status == "complete":
-            missing = [metric for metric in self._objectives if trial.value(metric) is None]
+        if latest.status == "complete":
+            missing = [name for name in spec.objective_names if latest.value(name) is None]
             if missing:
-                reported = ", ".join(trial.history.metrics) or "nothing"
-                trial.status, trial.unscored = "failed", True
-                trial.error = f"the trainer never reported {missing[0]}. It reported {reported}."
+                reported = ", ".join(latest.history.metrics) or "nothing"
+                latest.status, latest.unscored = "failed", True
+                latest.error = f"the trainer never reported {missing[0]}. It reported {reported}."
+        trial.settle(spec)
 
     def _on_drop(self, event: DropEvent) -> None:
         trial = self.trials[event["trial"]]
-        trial.dropped, trial.saved = True, 0
+        trial.dropped_attempt, trial.latest.saved = trial.attempt, 0
+        trial.is_deleted, trial.protected = event.get("deleted", False), frozenset()
         self.unsynced[trial.number] = self.events
 
     def _on_reopen(self, event: ReopenEvent) -> None:
-        trial = self.trials[event["trial"]]
-        if trial.status == "failed":
+        trial, spec = self.trials[event["trial"]], self.spec
+        latest, is_restart = trial.latest, event.get("restart")
+        if latest.status == "failed":
             trial.crashes, trial.seconds_excused = 0, trial.seconds
-        trial.status, trial.error = "pending", None
-        trial.dropped = trial.unscored = False
-        if event.get("restart"):
-            trial.void, trial.saved = trial.attempt, 0
-            self._discard_after(trial, 0)
+        elif latest.status in ("complete", "paused") and not latest.stalled:
+            finished = (training for training in trial.earlier if training.status == "complete")
+            trial.earlier = (*finished, replace(latest))
+        if is_restart or 0 < latest.attempt == trial.dropped_attempt:
+            latest.void, latest.saved = latest.attempt, 0
+        if is_restart:
+            latest.discard_after(0, spec)
+        latest.status, latest.error, latest.budget = "pending", None, budget_of(spec)
+        latest.unscored = latest.stalled = self.is_finished = trial.is_deleted = False
+        trial.settle(spec)
 
-    def _on_synced(self, event: SyncedEvent) -> None:
-        self.unsynced = {n: last for n, last in self.unsynced.items() if last > event["events"]}
+    def _regroup(self) -> None:
+        self._configurations, self._repeats_of, self._grouped = {}, {}, 0
 
     def _group(self) -> None:
-        """Only on demand, since most readers have no need of it."""
+        """Groups new trials by configuration. Only on demand, since most readers have no need."""
         for trial in self.trials[self._grouped :]:
             if trial.current:
-                repeats = self._repeats_of[trial.number] = self._configurations.setdefault(
-                    self.key_of(trial), []
-                )
+                repeats = self._configurations.setdefault(self.key_of(trial), [])
                 repeats.append(trial)
+                self._repeats_of[trial.number] = repeats
         self._grouped = len(self.trials)
 
     def _place(self, trial: TrialState) -> Params | None:
+        """The configuration of today's space that trains the same as the trial, if there is one."""
         today = self.run.defaults
         former = {k: v for k, v in trial.defaults.items() if k in today and not same(v, today[k])}
         return self.spec.space.project(former | trial.params, today)
-
-    def _discard_after(self, trial: TrialState, epoch: int) -> None:
-        if trial.epoch > epoch:
-            trial.history.discard_after(epoch)
-            self._score_again(trial)
-
-    def _score_again(self, trial: TrialState) -> None:
-        trial.scored = None
-        for index in range(len(trial.history)):
-            self._consider(trial, index, trial.history.row(index))
-
-    def _consider(self, trial: TrialState, index: int, metrics: dict[str, float]) -> None:
-        spec = self.runs[-1].spec
-        objective = spec.objective
-        if objective.metric not in metrics:
-            return
-        if spec.score == "best" and trial.scored is not None:
-            best = trial.history.metrics[objective.metric][trial.scored]
-            if objective.merit(metrics[objective.metric]) <= objective.merit(best):
-                return
-        if not has_diverged(metrics, self._objectives):
-            trial.scored = index

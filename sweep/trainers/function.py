@@ -14,14 +14,14 @@ from sweep.usercode.objects import add_object, pickle_object
 from sweep.worker.seeding import Seeder
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
-from sweep.worker.trial import Trial
+from sweep.worker.trial import NotResumed, StaleResult, Trial
 
 _KEY = ("function",)
 
 
 def describe(file: SweepFile) -> Description:
     assert file.spec.function is not None
-    description = Description(file.base)
+    description = Description.of(file)
     if file.function is None:
         description.add_reference(file.spec.function, "train", "function")
         return description
@@ -38,7 +38,7 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
-    importing.pin(setup.code or {})
+    importing.pin(setup.code)
     importing.import_all(setup.spec.preload, setup.base)
 
 
@@ -52,6 +52,8 @@ def create(setup: Setup) -> Trainer:
 
 
 class FunctionTrainer(Trainer):
+    """Calls the user's `function` once for each attempt of a trial."""
+
     def __init__(self, function: Callable[[Trial], Any]) -> None:
         try:
             inspect.signature(function).bind(None)
@@ -69,5 +71,21 @@ class FunctionTrainer(Trainer):
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
+        try:
+            self._call(trial)
+        except NotResumed:
+            trial.start_again(
+                "the trainer never looked at trial.checkpoint, so it cannot have gone on from its "
+                "saved state. Load that when it is not None"
+            )
+            self._call(trial)
+        except (StaleResult, UnboundLocalError):  # as from `return loss` after an empty loop
+            if not trial.has_only_resumed:
+                raise
+            trial.repeat_last_epoch()
+            self._call(trial)
+
+    def _call(self, trial: Trial) -> None:
         with self._seeder.seeded(trial.seed):
+            trial.hand_to_function()
             trial.accept(self._function(trial))

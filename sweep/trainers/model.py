@@ -18,7 +18,7 @@ def describe(file: SweepFile) -> Description:
     assert spec.model is not None
     if spec.cluster is None:
         require_tensorflow()
-    description = Description(file.base)
+    description = Description.of(file)
     tree = description.add_reference(spec.model, "build", "model")
     build = find_function(tree, qualified(spec.model, "build").rpartition(":")[2])
     own = _own_parameters(build, spec) if build else set()

@@ -1,39 +1,76 @@
 """What the coordinator learns about a trainer by reading its source, without running it."""
 
 import ast
-import hashlib
+import glob
 import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import xxhash
-
 from sweep.errors import InputError, suggest
-from sweep.spec.names import digest
+from sweep.protocol import Stamp
+from sweep.spec.file import SweepFile
 from sweep.spec.space import Params
+from sweep.usercode.fingerprints import (
+    Role,
+    effective_tree,
+    fingerprint_bytes,
+    fingerprint_code,
+    fingerprint_file,
+    stamp_of,
+)
 from sweep.usercode.importing import builtin_folder, find_module, search_path
 from sweep.usercode.ownership import is_user_file
-
-_SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
-_UNPARSE_FRAMES = 20_000  # enough for the longest chain of operators that Python compiles
+from sweep.usercode.project import Project
 
 
 @dataclass
 class Description:
-    base: Path
+    """A trainer's defaults, and the files that are known to count before any trial has run."""
+
+    project: Project
     defaults: Params = field(default_factory=dict)
-    may_differ_in_stack: frozenset[str] | None = (
-        None  # what may differ in a stack; None if it never stacks
-    )
-    mutable: frozenset[str] | None = None  # what PBT may change; None for anything
-    fingerprints: dict[str, str] = field(default_factory=dict)  # of all that results depend on
-    code: dict[Path, bytes] = field(default_factory=dict)
-    watched: dict[Path, str] = field(default_factory=dict)  # files that a worker reads from disk
+    may_differ_in_stack: frozenset[str] | None = None  # None if it never stacks
+    mutable: frozenset[str] | None = None  # the parameters that PBT may change; None for any
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by label
+    stamps: dict[Path, Stamp] = field(default_factory=dict)  # of the files among those
+    code: dict[Path, bytes] = field(default_factory=dict)  # the Python files among those
+    # Files that trials may read where Python cannot see it, and that count unless they write them.
+    likely: set[Path] = field(default_factory=set)
+    watched: set[Path] = field(default_factory=set)  # files that must not change during a run
+
+    @classmethod
+    def of(cls, file: SweepFile) -> "Description":
+        """A description that has only the files of `watch` so far."""
+        description = cls(Project(file.base, file.spec.ignore_changes))
+        for pattern in file.spec.watch:
+            description._add_watched(pattern, file)
+        return description
+
+    @property
+    def base(self) -> Path:
+        """The sweep file's folder."""
+        return self.project.base
+
+    def _add_watched(self, pattern: str, file: SweepFile) -> None:
+        names = glob.glob(os.path.expanduser(pattern), root_dir=self.base, recursive=True)  # noqa: PTH111, PTH207
+        found = [self.project.path(name) for name in names]
+        found += [each for path in found if path.is_dir() for each in path.rglob("[!.]*")]
+        own = (file.study.resolve(), *([file.document.path.resolve()] if file.document else []))
+        files = [
+            path
+            for path in dict.fromkeys(found)
+            if path.is_file() and path.suffix != ".pyc" and not any(map(path.is_relative_to, own))
+        ]
+        if not files:
+            cause = f"no file matches {pattern}. Paths are relative to the sweep file."
+            raise InputError(cause, ("watch",))
+        for path in files:
+            self.add_file(path, fingerprint_file)
 
     def add_reference(self, reference: str, entry: str, key: str) -> ast.Module | None:
         """Adds a built-in's name, `file.py:name` or `package.module:name`, and gives its tree."""
@@ -50,14 +87,17 @@ class Description:
             return tree
         return self.add_module(target, key)
 
-    def add_module(self, name: str, key: str) -> ast.Module | None:
+    def add_module(self, name: str, key: str, role: Role = "module") -> ast.Module | None:
+        """Adds the module `name` and its packages, and gives its tree. `key` is for errors."""
         for root in search_path(self.base):
             if files := find_module(name, [root]):
-                trees = [self.add_code(path, [root], key, name) for path in files]
+                trees = [self.add_code(path, [root], key, name) for path in files[:-1]]
+                trees.append(self.add_code(files[-1], [root], key, name, role))
                 return trees[-1] if files[-1].stem == name.rpartition(".")[2] else None
         return None
 
     def add_builtin(self, name: str, folder: Path, entry: str, key: str) -> ast.Module:
+        """Adds the built-in `name`, a file in `folder` that defines `entry`, by its REVISION."""
         known = {
             path.stem: path
             for path in folder.glob("[!_]*.py")
@@ -74,28 +114,26 @@ class Description:
         self.fingerprints[f"the built-in {name}"] = ast.unparse(revision) if revision else ""
         return tree
 
-    def add_code(self, path: Path, roots: list[str], key: str, package: str = "") -> ast.Module:
-        """Adds a Python file, and the project's files that it imports, `roots` first."""
+    def add_code(
+        self, path: Path, roots: list[str], key: str, package: str = "", role: Role = "module"
+    ) -> ast.Module:
+        """Adds a Python file, and the user's files that it imports, looking in `roots` first."""
         roots, own = [*roots, *sys.path], package.partition(".")[0]
-        trees = [(path.resolve(), self._read_code(path.resolve(), key))]
+        trees = [(path.resolve(), self._read_code(path.resolve(), key, role))]
         for file, tree in trees:
             for imported in _imported_files(tree, file, roots, own):
                 if (found := imported.resolve()) not in self.code:
-                    trees.append((found, self._read_code(found, key)))
-        return trees[0][1]
+                    trees.append((found, self._read_code(found, key, "module")))
+        return ast.parse(self.code[path.resolve()])
 
-    def add_file(self, path: Path) -> None:
-        """Adds a file that counts byte for byte."""
-        self.fingerprints[self._label(path)] = self.watched[path] = fingerprint_file(path)
-
-    def changed_since(self, earlier: dict[str, str]) -> list[str]:
-        """The files whose fingerprints differ. One that is now known as a library's does not."""
-        now = self.fingerprints
-        gone = earlier.keys() - now.keys()
-        installed = {n for n in gone if not is_user_file(self.base / n)}
-        return sorted(n for n in {*now, *earlier} - installed if now.get(n) != earlier.get(n))
+    def add_file(self, path: Path, fingerprint: Callable[[Path], str] = fingerprint_bytes) -> None:
+        """Adds a file that trials read from the disk."""
+        if not self.project.is_ignored(label := self.project.label(path)):
+            self.stamps[path], self.fingerprints[label] = stamp_of(path), fingerprint(path)
+            self.watched.add(path)
 
     def existing(self, name: str, key: str) -> Path:
+        """The path that the sweep file gives at `key`. Raises InputError if nothing is there."""
         path = self.base / Path(name).expanduser()
         if not path.exists():
             raise InputError(
@@ -103,39 +141,20 @@ class Description:
             )
         return path
 
-    def _read_code(self, path: Path, key: str) -> ast.Module:
+    def _read_code(self, path: Path, key: str, role: Role) -> ast.Module:
+        label, stamp = self.project.label(path), stamp_of(path)
         content = self.code[path] = path.read_bytes()
         try:
-            tree = ast.parse(content, self._label(path))
+            tree = effective_tree(content, role)
         except SyntaxError as error:
-            place = f"{error.filename}:{error.lineno}"
-            raise InputError(f"{place} is not valid Python: {error.msg}.", (key,)) from None
-        self.fingerprints[self._label(path)] = fingerprint_code(tree)
+            raise InputError(
+                f"{label}:{error.lineno} is not valid Python: {error.msg}.", (key,)
+            ) from None
+        if not self.project.is_ignored(label) and not self.fingerprints.get(label, "").startswith(
+            "script"
+        ):
+            self.stamps[path], self.fingerprints[label] = stamp, f"{role}:{fingerprint_code(tree)}"
         return tree
-
-    def _label(self, path: Path) -> str:
-        """A name that stays the same when the project or its environment moves."""
-        if "site-packages" in path.parts:
-            return "/".join(path.parts[path.parts.index("site-packages") + 1 :])
-        return os.path.relpath(path, self.base.resolve())
-
-
-def fingerprint_code(tree: ast.AST) -> str:
-    """Blind to comments, formatting and docstrings. Strips the docstrings from `tree`."""
-    for node in ast.walk(tree):
-        if isinstance(node, _SCOPES) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + _UNPARSE_FRAMES)
-    try:
-        return digest(ast.unparse(tree).encode())
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-def fingerprint_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def find_function(tree: ast.Module | None, name: str) -> ast.FunctionDef | None:
@@ -146,6 +165,7 @@ def find_function(tree: ast.Module | None, name: str) -> ast.FunctionDef | None:
 
 
 def literal_defaults(function: ast.FunctionDef, tree: ast.Module) -> Params:
+    """The defaults of `function` that are literals, or constants of the module `tree`."""
     constants = {
         node.targets[0].id: node.value
         for node in tree.body

@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.util
+import os
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -54,7 +56,7 @@ def load(reference: str, base: Path, key: tuple[str, ...] = ()) -> Any:
         is_file = target.endswith(".py")
         module = _import_file(base / target) if is_file else importlib.import_module(target)
     except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {target}: {describe_error(error)}", key) from None
+        raise InputError(f"cannot import {target}: {describe_error(error, base)}", key) from None
     if not callable(getattr(module, name, None)):
         functions = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]
         raise InputError(f"{target} has no function {name}. {suggest(name, functions)}", key)
@@ -72,12 +74,30 @@ def import_all(names: Sequence[str], base: Path) -> None:
             raise InputError(f"cannot import {name}: {cause}", ("preload",)) from None
 
 
-def describe_error(error: BaseException) -> str:
-    """One line: what went wrong, and the last place in the user's code that it passed."""
+def describe_error(error: BaseException, base: Path | None = None) -> str:
+    """One line: what went wrong, and the last place in the user's code that it passed.
+
+    With the sweep file's folder as `base`, it explains a file that was looked for elsewhere.
+    """
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if is_user_file(frame.filename)]
     place = f" ({Path(theirs[-1].filename).name}:{theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + place + _elsewhere(error, base)
+
+
+def _elsewhere(error: BaseException, base: Path | None) -> str:
+    if not (base and isinstance(error, OSError)) or base.resolve() == Path.cwd():
+        return ""
+    # Not every library gives the file's name apart from its message.
+    names = [error.filename] if error.filename else re.findall(r"[^\s'\"]+", str(error))
+    for path in (Path(os.fsdecode(name)) for name in names if not isinstance(name, int)):
+        if not os.path.exists(path) and os.path.exists(base / path):  # noqa: PTH110 (never raises)
+            return (
+                f". {path} lies beside the sweep file, but Python code runs in the folder where "
+                f"sweep was started, {Path.cwd()}. Open it as Path(__file__).parent / NAME, or "
+                f"run sweep from {base}"
+            )
+    return ""
 
 
 def pin(code: dict[Path, bytes]) -> None:

@@ -23,7 +23,8 @@ from typing import Any
 import cloudpickle
 
 from sweep.spec.names import digest
-from sweep.usercode.description import Description, fingerprint_code
+from sweep.usercode.description import Description
+from sweep.usercode.fingerprints import fingerprint_code
 from sweep.usercode.instances import array_content, library_state
 from sweep.usercode.ownership import is_user_module
 

@@ -29,6 +29,8 @@ def best_lines(screen: Screen, study: Study) -> list[Text]:
     title.append(f"{one_line(objective.metric)} ").append(number(trial.score), "bold green")
     title.append(f" at epoch {trial.best_epoch} of {trial.epochs}" if trial.epochs > 1 else "")
     lines.append(title)
+    if leader.older_code:
+        lines.append(Text(leader.older_code, "yellow"))
     if leader.spread is not None:
         seeds = counted(len(leader.scores), "seed")
         mean = f"{number(leader.score)} (std {leader.spread:.2g})"

@@ -64,6 +64,8 @@ def _leader(study: Study, leader: Leader) -> dict[str, Any]:
     trial = study[leader.trial.number]
     record = {"trial": trial.number} | {name: getattr(trial, name) for name in _ATTRIBUTES}
     record |= {"metrics": _finite(trial.metrics), "dir": str(trial.dir)}
+    if study.state.run.revision:
+        record |= {"revision": leader.trial.revision, "older_code": bool(leader.older_code)}
     if len(leader.repeats) > 1:
         record |= {"mean": leader.score, "std": leader.spread, "count": len(leader.scores)}
     return record

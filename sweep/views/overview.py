@@ -2,6 +2,7 @@
 
 import heapq
 import time
+from bisect import bisect_right
 from typing import get_args
 
 from sweep.protocol import Status
@@ -61,7 +62,7 @@ class Overview:
         requested = spec.configurations * spec.repeats
         children = sum(trial.parent is not None for trial in trials)
         self.total = max(requested + children, self.done + len(self.running))
-        self.epochs = sum(len(trial.history.epochs) for trial in trials)
+        self.epochs = sum(bisect_right(t.history.epochs, t.epoch) for t in trials)
         self.epochs_total = None  # unknown when a scheduler or the trainer decides
         fraction = self.done / self.total
         if spec.epochs and is_population and self.done < self.total:

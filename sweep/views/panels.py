@@ -32,7 +32,10 @@ def live_lines(
     terminals list the running trials instead.
     """
     head = [_bar(screen, overview), *_standing(screen, overview)]
-    top, failures = leader_table(screen, overview.top), _failures(screen, overview)
+    top, failures = (
+        leader_table(screen, overview.top) + _older_code(overview),
+        _failures(screen, overview),
+    )
     if activity is None:
         noun, most = "trial", _RUNNING_ROWS
         work = [("running", [trial.number]) for trial in overview.running]
@@ -89,6 +92,7 @@ def _outcome(
         top = [Text(caption, "bold"), *leader_table(screen, best[:_FRONT_ROWS])]
     else:
         top = leader_table(screen, overview.top)
+    top += _older_code(overview)
     if failures := _failures(screen, overview):
         command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
@@ -99,6 +103,10 @@ def _outcome(
         lines[0].stylize("bold yellow", 0, len("Advice:"))
         advice += [*lines, Text(f"    {one_line(item.edit)}", "cyan")]
     return _spaced(head, top, failures, advice)
+
+
+def _older_code(overview: Overview) -> list[Text]:
+    return [Text(best.older_code, "yellow") for best in overview.top[:1] if best.older_code]
 
 
 def _bar(screen: Screen, overview: Overview) -> Text:
@@ -133,7 +141,7 @@ def _standing(screen: Screen, overview: Overview) -> list[Text]:
 
 
 def _statuses(screen: Screen, overview: Overview) -> Text:
-    counts = {**overview.counts, "outside today's space": overview.outside}
+    counts = {**overview.counts, "not counted": overview.outside}
     parts = [Text(f"{n:,} {name}", _COLOURS.get(name, "")) for name, n in counts.items() if n]
     return screen.cut(Text(", ").join(parts)) if parts else Text("No trial has started.")
 

@@ -1,6 +1,5 @@
 """One assignment, in a worker: open its trials, train them, and say how each ended."""
 
-import json
 import math
 import os
 import shutil
@@ -21,15 +20,17 @@ from sweep.protocol import (
     Refused,
     Started,
 )
+from sweep.spec.credentials import redact
 from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
 from sweep.store.files import DiskFullError, is_disk_full
-from sweep.store.paths import TrialPaths
-from sweep.store.provenance import redact
+from sweep.store.paths import TrialPaths, params_text
 from sweep.store.resume import ResumePoint, find_resume_point
 from sweep.usercode.importing import describe_error
+from sweep.worker.channel import Channel, Clock, FilesChanged
+from sweep.worker.observer import Observer
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Crash, Trainer
-from sweep.worker.trial import Channel, Clock, Stopped, Trial
+from sweep.worker.trial import Stopped, Trial
 
 _MAX_ERROR_LENGTH = 2000
 _EXPLAINED = (Crash, SweepError)  # their messages say it all, and a traceback would show only us
@@ -41,21 +42,24 @@ def train_assignment(
     assignment: Assignment,
     link: Link,
     output_to: Callable[[Path], AbstractContextManager[None]],
+    observer: Observer | None = None,
 ) -> None:
+    """Trains the trials of `assignment`. `output_to(log)` sends what they print to that file."""
     trials: list[Trial] = []
     unopened = {assigned.number: assigned for assigned in assignment.trials}
     status = message = None
+    is_out_of_memory = False
     process = os.getpid()
     with ExitStack() as attempts, chdir("."):  # one trial's chdir must not reach the next
         try:
             starts = _choose_stack(setup, trainer, assignment, link)
             unopened = {assigned.number: assigned for assigned, _ in starts}
-            channel, clock = Channel(link), Clock(len(starts))
+            channel, clock = Channel(link, observer or Observer(setup)), Clock(len(starts))
             for assigned, start in starts:
                 paths = setup.paths.trial(assigned.name)
-                attempt = Attempt(paths, assigned.attempt)
+                attempt = Attempt(paths, assigned.attempt, setup.runs[-1] if setup.runs else None)
                 attempts.callback(attempt.release)
-                _begin(paths, assigned, start, attempt, link)
+                _begin(setup, assigned, start, attempt, link)
                 trials.append(Trial(setup, assignment, assigned, start, attempt, channel, clock))
                 del unopened[assigned.number]
             with output_to(TrialPaths(trials[0].dir).log):
@@ -67,14 +71,16 @@ def train_assignment(
                 # A process that the trainer forked is exiting, and must not speak for the worker.
                 os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
             status, message = _explain(error, setup, link)
+            is_out_of_memory = _is_out_of_memory(error)
             if status != "interrupted":
                 story = "".join(traceback.format_exception(error)).rstrip()
                 for trial in trials:
-                    trial.log(str(error) if isinstance(error, _EXPLAINED) else story)
+                    text = str(error) if isinstance(error, _EXPLAINED) else story
+                    trial.log(redact(text, setup.spec.secrets()))
                 if unopened:
                     traceback.print_exception(error)
     for trial in trials:
-        link.send(trial.ended(status, message))
+        link.send(trial.ended(status, message)._replace(out_of_memory=is_out_of_memory))
     for number in unopened:
         link.send(Ended(number, status or "interrupted", error=message))
 
@@ -82,31 +88,27 @@ def train_assignment(
 def _choose_stack(
     setup: Setup, trainer: Trainer, assignment: Assignment, link: Link
 ) -> list[tuple[AssignedTrial, ResumePoint]]:
-    """Keeps as many members as stack well and stand at the same step, and declines the rest."""
-    members, width = assignment.trials, 1
-    if len(members) > 1:
-        rounds = math.ceil(assignment.share / trainer.width(members[0].params))
+    """Keeps as many trials as stack well and stand at the same step, and declines the rest."""
+    offered, width = assignment.trials, 1
+    if len(offered) > 1:
+        rounds = math.ceil(assignment.share / trainer.width(offered[0].params))
         width = math.ceil(assignment.share / rounds)
-    found = [(assigned, _resume_point(setup, assigned)) for assigned in members[:width]]
+    found = [(assigned, _resume_point(setup, assigned)) for assigned in offered[:width]]
     starts = [
         (assigned, start) for assigned, start in found if start.position == found[0][1].position
     ]
-    if len(starts) < len(members):
+    if len(starts) < len(offered):
         kept = {assigned.number for assigned, _ in starts}
-        link.send(Declined([m.number for m in members if m.number not in kept], width))
+        link.send(Declined([m.number for m in offered if m.number not in kept], width))
     return starts
 
 
 def _resume_point(setup: Setup, assigned: AssignedTrial) -> ResumePoint:
     paths = setup.paths.trial(assigned.name)
-    for checkpoint in list_checkpoints(paths) if assigned.void else ():
-        if checkpoint.attempt <= assigned.void:
-            checkpoint.remove()
-    if assigned.parent is None:
-        return find_resume_point(paths, assigned.journal_epoch, assigned.journal_attempt)
-    parent, epoch = assigned.parent
-    own = find_resume_point(paths, max(assigned.journal_epoch, epoch), assigned.journal_attempt)
-    if own.checkpoint:
+    parent, epoch = assigned.parent or (None, 0)
+    known = (max(assigned.journal_epoch, 0 if assigned.void else epoch), assigned.journal_attempt)
+    own = find_resume_point(paths, *known, assigned.void, setup.runs or None)
+    if own.checkpoint or parent is None or assigned.void:
         return own
     for checkpoint in list_checkpoints(setup.paths.trial(parent)):
         if (checkpoint.epoch, checkpoint.step) == (epoch, 0) and checkpoint.is_intact():
@@ -115,15 +117,19 @@ def _resume_point(setup: Setup, assigned: AssignedTrial) -> ResumePoint:
 
 
 def _begin(
-    paths: TrialPaths, assigned: AssignedTrial, start: ResumePoint, attempt: Attempt, link: Link
+    setup: Setup, assigned: AssignedTrial, start: ResumePoint, attempt: Attempt, link: Link
 ) -> None:
+    """Makes the trial's folder ready, and tells the coordinator where the trial stands."""
+    paths = setup.paths.trial(assigned.name)
+    if assigned.is_extension and (setup.spec.command or not start.checkpoint):
+        attempt.keep_own_files(assigned.finished)
     for checkpoint in start.unusable:
         checkpoint.remove()
     if attempt.took_over and paths.log.exists():
         # The attempt before may still have the log open, so leave it a file with no name.
         attempt.publish(partial(shutil.copyfile, paths.log), paths.log)
-    if not assigned.journal_attempt:
-        text = json.dumps(assigned.params, indent=2) + "\n"
+    if not (assigned.journal_attempt and paths.params.exists()):
+        text = params_text(assigned.params)
         attempt.publish(lambda aside: aside.write_text(text), paths.params)
         paths.log.touch()
     damaged = [checkpoint.path.name for checkpoint in start.unusable]
@@ -132,20 +138,30 @@ def _begin(
 
 def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[Ending, str | None]:
     """The status that `error` gives its trials, and its message."""
-    if isinstance(error, Superseded):
+    if isinstance(error, Superseded | FilesChanged):
         return "interrupted", None
+    secrets = setup.spec.secrets()
     if isinstance(error, RefusedError):
-        link.send(Refused(str(error), True, error.key))
+        link.send(Refused(redact(str(error), secrets), True, error.key))
         return "interrupted", None
     # A save that fails in a `finally` must not hide the error that led there.
     raised = (isinstance(error, DiskFullError) and error.__cause__) or error
     earlier = None if raised.__suppress_context__ else raised.__context__
     after = f", after {describe_error(earlier)}" if earlier else ""
-    if is_disk_full(error, setup.paths.root, wrote_there=False):
+    if is_disk_full(error, setup.paths.root):
         detail = f" A trial could not write{after}" if after else ""
-        link.send(Refused(f"{DiskFullError(setup.paths.root)}{detail}", False))
+        link.send(Refused(redact(str(DiskFullError(setup.paths.root, detail)), secrets), False))
         return "interrupted", None
-    message = str(error) if isinstance(error, _EXPLAINED) else describe_error(error) + after
+    message = (
+        str(error) if isinstance(error, _EXPLAINED) else describe_error(error, setup.base) + after
+    )
     crashed = isinstance(error, Crash) or not isinstance(error, Exception)
-    text = redact(message)[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
+    text = redact(message, secrets)[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
     return "crashed" if crashed else "failed", text
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """By the classes that Python, PyTorch and TensorFlow raise, or a command's death by SIGKILL."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    is_killed = isinstance(error, Crash) and error.out_of_memory
+    return is_killed or bool(kinds & {"MemoryError", "OutOfMemoryError", "ResourceExhaustedError"})

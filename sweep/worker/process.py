@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import io
 import math
 import multiprocessing
 import os
@@ -12,15 +13,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TextIO
 
 import joblib.externals.loky.process_executor  # noqa: F401 (every fork needs it)
 import psutil
 
 from sweep.errors import InputError, SweepError
-from sweep.protocol import Assignment, GpuUnusable, Idle, Ready, Refused
+from sweep.internals.python import shut_down
+from sweep.protocol import Assignment, GpuUnusable, Idle, Leave, Ready, Refused
 from sweep.usercode import importing
 from sweep.worker.assignment import train_assignment
+from sweep.worker.channel import Channel, FilesChanged
 from sweep.worker.lifeline import guard
+from sweep.worker.observer import Observer
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
 
@@ -44,6 +49,7 @@ class _Link:
 def initialize(
     connection: Connection, lifelines: list[Connection], variables: Mapping[str, str]
 ) -> None:
+    """Runs first in a new worker. It ends with its `lifelines`, and gets these `variables`."""
     global _connection
     _connection = connection
     os.set_inheritable(connection.fileno(), False)
@@ -59,10 +65,10 @@ def initialize(
 def serve(setup: Setup, create_trainer: Callable[[Setup], Trainer]) -> None:
     """The worker's whole life: it loads the trainer, then trains until it is ended."""
     link = _Link(_connection)
+    observer = Observer(setup)
     try:
-        importing.pin(setup.code or {})
+        importing.pin(setup.code)
         trainer = create_trainer(setup)
-        setup.check_unchanged()
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         link.send(_refusal(error, setup))
@@ -70,37 +76,56 @@ def serve(setup: Setup, create_trainer: Callable[[Setup], Trainer]) -> None:
         return
     if trainer.gpu_warning:
         link.send(GpuUnusable(trainer.gpu_warning))
+    observer.look_at_watched()
+    with suppress(FilesChanged):  # then the run is ending, and assigns nothing
+        Channel(link, observer).confirm_files()
     link.send(Ready())
     process, baseline = psutil.Process(), math.inf
-    while True:
-        if isinstance(assignment := link.recv(), Assignment):
-            train_assignment(setup, trainer, assignment, link, _output_to)
+    while not isinstance(message := link.recv(), Leave):
+        if isinstance(message, Assignment):
+            observer.forget_notes()
+            train_assignment(setup, trainer, message, link, _output_to, observer)
             memory = process.memory_info().rss
             baseline = min(baseline, memory)
             link.send(Idle(leaked=memory - baseline > LEAK_BYTES))
+    shut_down()
+    link.send(Idle(leaked=False))
+    link.recv()  # until its pool ends it
 
 
 def _refusal(error: BaseException, setup: Setup) -> Refused:
     if isinstance(error, SweepError):
         return Refused(str(error), isinstance(error, InputError), getattr(error, "key", None))
-    cause = f"{importing.describe_error(error)}. `run --debug` shows the traceback."
+    cause = f"{importing.describe_error(error, setup.base)}. `run --debug` shows the traceback."
     return Refused(f"the trainer could not start: {cause}", True, (setup.spec.kind,))
 
 
 @contextmanager
 def _output_to(log: Path) -> Iterator[None]:
-    """Redirects the descriptors, so that C code and child processes are covered too."""
-    original = os.dup(1)
+    """Redirects the descriptors, so that C code and child processes are covered too.
+
+    Whatever a trial does to sys.stdout and its like ends with it.
+    """
+    original, streams = os.dup(1), (sys.stdin, sys.stdout, sys.stderr)
     _point_output_at(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
     try:
         yield
     finally:
         _point_output_at(original)
+        sys.stdin = streams[0]
+        sys.stdout, sys.stderr = (_reopened(streams[number], number) for number in (1, 2))
+
+
+def _reopened(stream: TextIO, descriptor: int) -> TextIO:
+    with suppress(ValueError):  # which is what a detached stream answers
+        if not getattr(stream, "closed", False):
+            return stream
+    return io.TextIOWrapper(io.FileIO(descriptor, "w", closefd=False), write_through=True)
 
 
 def _point_output_at(descriptor: int) -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
+        with suppress(Exception):  # a trial may have left anything there
             stream.flush()
     _LIBC.fflush(None)
     os.dup2(descriptor, 1)

@@ -22,3 +22,7 @@ class Trainer(ABC):
 
 class Crash(Exception):
     """A trainer's own process died. Unlike other errors, this earns a retry."""
+
+    def __init__(self, message: str, out_of_memory: bool = False) -> None:
+        super().__init__(message)
+        self.out_of_memory = out_of_memory

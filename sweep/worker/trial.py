@@ -1,6 +1,7 @@
 """The trial as its trainer sees it: the one place that records an epoch, saves and stops."""
 
 import copy
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,67 +15,51 @@ from sweep.protocol import (
     Assignment,
     Ended,
     Ending,
-    Halt,
-    Link,
     Progress,
     Report,
+    Restarted,
     Status,
-    Verdict,
 )
+from sweep.spec.names import digest
 from sweep.spec.objective import WORST
 from sweep.spec.space import Params
 from sweep.store.checkpoints import Attempt, Save
 from sweep.store.history import has_diverged
-from sweep.store.resume import ResumePoint
+from sweep.store.resume import ResumePoint, resume_point_before
+from sweep.store.retention import Thinner
+from sweep.worker.channel import Channel, Clock
+from sweep.worker.metrics import as_epoch, as_metrics
 from sweep.worker.setup import Setup
 
 
 class Stopped(BaseException):
-    """Unwinds a trainer that reports after it was told to stop."""
+    """Unwinds a trainer that reports, and does not heed `stopping`, when it must stop."""
 
 
-class Channel:
-    """A worker's talk with the coordinator during an assignment."""
-
-    def __init__(self, link: Link) -> None:
-        self.send = link.send
-        self._link = link
-        self._halted = False
-
-    @property
-    def halted(self) -> bool:
-        if not self._halted and self._link.poll():
-            self._halted = isinstance(self._link.recv(), Halt)
-        return self._halted
-
-    def verdict(self) -> Verdict:
-        while isinstance(message := self._link.recv(), Halt):
-            self._halted = True
-        assert isinstance(message, Verdict)
-        return message
+class NotResumed(BaseException):
+    """Unwinds a trainer that went on from an epoch without looking at its checkpoint."""
 
 
-class Clock:
-    """Training time. The members of a stack share it out."""
-
-    def __init__(self, members: int) -> None:
-        self._members = members
-        self._share = 0.0
-        self._read_at = time.perf_counter()
-
-    def read(self) -> float:
-        now = time.perf_counter()
-        self._share += (now - self._read_at) / self._members
-        self._read_at = now
-        return self._share
+class StaleResult(BaseException):
+    """A function resumed past its last epoch, so it returned values that no epoch has set."""
 
 
 class Trial:
-    """One set of parameters with one seed.
+    """One configuration with one seed, as it is handed to a trainer.
 
-    `checkpoint` is the folder that the latest `save` filled, or None. `epoch` counts the epochs
-    that are done, and `budget` is the sweep file's `epochs`. `until` is the epoch at which
-    this stretch of training ends: the budget, or a scheduler's next rung.
+        def train(trial):
+            model = load(trial.checkpoint) if trial.checkpoint else build(**trial.params)
+            for epoch in trial.epochs():
+                trial.report({"val_loss": model.train_one_epoch()}, save=model.save)
+
+    Attributes:
+        params: The value of each active parameter.
+        seed: The seed for whatever is random in training.
+        number: The trial's number in its study, from 0.
+        id: Text that stays the same across resumes and differs between studies, for a logger's run.
+        dir: The trial's folder.
+        epoch: How many epochs are done.
+        until: The epoch at which this attempt ends: the budget, or a scheduler's next rung.
     """
 
     def __init__(
@@ -88,20 +73,25 @@ class Trial:
         clock: Clock,
     ) -> None:
         self._spec, self._paths = setup.spec, setup.paths.trial(assigned.name)
+        self._assigned, self._origin = assigned, setup.runs[:1]
         self.params: Params = copy.deepcopy(assigned.params)
         self.seed, self.number, self.dir = assigned.seed, assigned.number, self._paths.root
-        self.checkpoint: Path | None = start.checkpoint.path if start.checkpoint else None
-        self.epoch, self.step = start.position
-        self.budget = self._spec.epochs
-
         self._attempt, self._channel, self._clock = attempt, channel, clock
         self.until, self._asks_every_epoch = assignment.until, assignment.asks_every_epoch
-        self._objectives = [objective.metric for objective in self._spec.objectives]
-        self._reported = self._saved = self.epoch
+        self._budget, self._objectives = self._spec.epochs, self._spec.objective_names
+        self._reported_at = clock.read()
+        self._restart: Restarted | None = None  # to send once training has really begun again
+        self._begin_at(start)
+
+    def _begin_at(self, start: ResumePoint) -> None:
+        self._checkpoint = start.checkpoint.path if start.checkpoint else None
+        self.epoch, self.step = start.position
+        self._reported = self._saved = self._began_at = self.epoch
         self._unsaved: list[Report] = []
-        self._reported_at, self._saved_at = clock.read(), time.monotonic()
+        self._saved_at, self._thinner = time.monotonic(), Thinner(self._spec.checkpoints)
         self._yielded: int | None = None
-        self._has_looped = False
+        self._has_looped = self._has_read_budget = self._must_look = False
+        self._heeds_stopping = True
         self._outcome: Status | None = None  # the status that it stops with
         self._told = False  # whether the trainer has learnt of the outcome
         manifest = (start.checkpoint and start.checkpoint.manifest()) or {}
@@ -109,15 +99,32 @@ class Trial:
         self._latest = Report(*manifest["reports"][-1]).metrics if manifest.get("reports") else {}
         kept = start.missed[0].epoch - 1 if start.missed else self.epoch
         self._best = max(
-            [value for epoch, value in assigned.records if epoch <= kept]
+            [merit for epoch, merit in self._assigned.records if epoch <= kept]
             + [self._merit(report.metrics) for report in start.missed],
             default=WORST,
         )
         self._stop_if_done()
 
     @property
+    def id(self) -> str:
+        return digest(f"{self._origin} {self._assigned.name}".encode())[:16]
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The folder that the latest `save` filled, or None. Load it, to go on from there."""
+        self._must_look = False
+        return self._checkpoint
+
+    @property
+    def budget(self) -> int | None:
+        """The sweep file's `epochs`."""
+        self._has_read_budget = True
+        return self._budget
+
+    @property
     def stopping(self) -> bool:
         """Whether this trial must train no further for now."""
+        self._heeds_stopping = True
         if self._outcome is None and self._channel.halted and self._saved == self._reported:
             self._told = True
             return True
@@ -126,14 +133,21 @@ class Trial:
 
     def epochs(self) -> Iterator[int]:
         """The epochs still to train, counted from 1. Ends early when the trial must stop."""
-        if self.budget is None:
+        if self._budget is None:
             raise RefusedError("trial.epochs() needs a budget. Add `epochs: 10`, say.", ())
+        if self._has_looped:
+            raise RefusedError(
+                "the trainer loops over trial.epochs() twice, but a trial has one budget, so the "
+                "second loop would train nothing. For cross-validation, train the folds in loops "
+                "of your own over range(trial.budget), and return the mean of their scores.",
+                ("function",),
+            )
         self._has_looped = True
         while not self.stopping:
             self._yielded = self.epoch + 1
             yield self._yielded
             self.epoch = self._yielded
-            if self.epoch >= self.budget and self._outcome is None:
+            if self.epoch >= self._budget and self._outcome is None:
                 return
 
     def report(
@@ -144,19 +158,23 @@ class Trial:
         epoch: int | None = None,
         last: bool = False,
     ) -> None:
-        """Records an epoch, and calls `save(folder)` if a checkpoint is due.
+        """Records an epoch. After the last of `epochs()`, it adds new metrics to that epoch's.
 
-        A lone number is the objective. `epoch` is for a loop that counts for itself and skips some.
-        `last` ends the trial for good, as early stopping does. After the last of `epochs()`, a
-        report adds its new metrics to that epoch's.
+        Args:
+            metrics: The epoch's figures by name. A lone number is the objective.
+            save: Called with an empty folder to fill, whenever a checkpoint is due.
+            epoch: The epoch's number from 1, for a loop that counts for itself and skips some.
+            last: Ends the trial for good, as early stopping does.
         """
         if self._outcome == "complete" and self._has_looped:
             return self._add_to_latest(metrics)
         if self._outcome is not None:
             self._told = True
+            self._check_resumed()
             raise Stopped
-        values, last = self._numbers(metrics), bool(last)
-        epoch = (self._yielded or self.epoch + 1) if epoch is None else _epoch_number(epoch)
+        values, last = as_metrics(metrics, self._objectives[0]), bool(last)
+        epoch = (self._yielded or self.epoch + 1) if epoch is None else as_epoch(epoch)
+        self._vouch()
         if epoch <= self._reported:
             raise ValueError(f"epoch {epoch} is already reported: put its metrics in one report")
         self.epoch, self.step, self._last = epoch, 0, last
@@ -167,61 +185,116 @@ class Trial:
             self._stop("diverged")
             self._channel.send(Progress(self.number, report, saved=False, waiting=False))
             return
-
         is_best = self._spec.score == "best" and self._merit(values) > self._best
         self._best = max(self._best, self._merit(values))
         at_end = last or (self.until is not None and epoch >= self.until)
-        halted = self._channel.halted
+        halted, surplus = self._channel.halted, []
         if save and (is_best or at_end or halted or self._is_due()):
-            self._save(save)
+            surplus = self._thinner.note(self._save(save), is_best)
         # With nothing saved a trial cannot pause at a rung, so it asks whether to go on.
         waiting = not (last or halted or self._is_budget_spent()) and (
             self._saved < epoch if at_end else self._asks_every_epoch
         )
-        self._channel.send(Progress(self.number, report, self._saved == epoch, waiting))
-        if waiting:
-            go_on, self.until = self._channel.verdict()
-            if not go_on:
+        saved = self._saved == epoch
+        self._channel.send(Progress(self.number, report, saved, waiting, bool(surplus)))
+        if waiting or surplus:
+            verdict = self._channel.verdict()
+            self.until = verdict.until if waiting else self.until
+            for folder in surplus:
+                shutil.rmtree(folder, ignore_errors=True)
+            if not verdict.go_on:
                 self._stop("pruned")
-                if save and self._saved < epoch:
+                if save and not saved:
                     self._save(save)
         self._stop_if_done()
         if halted:
             self._stop("interrupted")
+        if self._outcome in ("paused", "pruned") and not self._heeds_stopping:
+            self._told = True
+            raise Stopped  # now, or its loop would train one more epoch for nothing
 
     def amend(self, metrics: Mapping[str, Any]) -> None:
-        """Adds to the metrics of the latest report, or corrects them."""
-        values = self._numbers(metrics)
-        self._latest.update(values)
-        self._channel.send(Amended(self.number, values))
-        if has_diverged(values, self._objectives):
-            self._outcome = "diverged"
+        """Adds `metrics` to those of the latest report, or corrects them."""
+        self._amend(as_metrics(metrics, self._objectives[0]))
 
     def save_partway(self, step: int, save: Save) -> None:
         """Saves `step` steps into an epoch, if a timed checkpoint is due or the run is ending."""
         halted = self._channel.halted
         if self._outcome is None and (halted or self._is_time_due()):
+            self._vouch()
             self._save(save, step)
             if halted:
                 self._stop("interrupted")
 
     def log(self, text: str) -> None:
-        """Adds a line to train.log. A log that cannot be written never costs the trial."""
+        """Adds the line `text` to train.log. A log that cannot be written never costs the trial."""
         with suppress(OSError), self._paths.log.open("ab", buffering=0) as file:
             file.write(f"{text}\n".encode(errors="backslashreplace"))
 
+    # The rest is for the trainers that sweep ships, and for the worker.
+
+    @property
+    def has_finished_before(self) -> bool:
+        """Whether an earlier attempt ended by itself, at the budget or at a rung."""
+        return bool(self._assigned.finished)
+
+    def check_files(self) -> None:
+        """Ends the run if one of the files that a program reads from the disk has changed."""
+        self._channel.observer.look_at_watched()
+        self._channel.confirm_files()
+
+    @property
+    def has_only_resumed(self) -> bool:
+        """Whether it went on from an unfinished attempt's checkpoint, and has trained nothing."""
+        is_open = self._outcome in (None, "complete") and not self._channel.halted
+        return 0 < self._began_at == self.epoch and is_open and not self._assigned.is_extension
+
+    def hand_to_function(self) -> None:
+        """Assumes nothing of the trainer: that it loads its checkpoint, or heeds `stopping`."""
+        self._channel.observer.has_read_trial_files()  # what was read so far was not its doing
+        self._must_look, self._heeds_stopping = self._checkpoint is not None, False
+
+    def repeat_last_epoch(self) -> None:
+        """Goes back to the checkpoint before the one that it resumed from."""
+        start = resume_point_before(self._paths, self.epoch, self._assigned.void)
+        reason = "it was stopped between its last report and returning its score"
+        self._restart = Restarted(self.number, reason, start.position[0])
+        self.params = copy.deepcopy(self._assigned.params)
+        self._begin_at(start)
+
+    def start_again(self, reason: str) -> None:
+        """Goes back to before the first epoch. What was trained stands until the next report."""
+        self.log(f"sweep: starting again from epoch 1: {reason}.")
+        self._attempt.keep_own_files(self._assigned.journal_attempt)
+        self._restart = Restarted(self.number, reason)
+        self.params = copy.deepcopy(self._assigned.params)
+        self._begin_at(ResumePoint(None, [], []))
+
     def accept(self, returned: Any) -> None:
-        """Takes what a trainer returned: its only report, or additions to its last one."""
-        if returned is None or (self._told and self._outcome != "complete"):
+        """Takes what a function returned. An objective in it is the trial's score."""
+        if self._told and self._outcome != "complete":
             return
-        if not self._reported or self.epoch > self._reported:
-            self._yielded = None
-            self.report(returned, epoch=self.epoch or 1, last=not self.epoch)
-        elif isinstance(returned, Mapping) or hasattr(returned, "__float__"):
-            self._add_to_latest(returned)
+        self._vouch()
+        is_unreported = not self._reported or self.epoch > self._reported
+        is_result = isinstance(returned, Mapping) or hasattr(returned, "__float__")
+        if returned is None or not (is_unreported or is_result):
+            return
+        values, has_reports = as_metrics(returned, self._objectives[0]), bool(self._reported)
+        is_score = not values.keys().isdisjoint(self._objectives)
+        if is_score and self.has_only_resumed:
+            raise StaleResult
+        if is_unreported:
+            # A function that reads the budget and gives one result has spent it all.
+            spent = self._budget if self._has_read_budget and not self._has_looped else None
+            self._yielded, self._heeds_stopping, epoch = None, True, self.epoch or spent
+            self.report(values, epoch=epoch or 1, last=not epoch)
+        if not is_score:
+            self._add_to_latest(values)
+        elif has_reports and self.epoch > self._began_at and self._outcome != "pruned":
+            self._amend(values, returned=True)
 
     def ended(self, status: Ending | None = None, error: str | None = None) -> Ended:
-        """How the attempt ended. `status` is given when the trainer raised."""
+        """How the attempt ended. `status` and `error` are given when the trainer raised."""
         outcome = self._outcome
         if outcome == "interrupted" and not self._told:
             outcome = None  # it reached its own end regardless
@@ -231,14 +304,31 @@ class Trial:
         early = status == "complete" and (self._last or not self._is_budget_spent())
         return Ended(self.number, status, self._lap(), self._saved, early, error)
 
-    def _add_to_latest(self, metrics: Any) -> None:
-        values = self._numbers(metrics)
-        self.amend({name: values[name] for name in values if name not in self._latest})
+    def _vouch(self) -> None:
+        """Makes sure that what is about to be recorded comes of the right state and files."""
+        if self._must_look:
+            self._check_resumed()
+        self._channel.confirm_files()
+        if self._restart:
+            self._channel.send(self._restart)
+            self._restart = None
 
-    def _numbers(self, metrics: Any) -> dict[str, float]:
-        if not isinstance(metrics, Mapping):
-            metrics = {self._objectives[0]: metrics}
-        return {_metric_name(name): _number(name, value) for name, value in metrics.items()}
+    def _check_resumed(self) -> None:
+        # A trainer may also find its state by itself, in the trial's folder.
+        if self._must_look and not self._channel.observer.has_read_trial_files():
+            raise NotResumed
+        self._must_look = False
+
+    def _add_to_latest(self, metrics: Any) -> None:
+        values = as_metrics(metrics, self._objectives[0])
+        self._amend({name: values[name] for name in values if name not in self._latest})
+
+    def _amend(self, values: dict[str, float], returned: bool = False) -> None:
+        self._vouch()
+        self._latest.update(values)
+        self._channel.send(Amended(self.number, values, returned))
+        if has_diverged(values, self._objectives):
+            self._outcome = "diverged"
 
     def _merit(self, metrics: Mapping[str, float]) -> float:
         return self._spec.objective.merit(metrics.get(self._objectives[0]))
@@ -248,7 +338,7 @@ class Trial:
         return round(self._reported_at - before, 6)
 
     def _is_budget_spent(self) -> bool:
-        return self.budget is not None and self.epoch >= self.budget
+        return self._budget is not None and self.epoch >= self._budget
 
     def _is_due(self) -> bool:
         every = self._spec.checkpoints.every
@@ -260,11 +350,12 @@ class Trial:
         seconds = self._spec.checkpoints.every_seconds
         return seconds is not None and time.monotonic() - self._saved_at >= seconds
 
-    def _save(self, save: Save, step: int = 0) -> None:
-        self.checkpoint = self._attempt.save(
+    def _save(self, save: Save, step: int = 0) -> Path:
+        self._checkpoint = folder = self._attempt.save(
             save, self.epoch, step, self._saved, self._unsaved, self._last
         )
         self._saved, self._unsaved, self._saved_at = self.epoch, [], time.monotonic()
+        return folder
 
     def _stop_if_done(self) -> None:
         if self._last or self._is_budget_spent():
@@ -274,22 +365,3 @@ class Trial:
 
     def _stop(self, outcome: Status) -> None:
         self._outcome = self._outcome or outcome
-
-
-def _epoch_number(epoch: Any) -> int:
-    if not hasattr(epoch, "__index__") or epoch < 1:
-        raise ValueError(f"epoch is a whole number, counted from 1, got {epoch!r}")
-    return int(epoch)
-
-
-def _metric_name(name: Any) -> str:
-    if not isinstance(name, str):
-        raise TypeError(f"a metric's name must be text, got {name!r}")
-    return str(name)
-
-
-def _number(name: str, value: Any) -> float:
-    if not isinstance(value, str | bytes):
-        with suppress(TypeError, ValueError, RuntimeError, OverflowError):
-            return float(value.item() if hasattr(value, "item") else value)
-    raise TypeError(f"the metric {name!r} must be one number, got {value!r:.80}")

@@ -9,7 +9,7 @@ from support import REPOSITORY, own_mounts
 import sweep
 from sweep.spec.schema import Spec
 from sweep.store.journal import Journal
-from sweep.usercode.description import fingerprint_code
+from sweep.usercode.fingerprints import fingerprint_code
 
 
 def newly_trained(project, *flags, **keys):

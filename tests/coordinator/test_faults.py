@@ -153,7 +153,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(project, size):
 
 @pytest.mark.parametrize(
     ("line", "text", "message"),
-    [(0, '{"format":2}', "from a newer sweep"), (4, '{"event":"ep\0\0', "journal.jsonl:5")],
+    [(0, '{"format":3}', "from a newer sweep"), (4, '{"event":"ep\0\0', "journal.jsonl:5")],
 )
 def test_a_newer_or_damaged_journal_is_refused_and_untouched(project, line, text, message):
     project.counter().run()
@@ -186,10 +186,15 @@ def test_report_takes_numpy_scalars_and_late_metrics_but_nothing_else(project):
     assert list(project.history.query("trial == 0")["late"].fillna(-1)) == [-1, -1, 7]
 
 
-def test_another_full_disk_fails_only_its_trial_and_errors_keep_no_password(project):
-    project.counter("if x == 1: raise OSError(28, 'No space', 'nfs://me:secret@host/x')").run()
-    assert list(project.results["status"]) == ["complete", "failed", "complete", "complete"]
-    assert "nfs://***@host" in project.results["error"][1]
+def test_any_full_disk_stops_the_run_and_errors_keep_no_password(project):
+    body = """
+        if x == 1 and once("full"): raise OSError(28, "No space")
+        if x == 2: raise OSError(5, "Gone", "nfs://me:secret@host/x")
+    """
+    assert "full" in project.counter(body, workers=1).run(expect=1)
+    project.run()
+    assert list(project.results["status"]) == ["complete", "complete", "failed", "complete"]
+    assert "nfs://***@host" in project.results["error"][2]
 
 
 def test_a_trainer_may_do_as_it_likes_with_its_folder_and_its_reports(project):

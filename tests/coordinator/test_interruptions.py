@@ -100,18 +100,17 @@ def test_kills_at_random_instants_change_nothing(project, tmp_path_factory, samp
 
 def test_checkpoints_supply_the_reports_that_the_journal_missed(project, tmp_path_factory):
     freeze = """
-        if epoch == 1 and once("frozen"):
-            os.kill(int((HERE / "pid").read_text()), signal.SIGSTOP)
+        coordinator = __import__("psutil").Process(os.getppid()).ppid()
+        if epoch == 2 and once("frozen"):
+            os.kill(coordinator, signal.SIGSTOP)
         if epoch == 6 and once("killed"):
-            os.kill(int((HERE / "pid").read_text()), signal.SIGKILL)
+            os.kill(coordinator, signal.SIGKILL)
             time.sleep(60)
     """
     keys = {"params": {"x": [0]}, "epochs": 7, "checkpoints": {"every": 2}, "score": "last"}
     whole = twin(project, tmp_path_factory, freeze, **keys)
-    process = project.start()
-    project.write("pid", str(process.pid))
-    process.communicate()
-    assert not project.events("epoch")
+    project.start().communicate()
+    assert len(project.events("epoch")) <= 1
     project.run()
     assert_same_study(project, whole)
     assert [epoch for _, epoch in project.trained()] == [1, 2, 3, 4, 5, 5, 6, 7]

@@ -16,7 +16,9 @@ TEXT = FENCED.sub("", PAGES["api"].read_text())
 INTERNAL = {
     "A study": {"paths", "state"},
     "A study's trials": {"find_checkpoint", "paths", "record", "state", "study_paths", "trained"},
-    "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"},
+    "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
+    | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
+    | {"repeat_last_epoch", "start_again"},
 }
 
 

@@ -14,7 +14,7 @@ from sweep.pools.dask.expectations import Expectations
 def expected(project):
     train = project.write("train.py", "import dateutil\n")
     spec = SimpleNamespace(kind="function", preload=[])
-    setup = SimpleNamespace(spec=spec, code={train: train.read_bytes()}, watched=None)
+    setup = SimpleNamespace(spec=spec, code={train: train.read_bytes()}, watched=())
     expected = Expectations.here(setup, project.root)
     assert expected.differences() == []
     return expected

@@ -115,7 +115,7 @@ def test_results_can_be_read_throughout_a_run(project):
     assert process.wait() == 0 and len(sizes) == 3
 
 
-def test_a_returned_value_is_the_only_report_or_adds_to_the_last(tmp_path):
+def test_a_returned_objective_is_the_score(tmp_path):
     def train(trial):
         if trial.params["style"] == "loop":
             for epoch in trial.epochs():
@@ -125,7 +125,7 @@ def test_a_returned_value_is_the_only_report_or_adds_to_the_last(tmp_path):
     params = {"style": ["number", "mapping", "loop"]}
     keys = {"function": train, "minimize": "loss", "sampler": "grid", "epochs": 2, "params": params}
     results = sweep.run({**keys, "dir": tmp_path / "s"}, quiet=True).results
-    assert list(results["score"]) == [0.25, 0.75, 0.5]
+    assert list(results["score"]) == [0.25, 0.75, 0.75]
     assert list(results["epochs"]) == [1, 1, 2] and list(results["test"][1:]) == [2, 2]
 
 

@@ -14,6 +14,7 @@ from sweep.spec.schema import Spec
 from sweep.store.history import has_diverged
 from sweep.store.state import State
 from sweep.usercode.description import Description
+from sweep.usercode.project import Project
 
 X = {"x": {"float": [0.0, 1.0]}}
 
@@ -38,7 +39,7 @@ class Simulation:
     def __init__(self, curve=bowl, saves=True, may_differ_in_stack=None, mutable=None, **keys):
         self.curve, self.saves = curve, saves
         self.description = Description(
-            Path(), may_differ_in_stack=may_differ_in_stack, mutable=mutable
+            Project(Path()), may_differ_in_stack=may_differ_in_stack, mutable=mutable
         )
         self.keys = {"function": "f.py:train", "minimize": "loss", "params": X, **keys}
         self.events, self.trained, self.assignments, self.notices = [], [], [], []

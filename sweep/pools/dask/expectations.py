@@ -37,8 +37,8 @@ class Expectations(NamedTuple):
             name = distributions.get(module, [module])[0]
             if version := _version(name):
                 packages[module] = (name, version)
-        code = {path: {digest(content)} for path, content in (setup.code or {}).items()}
-        sizes = {path: {path.stat().st_size} for path in setup.watched or ()}
+        code = {path: {digest(content)} for path, content in setup.code.items()}
+        sizes = {path: {path.stat().st_size} for path in setup.watched if path.exists()}
         return cls(folder, _PYTHON, _own_code(), packages, code, sizes)
 
     def allowing_edits(self) -> "Expectations":
@@ -77,7 +77,7 @@ def _imported(setup: Setup) -> set[str]:
     names = {*_ALWAYS, *(name.partition(".")[0] for name in setup.spec.preload)}
     if setup.spec.kind == "model":
         names |= {"tensorflow", "keras"}
-    for content in (setup.code or {}).values():
+    for content in setup.code.values():
         names.update(name.decode() for name in _IMPORT.findall(content))
     return names - {"sweep"}
 

@@ -87,6 +87,11 @@ class Hub:
             if message is None:
                 del self._workers[worker]
 
+    def machine_of(self, worker: int) -> object:
+        """Pool.machine_of, safe from any thread."""
+        found = self._workers.get(worker)
+        return found[0].offer.host if found and found[0].offer else worker
+
     def lag(self, worker: int) -> float:
         """Pool.lag, safe from any thread. A worker that is gone has a Died on the way."""
         found = self._workers.get(worker)

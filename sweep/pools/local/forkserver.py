@@ -21,8 +21,10 @@ from typing import NamedTuple
 
 from sweep.internals.multiprocessing import ForkClient, serve_forks, start_quiet_tracker
 from sweep.pools.resources import Resources
+from sweep.store.paths import WORKERS_LOG_HEADING
 from sweep.trainers import trainer_module
 from sweep.worker.lifeline import guard
+from sweep.worker.observer import observe_preloading
 from sweep.worker.setup import Setup
 
 # The collector finds nothing to free during imports, and makes them a third slower.
@@ -65,6 +67,8 @@ class ForkServer:
             setup.paths.workers_log.open("ab") as log,
             tempfile.TemporaryFile() as orders,
         ):
+            log.write(b"" if log.tell() else WORKERS_LOG_HEADING)
+            log.flush()
             listener.bind(address)
             listener.listen()
             descriptors = (listener.fileno(), alive, lifeline)
@@ -109,6 +113,7 @@ def serve(setup: Setup, folder: str, key: bytes, listener: int, alive: int, life
     import sweep.worker.process  # noqa: F401 (so that every fork has it)
 
     try:
+        observe_preloading(setup)
         trainer_module(setup.spec).preload(setup)
     except Exception:
         traceback.print_exc()  # each worker meets the same error, and reports it properly

@@ -55,7 +55,8 @@ class LocalWorker:
         # A batch system ends a job by signalling every process in it, which is no trial's fault.
         if code in (-signal.SIGTERM, _SERVER_GONE) and self._server.was_terminated():
             return Died("was terminated with the rest of its job", is_crash=False)
-        return Died(death(-code) if code and code < 0 else f"exited with status {code}")
+        cause = death(-code) if code and code < 0 else f"exited with status {code}"
+        return Died(cause, out_of_memory=code == -signal.SIGKILL)
 
     def kill(self) -> None:
         """Ends the worker and all that it started."""
@@ -139,6 +140,9 @@ class LocalPool:
 
     def lag(self, worker: int) -> float:
         return 0.0
+
+    def machine_of(self, worker: int) -> object:
+        return None
 
     def close(self) -> None:
         self._end_workers()

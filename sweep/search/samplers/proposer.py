@@ -40,7 +40,7 @@ class Proposer:
         self._name = self._spec.sampler_name
         self._is_custom = ":" in self._name
         self.is_blind = self._name in BLIND_SAMPLERS
-        self._starts = self._untried_starts()
+        self._starts = iter(untried_starts(state))
         self._grid = self._spec.space.grid()
         self._loaded: Sampler | CustomSampler | None = None
         self._custom: CustomSampler | None = None
@@ -110,17 +110,18 @@ class Proposer:
                 return Proposal(params, notes)
         return None
 
-    def _untried_starts(self) -> Iterator[Params]:
-        """Each entry of `start_with` that no existing configuration accounts for."""
-        tried = [repeats[0].configuration or {} for repeats in self._state.configurations.values()]
-        untried = []
-        for start in self._spec.starts:
-            index = next((i for i, params in enumerate(tried) if _has(params, start)), None)
-            if index is None:
-                untried.append(start)
-            else:
-                del tried[index]
-        return iter(untried)
+
+def untried_starts(state: State) -> list[Params]:
+    """Each entry of `start_with` that no existing configuration accounts for."""
+    tried = [repeats[0].configuration or {} for repeats in state.configurations.values()]
+    untried = []
+    for start in state.spec.starts:
+        index = next((i for i, params in enumerate(tried) if _has(params, start)), None)
+        if index is not None:
+            del tried[index]
+        else:
+            untried.append(start)
+    return untried
 
 
 def _has(params: Params, values: Mapping[str, Any]) -> bool:

@@ -65,10 +65,8 @@ class Scheduler:
         return [Resume(trial) for trial in paused]
 
     def repeats_of(self, trial: TrialState) -> list[TrialState]:
-        """The trial and its repeats, without seeds that an edit has left out."""
-        if self.spec.repeats == 1:
-            return [trial]
-        return [t for t in self.state.repeats_of(trial) if t.seed in self.spec.seeds or t is trial]
+        """The trial and its repeats."""
+        return [trial] if self.spec.repeats == 1 else self.state.repeats_of(trial)
 
     def verdict_of_repeats(self, trial: TrialState) -> bool | None:
         """Repeats share the fate of the first to get this far, so that their mean is fair."""

@@ -1,32 +1,36 @@
 """The `command` trainer: any program, given its parameters as arguments and read by its output."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
 from sweep.errors import InputError
 from sweep.search.schedulers.catalogue import scheduler_of
+from sweep.spec.domains import Choice
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.command.lines import LineReader
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
 from sweep.usercode import importing
-from sweep.usercode.description import Description, fingerprint_file
+from sweep.usercode.description import Description
+from sweep.usercode.project import is_source
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
 
-_SCRIPTS = (".sh", ".bash", ".r", ".jl", ".js", ".ts", ".rb", ".pl", ".lua", ".m", ".awk", ".jar")
-
 
 def describe(file: SweepFile) -> Description:
-    spec, description = file.spec, Description(file.base)
+    spec, description = file.spec, Description.of(file)
     template = Template(spec)
     LineReader(spec)  # checks `metrics`
     _check_keys(spec, template)
+    if spec.cluster is None:
+        template.check_variables()
     _add_program(description, template)
     # Each trial reads the source from disk again, so an edit has to end the run.
-    description.watched |= {path: fingerprint_file(path) for path in description.code}
+    description.watched |= description.code.keys() & description.stamps.keys()
+    _add_likely_files(description, template, file)
     sources_read = [*description.code.values(), " ".join(template.words).encode()]
     reads_params = any(b"params.json" in source for source in sources_read)
     if not reads_params and (unused := template.unused()):
@@ -59,12 +63,15 @@ def _check_keys(spec: Spec, template: Template) -> None:
             "itself. Use asha, or a `function` trainer.",
             ("scheduler",),
         )
+    if spec.checkpoints.top:
+        cause = "a command keeps its own files, so this could free nothing. Remove it."
+        raise InputError(cause, ("checkpoints", "top"))
     if spec.checkpoints.every != 1:
         raise InputError("a command decides when it saves. Remove this.", ("checkpoints", "every"))
 
 
 def _add_program(description: Description, template: Template) -> None:
-    """Adds the project's own code. Other files that the command names may well be its output."""
+    """Checks that the program can run, and adds it with the Python files that it imports."""
     base, words = description.base, template.words
     literal = [word for word in words if not template.names(word)]
     if not template.is_python and words[0] in literal:
@@ -78,7 +85,7 @@ def _add_program(description: Description, template: Template) -> None:
     if script and script[0] == "-m":
         for name in (script[1], f"{script[1]}.__main__"):
             if importing.find_module(name, [str(base)]):
-                description.add_module(name, "command")
+                description.add_module(name, "command", "script")
     elif script and script[0] in literal:
         description.existing(script[0], "command")
     for word in literal:
@@ -87,6 +94,24 @@ def _add_program(description: Description, template: Template) -> None:
             continue
         is_own_program = word == words[0] and os.sep in word and not Path(word).is_absolute()
         if path.suffix == ".py":
-            description.add_code(path, [str(path.parent)], "command")
-        elif is_own_program or path.suffix.lower() in _SCRIPTS:
+            description.add_code(path, [str(path.parent)], "command", role="script")
+        elif is_own_program or is_source(path) or path.suffix == ".jar":
             description.add_file(path)
+
+
+def _add_likely_files(description: Description, template: Template, file: SweepFile) -> None:
+    """Adds the files that the command names and, unless Python can say what it runs, all source."""
+    project, domains = description.project, [p.domain for p in file.spec.space.parameters.values()]
+    values = [v for each in domains if isinstance(each, Choice) for v in each.values()]
+    texts = [*template.words, *(value for value in values if isinstance(value, str))]
+    names = {part for text in texts for part in (text, *re.split(r"[=,\s@]", text))}
+    paths = (os.path.join(project.base, os.path.expanduser(name)) for name in names)  # noqa: PTH111, PTH118
+    # Path would raise for an argument that is too long to be a file's name.
+    named = {Path(path).resolve() for path in paths if os.path.isfile(path)}  # noqa: PTH113
+    description.likely |= set(filter(project.counts, named))
+    if not template.is_python:
+        scripts = (path for path in description.likely if is_source(path))
+        for folder in {project.base, *(path.parent for path in scripts)}:
+            description.likely |= set(project.source_files(folder))
+    if file.document:
+        description.likely.discard(file.document.path.resolve())

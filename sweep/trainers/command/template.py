@@ -1,12 +1,14 @@
 """A command with placeholders, and the arguments that it gives for one trial."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from sweep.errors import InputError, suggest
+from sweep.errors import InputError, RefusedError, suggest
+from sweep.spec.credentials import ENV_PLACEHOLDER
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 
@@ -22,13 +24,22 @@ class Template:
     def __init__(self, spec: Spec) -> None:
         assert spec.command is not None
         self._spec, self._known = spec, {*_FACTS, *spec.params}
+        self._variables: set[str] = set()
         self.words = self._read(spec.command, "command")
         self.resume_words = self._read(spec.resume_args or [], "resume_args")
         if not self.words:
             raise InputError("it is empty. Write one such as `python train.py`.", ("command",))
         if re.match(r"\w+=", self.words[0]):
-            raise InputError(f"no shell sets {self.words[0]}. Put `env` in front.", ("command",))
+            raise InputError(
+                f"no shell sets {self.words[0].partition('=')[0]}. Put `env` in front.",
+                ("command",),
+            )
         self.is_python = self.words[0] in _PYTHON
+
+    def check_variables(self) -> None:
+        """Raises InputError unless each variable that the command names is set here."""
+        for name in sorted(self._variables):
+            _variable(name)
 
     def has_fact(self, name: str, resuming: bool = True) -> bool:
         """Whether the command names this built-in placeholder. A parameter can take its name."""
@@ -43,8 +54,12 @@ class Template:
         used.update(name for p in self._spec.space.parameters.values() for name in p.when)
         return [name for name in self._spec.space.swept if name not in used]
 
-    def fill(self, params: Params, facts: Mapping[str, Any], resuming: bool) -> list[str]:
-        facts = {**facts, "json": json.dumps(params)}
+    def fill(
+        self, params: Params, facts: Mapping[str, Any], resuming: bool, shown: bool = False
+    ) -> list[str]:
+        """One trial's arguments. To be `shown`, they keep each {env.NAME} as it is written."""
+        variables = {n: f"{{{n}}}" if shown else _variable(n) for n in self._variables}
+        facts = {**facts, **variables, "json": json.dumps(params)}
         values = {k: v for k, v in facts.items() if k not in self._spec.params} | params
         words, arguments = self.words + self.resume_words * resuming, []
         dropped = self._dropped(words, self._spec.params.keys() - params.keys())
@@ -94,7 +109,9 @@ class Template:
         words = given if isinstance(given, list) else _split(given, key)
         for word in words:
             for name in set(self.names(word)) - self._spec.params.keys():
-                if name not in _FACTS:
+                if ENV_PLACEHOLDER.fullmatch(f"{{{name}}}"):
+                    self._variables.add(name)
+                elif name not in _FACTS:
                     cure = f"{suggest(name, self._known)} Write {{{{{name}}}}} for the text itself."
                     raise InputError(f"{{{name}}} is not a parameter. {cure}", (key,))
                 if name in _NEED_BUDGET and self._spec.epochs is None:
@@ -102,6 +119,14 @@ class Template:
                 if name == "args" and word != "{args}":
                     raise InputError("{args} is several arguments, so it must stand alone.", (key,))
         return list(words)
+
+
+def _variable(placeholder: str) -> str:
+    name = placeholder.removeprefix("env.")
+    if name not in os.environ:
+        cure = f"Run `export {name}=...` first, where the workers run."
+        raise RefusedError(f"the environment has no variable {name}. {cure}", ("command",))
+    return os.environ[name]
 
 
 def script_and_arguments(words: list[str]) -> list[str] | None:

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from sweep.errors import SweepError
-from sweep.store.checkpoints import is_bookkeeping
+from sweep.spec.credentials import redact_words
+from sweep.store.checkpoints import own_files
+from sweep.store.files import DiskFullError, log_tail, says_disk_full
 from sweep.store.paths import TrialPaths
-from sweep.store.provenance import redact
 from sweep.trainers.command import preloaded
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.lines import LineReader
@@ -40,7 +41,13 @@ def environment() -> dict[str, str]:
     return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
 
 
+class _Failure(SweepError):
+    """The program exited with a status other than 0."""
+
+
 class CommandTrainer(Trainer):
+    """Runs the command once for each attempt of a trial."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup, self._spec = setup, setup.spec
         self._template, self._reader = Template(setup.spec), LineReader(setup.spec)
@@ -50,22 +57,34 @@ class CommandTrainer(Trainer):
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
-        self._setup.check_unchanged()
+        trial.check_files()
         numbering = self._recover(trial)
         resuming = self._resumable and trial.epoch > 0 and self._has_own_files(trial)
+        epoch = trial.epoch
+        try:
+            self._run(trial, numbering, resuming)
+        except _Failure as failure:
+            # Having files of its own, such as a log, does not show that the program had saved.
+            if not resuming or trial.epoch > epoch or trial.has_finished_before:
+                raise
+            trial.start_again(f"it could not resume, and may never have saved ({failure})")
+            self._run(trial, Numbering(), resuming=False)
+
+    def _run(self, trial: Trial, numbering: Numbering, resuming: bool) -> None:
         place = self._place(trial, numbering, resuming)
         # With every epoch reported it still runs, since it may not have saved or tested yet.
         if _must_stop(trial, place):
             return
-        arguments = self._arguments(trial, place, resuming)
+        facts = self._facts(trial, place, resuming)
+        shown = redact_words(self._template.fill(trial.params, facts, resuming, shown=True))
         gap = "\n" if _log_size(trial) else ""
-        _echo(f"{gap}{HEADING}{redact(shlex.join(arguments))}\n".encode(errors="replace"))
+        _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))
         output = Output(trial, self._reader, place, _log_size(trial), self._resumable)
         with closing(Process(self._guard, terminal=not self._template.is_python)) as process:
-            self._start(process, arguments)
+            self._start(process, self._template.fill(trial.params, facts, resuming))
             status = _follow(process, output, trial)
         if status is not None:
-            self._judge_exit(status, output, trial)
+            self._check_exit(status, output, trial)
 
     def _recover(self, trial: Trial) -> Numbering:
         if not (self._resumable and trial.checkpoint):
@@ -78,11 +97,7 @@ class CommandTrainer(Trainer):
 
     def _has_own_files(self, trial: Trial) -> bool:
         """False when the program has saved nothing yet, so that `--load` would only fail."""
-        paths = TrialPaths(trial.dir)
-        ours = (paths.log, paths.params, paths.checkpoints)
-        found = [*paths.root.iterdir(), *paths.checkpoints.glob("*")]
-        has_saved = any(path not in ours and not is_bookkeeping(path.name) for path in found)
-        return has_saved or not self._template.has_fact("dir")
+        return bool(own_files(TrialPaths(trial.dir))) or not self._template.has_fact("dir")
 
     def _place(self, trial: Trial, numbering: Numbering, resuming: bool) -> Place:
         is_told_remaining = self._template.has_fact("remaining", resuming)
@@ -92,8 +107,8 @@ class CommandTrainer(Trainer):
         goes_on = (is_told_remaining or None) if resuming else False
         return Place(end, is_told, goes_on, trial.epoch, numbering)
 
-    def _arguments(self, trial: Trial, place: Place, resuming: bool) -> list[str]:
-        facts = {
+    def _facts(self, trial: Trial, place: Place, resuming: bool) -> dict[str, object]:
+        return {
             "dir": trial.dir,
             "seed": trial.seed,
             "trial": trial.number,
@@ -101,7 +116,6 @@ class CommandTrainer(Trainer):
             "epochs": place.end,
             "remaining": (place.end or 0) - (trial.epoch if resuming else 0),
         }
-        return self._template.fill(trial.params, facts, resuming)
 
     def _start(self, process: Process, arguments: list[str]) -> None:
         base = self._setup.base
@@ -112,14 +126,16 @@ class CommandTrainer(Trainer):
             program = sys.executable if self._template.is_python else arguments[0]
             process.execute([program, *arguments[1:]], base, environment())
 
-    def _judge_exit(self, status: int, output: Output, trial: Trial) -> None:
+    def _check_exit(self, status: int, output: Output, trial: Trial) -> None:
+        if status and says_disk_full(log_tail(TrialPaths(trial.dir).log).rpartition(HEADING)[2]):
+            raise DiskFullError(trial.dir)
         output.finish(is_clean=status == 0)
         lines = output.last_lines()
         if number := -status if status < 0 else _FATAL.get(status):
-            raise Crash(f"the command {death(number)}")
+            raise Crash(f"the command {death(number)}", number == signal.SIGKILL)
         if status:
             last = lines.rpartition("\n")[2] or "it printed nothing"
-            raise SweepError(f"the command exited with status {status}: {last}")
+            raise _Failure(f"the command exited with status {status}: {last}")
         if not trial.epoch and not trial.stopping:
             metric = self._reader.objective
             wanted = self._spec.metrics or f'{metric}=0.3, {metric}: 0.3 or {{"{metric}": 0.3}}'

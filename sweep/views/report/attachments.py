@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from sweep.results.study import Study
 from sweep.results.trial import TrialResult
+from sweep.spec.credentials import redact
 from sweep.store.files import log_tail
-from sweep.store.provenance import redact
 from sweep.views.pictures import list_pictures
 from sweep.views.text import log_text
 
@@ -37,7 +37,7 @@ def failures(study: Study) -> list[Failure]:
     found = []
     for numbers in sorted(kinds.values(), key=len, reverse=True)[:_KINDS_OF_FAILURE]:
         first = study[numbers[0]]
-        log = log_text(log_tail(first.paths.log))
+        log = log_text(first.record.masked_log or log_tail(first.paths.log))
         found.append(Failure(redact(first.error or ""), numbers, redact(log)))
     return found
 
@@ -68,7 +68,9 @@ def runs(study: Study) -> list[dict[str, Any]]:
             continue
         copy = study.paths.sweep_file_copy(number)
         facts["command"] = shlex.join(facts["command"])
-        facts["sweep_file"] = copy.read_text("utf-8-sig", "replace") if copy.exists() else None
+        facts["sweep_file"] = (
+            redact(copy.read_text("utf-8-sig", "replace")) if copy.exists() else None
+        )
         began = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.time))
         found.append({**facts, "number": number, "began": began})
     return found[::-1]

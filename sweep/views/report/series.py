@@ -9,9 +9,9 @@ from typing import Any
 from sweep.results.leaders import Leader, ranked_leaders
 from sweep.results.tables import column_names
 from sweep.search.schedulers.asha import rung_counts
+from sweep.spec.credentials import redact
 from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
-from sweep.store.provenance import redact
 from sweep.store.state import State, TrialState
 from sweep.views.report.importance import importance
 from sweep.views.text import one_line
@@ -46,6 +46,7 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
     ]
     optional: dict[str, list[Any]] = {
         "seed": [trial.seed if spec.repeats > 1 else None for trial in trials],
+        "revision": [trial.revision if state.run.revision else None for trial in trials],
         "parent": [trial.parent for trial in trials],
         "current": [None if trial.current else "false" for trial in trials],
         "error": [t.error and one_line(redact(t.error)[:_LONGEST_ERROR]) for t in trials],

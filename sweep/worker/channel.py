@@ -1,0 +1,56 @@
+"""A worker's talk with the coordinator during an assignment, and the time that it takes."""
+
+import time
+
+from sweep.protocol import Halt, Link, Opened, Verdict
+from sweep.worker.observer import Observer
+
+
+class FilesChanged(BaseException):
+    """The trainer read a file that has changed, and the run is ending. No trainer may catch it."""
+
+
+class Channel:
+    """Sends messages over `link`, and remembers whether the coordinator has said to halt."""
+
+    def __init__(self, link: Link, observer: Observer) -> None:
+        self.send, self.observer = link.send, observer
+        self._link = link
+        self._halted = False
+
+    @property
+    def halted(self) -> bool:
+        """Whether the run is ending."""
+        if not self._halted and self._link.poll():
+            self._halted = isinstance(self._link.recv(), Halt)
+        return self._halted
+
+    def verdict(self) -> Verdict:
+        """Waits for the answer to the last message."""
+        while isinstance(message := self._link.recv(), Halt):
+            self._halted = True
+        assert isinstance(message, Verdict)
+        return message
+
+    def confirm_files(self) -> None:
+        """Raises FilesChanged unless all that the trainer has read is as the study knows it."""
+        if files := self.observer.new_files():
+            self.send(Opened(files))
+            if not self.verdict().go_on:
+                raise FilesChanged
+
+
+class Clock:
+    """Training time, which the `trials` of a stack share out."""
+
+    def __init__(self, trials: int) -> None:
+        self._trials = trials
+        self._share = 0.0
+        self._read_at = time.perf_counter()
+
+    def read(self) -> float:
+        """One trial's share of the time so far."""
+        now = time.perf_counter()
+        self._share += (now - self._read_at) / self._trials
+        self._read_at = now
+        return self._share
