@@ -31,7 +31,7 @@ class LoneTrial:
 
     def __init__(self, folder, trainer, **keys):
         self.folder, self._trainer, self._keys = folder, trainer, keys
-        self.history, self._attempts = {}, 0
+        self.history, self._attempts, self._verdicts = {}, 0, []
         self.dir = StudyPaths(folder / "study").trial("only").root
 
     def train(self, until=None, halt=lambda: False, **keys):
@@ -57,6 +57,9 @@ class LoneTrial:
                 self.history = {k: v for k, v in self.history.items() if k <= message.epoch}
             case messages.Progress():
                 self.history[message.report.epoch] = dict(message.report.metrics)
+                self._verdicts = [messages.Verdict(True, None)] * message.wants_receipt
+            case messages.Restarted():
+                self.history = {k: v for k, v in self.history.items() if k <= message.epoch}
             case messages.Amended():
                 self.history[max(self.history)] |= message.metrics
             case messages.Refused():
@@ -65,8 +68,7 @@ class LoneTrial:
                 self.status, self.error, self.early = message.status, message.error, message.early
 
     def recv(self):
-        return messages.Halt()
-
+        return self._verdicts.pop() if self._verdicts else messages.Halt()
     def column(self, metric="loss"):
         return {epoch: row[metric] for epoch, row in self.history.items() if metric in row}
 
