@@ -69,6 +69,7 @@ class LoneTrial:
 
     def recv(self):
         return self._verdicts.pop() if self._verdicts else messages.Halt()
+
     def column(self, metric="loss"):
         return {epoch: row[metric] for epoch, row in self.history.items() if metric in row}
 

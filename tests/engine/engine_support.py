@@ -10,7 +10,7 @@ import numpy as np
 
 from sweep.engine.backends.tensorflow.importing import import_tensorflow
 from sweep.engine.preload import data_for
-from sweep.protocol import AssignedTrial, Assignment, Ended, Halt, Progress
+from sweep.protocol import AssignedTrial, Assignment, Ended, Halt, Progress, Verdict
 from sweep.spec.schema import Spec
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.paths import StudyPaths
@@ -50,14 +50,16 @@ class Coordinator:
 
     def __init__(self, halt_at=None):
         self.messages, self._polls, self._halt_at = [], 0, halt_at
-        self.send = self.messages.append
+        self.send, self._is_halting = self.messages.append, False
 
     def poll(self):
         self._polls += 1
-        return self._polls == self._halt_at
+        self._is_halting = self._polls == self._halt_at
+        return self._is_halting
 
     def recv(self):
-        return Halt()
+        is_halting, self._is_halting = self._is_halting, False
+        return Halt() if is_halting else Verdict(True, None)
 
 
 class Worker:
