@@ -43,6 +43,7 @@ class Planner:
         self._in_flight = 0
         self._attempts: dict[int, int] = {}
         self._unproposed = max(self._spec.configurations - len(state.roots()), 0)
+        self._withheld = 0  # configurations that the sampler could not give with what it knew
         for repeats in state.requested():
             self._take_up(repeats)
         self._consult_scheduler()
@@ -116,6 +117,8 @@ class Planner:
         else:
             self._proposer.observe(self._state.repeats_of(trial))
             self._scheduler.on_trial_end(trial)
+            if self._withheld and self._proposer.may_reconsider:
+                self._unproposed, self._withheld = self._withheld, 0
 
     def _is_search_new(self) -> bool:
         """Checking may import Optuna, which a study that is only run again can do without."""
@@ -167,7 +170,8 @@ class Planner:
         proposal = self._proposer.propose()
         if proposal is None:
             if not self._proposer.is_waiting:
-                self._unproposed = 0
+                # Set aside, so that a scheduler which waits for the last trials goes on.
+                self._withheld, self._unproposed = self._unproposed, 0
             return
         self._unproposed -= 1
         for seed in self._spec.seeds:

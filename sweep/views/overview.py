@@ -85,6 +85,8 @@ class Overview:
             return "finished"
         if is_target_met(self.state):
             return "reached its target"
+        if self.state.is_finished:  # with fewer trials than were asked for: the sampler had no more
+            return "finished"
         return "stopped; run it again to continue"
 
     def _seconds_left(self, pace: Pace) -> float | None:

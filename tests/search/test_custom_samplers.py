@@ -127,6 +127,47 @@ def test_a_resume_hands_a_new_sampler_the_earlier_trials():
     assert len(study.trials) == 4
 
 
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("scheduler", [None, "asha"])
+def test_a_sampler_that_repeated_itself_is_asked_again_after_a_result(scheduler, workers):
+    class Descending(Spy):
+        def sample_independent(self, study, trial, name, distribution):
+            done = study.get_trials(False, [optuna.trial.TrialState.COMPLETE])
+            return min((each.params[name] for each in done), default=1) - 0.125
+
+    study = searched_by(Descending, trials=4, epochs=3, scheduler=scheduler).run(workers)
+    assert [trial.params["x"] for trial in study.trials] == [0.875, 0.75, 0.625, 0.5]
+    assert not study.planner.is_exhausted
+
+
+def test_a_sampler_that_never_moves_on_still_ends_the_search():
+    make = functools.partial(samplers.PartialFixedSampler, {"x": 0.5}, RANDOM())
+    study = searched_by(make, trials=4, epochs=3, scheduler="asha").run()
+    assert [trial.status for trial in study.trials] == ["complete"]
+    assert study.planner.is_exhausted
+    assert study.planner.why_exhausted().endswith("repeats itself after 1 configuration")
+
+
+@pytest.mark.parametrize("is_relative", [True, False])
+@pytest.mark.parametrize(
+    ("domain", "value"),
+    [({"float": [0, 1]}, 5.0), ({"float": [0, 1], "step": 0.5}, 0.3), ({"int": [1, 5]}, 2.5)],
+)
+def test_a_value_outside_the_space_is_refused_however_it_is_drawn(domain, value, is_relative):
+    class Outside(Spy):
+        def infer_relative_search_space(self, study, trial):
+            return study.trials[0].distributions if is_relative else {}
+
+        def sample_relative(self, study, trial, search_space):
+            return dict.fromkeys(search_space, value)
+
+        def sample_independent(self, study, trial, name, distribution):
+            return distribution.low if is_relative else value
+
+    with pytest.raises(InputError, match=f"it drew {value} for x"):
+        searched_by(Outside, params={"x": domain}, trials=2).run()
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -184,3 +225,6 @@ def test_the_command_survives_a_fault_an_edit_and_a_kill(project):
     assert set(results.status) == {"complete"}
     assert list(results.x) == list(range(1, len(results) + 1))
     assert 12 <= len(results) < 40
+    status = project.cli("status", "s.yaml")
+    assert "finished" in status
+    assert "run it again" not in status

@@ -95,20 +95,24 @@ class CustomSampler:
         if pinned:
             self.study.enqueue_trial(self._encoding.encode(pinned))
         trial = self.study.ask()
-        configuration = self._encoding.configuration({}, partial(self._suggest, trial))
+        configuration = self._encoding.configuration({}, partial(self._suggest, trial, pinned))
         if pinned:
             self._mirror.records[trial.number].system_attrs.update(OUTSIDE_THE_GRID)
         key = configuration_key(configuration, self._state.run.defaults)
         self._numbers.setdefault(key, []).append(trial.number)
         return key, configuration
 
-    def _suggest(self, trial: optuna.Trial, name: str, distribution: Any) -> Any:
+    def _suggest(self, trial: optuna.Trial, pinned: Params, name: str, distribution: Any) -> Any:
         if not isinstance(domain := self._encoding[name].domain, Range):
             return trial.suggest_categorical(name, distribution.choices)
         suggest: Any = trial.suggest_int if domain.integer else trial.suggest_float
         value = suggest(name, domain.low, distribution.high, step=domain.step, log=domain.log)
-        if not math.isclose(value, domain.nearest(value), abs_tol=1e-12):
-            raise ValueError(f"it drew {value} for {name}, which is {domain}")
+        if name in pinned or distribution.single():
+            return value
+        # Optuna would hide a wrong draw: it replaces a relative one, and cuts off a fraction.
+        drawn = trial.relative_params.get(name, trial.params[name])
+        if not math.isclose(drawn, domain.nearest(drawn), abs_tol=1e-12):
+            raise ValueError(f"it drew {drawn} for {name}, which is {domain}")
         return value
 
     def _tell(self, key: str, repeats: Repeats) -> None:

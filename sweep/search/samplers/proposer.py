@@ -10,6 +10,7 @@ from sweep.spec.domains import canonical
 from sweep.spec.names import configuration_key
 from sweep.spec.space import Params
 from sweep.store.state import State
+from sweep.wording import counted
 
 if TYPE_CHECKING:
     from sweep.search.samplers.base import Sampler
@@ -50,6 +51,12 @@ class Proposer:
         """Whether the sampler has nothing new to propose until a trial ends."""
         return self._custom is not None and self._custom.is_waiting
 
+    @property
+    def may_reconsider(self) -> bool:
+        """Whether a sampler that had nothing new may have more once it is told another result."""
+        is_space_left = len(self._state.roots()) < self._spec.space.size
+        return self._custom is not None and not self._custom.study.is_stopped and is_space_left
+
     def check(self) -> None:
         """Raises InputError for a sampler that cannot work."""
         name, options = self._name, self._spec.sampler[self._name]
@@ -62,7 +69,7 @@ class Proposer:
             self._sampler()
 
     def propose(self) -> Proposal | None:
-        """The next configuration. None means that there are no more, unless it `is_waiting`."""
+        """The next configuration. None is final, unless it `is_waiting` or `may_reconsider`."""
         for pinned in self._starts:
             if proposal := self._first_new(pinned, self._spec.space.grid(pinned)):
                 return proposal
@@ -72,9 +79,9 @@ class Proposer:
         """The start of a sentence that tells the user why there are no more proposals."""
         count = len(self._state.roots())
         if self._custom is None or count >= self._spec.space.size:
-            return f"The space is exhausted: it has only {count} configurations"
+            return f"The space is exhausted: it has only {counted(count, 'configuration')}"
         did = "ended the search" if self._custom.study.is_stopped else "only repeats itself"
-        return f"The sampler {did} after {count} configurations"
+        return f"The sampler {did} after {counted(count, 'configuration')}"
 
     def observe(self, repeats: Repeats) -> None:
         """Takes note that the configuration whose trials are `repeats` is new or has changed."""
