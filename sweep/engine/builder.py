@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import keras
@@ -11,7 +11,6 @@ from sweep.data.loading import Data
 from sweep.engine.backends.tensorflow import operations as backend
 from sweep.engine.options import DEFAULTS
 from sweep.errors import InputError, RefusedError
-from sweep.internals.keras import noting_optimizers
 from sweep.spec.space import Params
 
 
@@ -27,9 +26,9 @@ class Builder:
         variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
         self.own = frozenset(p.name for p in parameters[1:] if p.kind not in variadic)
         self._policy = keras.config.dtype_policy()  # as importing the user's file left it
-        # Whether the last build drew from a stateful generator, such as tf.random.normal's, and
-        # whether it called `compile`. Each needs care that would slow down the other builds.
-        self._draws = self._compiles = True
+        # Whether the last build drew from a stateful generator, such as tf.random.normal's.
+        # That needs care that would slow down the other builds.
+        self._draws = True
 
     def arguments(self, params: Params) -> Params:
         """The part of a trial's parameters that goes to `build`."""
@@ -37,23 +36,21 @@ class Builder:
 
     def build(self, data: Data, arguments: Params, seed: int) -> keras.Model:
         """The model that `build` makes of `data` and `arguments`, from the random `seed`."""
-        drew, compiled = self._draws, self._compiles
+        drew = self._draws
         backend.set_seed(seed, restart=drew)
         with backend.keeping_kernels():
             keras.backend.clear_session(free_memory=False)  # so that layers' names start again
             keras.utils.set_random_seed(seed)
-        watching: Any = noting_optimizers() if compiled else nullcontext({})
         try:
-            with backend.noting_draws() as draws, watching as given:
+            with backend.noting_draws() as draws:
                 keras.config.set_dtype_policy(self._policy)
                 model = self._build(data, **arguments)
         finally:
             keras.config.set_dtype_policy(self._policy)
-        self._draws, self._compiles = bool(draws), getattr(model, "optimizer", None) is not None
-        if (self._draws and not drew) or (self._compiles and not compiled):
+        self._draws = bool(draws)
+        if self._draws and not drew:
             return self.build(data, arguments, seed)  # again, with that care
-        # The bare name of the engine's default asks for nothing that the engine would not do.
-        if self._compiles and given.get(model) not in (None, DEFAULTS["optimizer"]):
+        if _is_chosen(getattr(model, "optimizer", None)):
             raise RefusedError(
                 "build compiles the model with an optimizer, but the engine trains with its own. "
                 "Call compile(loss=...) without one, and set `optimizer` and `lr` under `params`. "
@@ -61,3 +58,28 @@ class Builder:
                 ("model",),
             )
         return model
+
+
+def _is_chosen(optimizer: Any) -> bool:
+    """Whether a compiled model's `optimizer` differs from both Keras's default and the engine's.
+
+    Keras keeps no record of what `compile` was given. So "rmsprop", or an RMSprop with default
+    settings, cannot be told from no optimizer at all, nor such an Adam from the name "adam".
+    """
+    if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # added under mixed_float16
+        optimizer = optimizer.inner_optimizer
+    if optimizer is None:
+        return False
+    defaults = _default_optimizers()
+    return type(optimizer) not in defaults or _settings(optimizer) != defaults[type(optimizer)]
+
+
+@cache
+def _default_optimizers() -> dict[type, dict[str, Any]]:
+    """The settings that a bare `compile()` gives, and those of the engine's default, by class."""
+    optimizers = map(keras.optimizers.get, ("rmsprop", DEFAULTS["optimizer"]))
+    return {type(optimizer): _settings(optimizer) for optimizer in optimizers}
+
+
+def _settings(optimizer: keras.optimizers.Optimizer) -> dict[str, Any]:
+    return {key: value for key, value in optimizer.get_config().items() if key != "name"}

@@ -1,10 +1,7 @@
 """Keras's private names. Importing this module imports Keras."""
 
-import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from types import FrameType
 from typing import Any
 
 import keras
@@ -53,27 +50,6 @@ def adapt_arrays(data: Any, batch_size: Any, steps: Any, class_weight: Any) -> t
     """
     adapter = array_data_adapter.ArrayDataAdapter(*data, batch_size, steps, False, class_weight)
     return array_slicing.convert_to_sliceable(adapter._inputs, "tensorflow"), adapter.batch_size
-
-
-@contextmanager
-def noting_optimizers() -> Iterator[dict[keras.Model, Any]]:
-    """Gives a dict of the `optimizer` that the block passed to each model's `compile`, or None.
-
-    Afterwards an optimizer cannot be told from Keras's default. So this watches the calls, as a
-    debugger would, and reads the arguments from the decorator that passes them on to `compile`.
-    """
-    given, code, tracer = {}, inspect.unwrap(keras.Model.compile).__code__, sys.gettrace()
-
-    def on_call(frame: FrameType, *_: Any) -> None:
-        if frame.f_code is code and frame.f_back:
-            (model, *args), kwargs = (frame.f_back.f_locals[name] for name in ("args", "kwargs"))
-            given[model] = args[0] if args else kwargs.get("optimizer")
-
-    sys.settrace(on_call)
-    try:
-        yield given
-    finally:
-        sys.settrace(tracer)
 
 
 @contextmanager

@@ -43,13 +43,18 @@ def plain(data, end=None, units=5, outputs=None):
     )
 
 
-def compiled(data, way, learning_rate=0.001):
+def compiled(data, way, learning_rate=0.01):
     model, loss = plain(data, "softmax"), "sparse_categorical_crossentropy"
     if way == "never":
         return model
     if way == "default":
         model.compile(loss=loss)
-    elif way == "object":  # at this rate, the same as Keras's default
+    elif way == "mixed":
+        model.dtype_policy = "mixed_float16"
+        model.compile(loss=loss)
+    elif way == "clipped":
+        model.compile(keras.optimizers.Adam(clipnorm=1.0), loss)
+    elif way == "object":
         model.compile(keras.optimizers.RMSprop(learning_rate), loss)
     else:
         model.compile(optimizer=way, loss=loss)

@@ -1,6 +1,7 @@
 """What the engine refuses before anything trains, what it decides, and the built-in data."""
 
 import gzip
+import sys
 
 import numpy as np
 import pytest
@@ -55,7 +56,8 @@ def test_a_conditional_parameter_is_judged_where_it_is_active():
         ({"model": "nets.py:takes_lr", "params": {"lr": RATE}}, "only the engine can apply"),
         ({"model": "nets.py:compiled", "params": {"way": "object"}}, "with an optimizer"),
         ({"model": "nets.py:compiled", "params": {"way": "sgd"}}, "with an optimizer"),
-        ({"model": "nets.py:compiled", "params": {"way": "rmsprop"}}, "with an optimizer"),
+        ({"model": "nets.py:compiled", "params": {"way": "clipped"}}, "with an optimizer"),
+        ({"model": "nets.py:compiled", "params": {"way": "mixed"}}, "needs loss scaling"),
         ({"init_from": "nowhere"}, "not the folder of a study"),
         ({"init_from": {"path": ".", "trail": 1}}, "Did you mean trial"),
         ({"init_from": {"trial": 1}}, "needs `path`, the folder of a study"),
@@ -78,7 +80,19 @@ def test_an_optimizer_is_refused_after_builds_that_did_not_compile(tmp_path):
     worker = Worker(tmp_path, "nets.py:compiled", DATA, params={"way": "never"})
     worker.builder.build(worker.data, {"way": "never"}, 0)
     with pytest.raises(InputError, match="with an optimizer"):
-        worker.builder.build(worker.data, {"way": "rmsprop"}, 0)
+        worker.builder.build(worker.data, {"way": "sgd"}, 0)
+
+
+def test_a_debugger_sees_build_and_the_optimizer_is_still_refused(tmp_path):
+    worker = Worker(tmp_path, "nets.py:compiled", DATA, params={"way": "default"})
+    called, tracer = set(), sys.gettrace()
+    sys.settrace(lambda frame, *_: called.add(frame.f_code.co_name))
+    try:
+        with pytest.raises(InputError, match="with an optimizer"):
+            worker.builder.build(worker.data, {"way": "sgd"}, 0)
+    finally:
+        sys.settrace(tracer)
+    assert "compiled" in called
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax")

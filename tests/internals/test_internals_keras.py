@@ -1,7 +1,6 @@
 """Each private name of Keras still does its job."""
 
 import copy
-import sys
 
 import numpy as np
 import pytest
@@ -73,16 +72,6 @@ def test_arrays_are_checked_weighted_and_split_as_in_fit():
         internals.adapt_arrays((x, y[1:], None), None, None, None)
     train, validation = internals.train_validation_split((x, y), 0.25)
     assert (list(train[1]), list(validation[1])) == ([0, 1, 1], [0])
-
-
-def test_an_optimizer_that_was_given_is_told_from_the_default():
-    models, tracer = [keras.Sequential([layers.Dense(1)]) for _ in range(3)], sys.gettrace()
-    with internals.noting_optimizers() as given:
-        models[0].compile(loss="mse")
-        models[1].compile("rmsprop", "mse")
-        models[2].compile(loss="mse", optimizer="sgd")
-    assert [given[model] for model in models] == [None, "rmsprop", "sgd"]
-    assert sys.gettrace() is tracer
 
 
 def test_an_override_is_in_force_only_within_its_block():
