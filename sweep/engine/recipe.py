@@ -41,10 +41,11 @@ class Recipe:
         try:
             return load_data(source, base, self.run.spec.seed)
         except InputError as error:
-            raise SweepError(
-                f"The study's data is needed, but is not at hand: {error} "
-                "If the study has moved, run this from its sweep file's folder."
-            ) from None
+            message = f"The study's data is needed, but loading it failed: {error}"
+            named = None if isinstance(source, str) else source.get("path")
+            if is_gone or (named and not (self._base / Path(str(named)).expanduser()).exists()):
+                message += " If the study has moved, run this from its sweep file's folder."
+            raise SweepError(message) from None
 
     @cached_property
     def builder(self) -> Builder:

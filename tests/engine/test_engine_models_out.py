@@ -126,3 +126,20 @@ def test_init_from_a_trial_by_number_or_by_folder(study, tmp_path):
     for name, source in enumerate(({"path": str(study.dir), "trial": 1}, str(study[1].dir))):
         worker = Worker(tmp_path / str(name), "nets.py:plain", "nets.py:load", init_from=source)
         assert_same(worker.train(1, frozen={"lr": 0}), study[1].weights())
+
+
+def test_a_fault_in_the_data_is_not_blamed_on_a_move(tmp_path):
+    shutil.copy(HERE / "nets.py", tmp_path)
+    (tmp_path / "faulty.py").write_text("from nets import load")
+    keys = "model: logreg, data: 'faulty.py:load', minimize: val_loss, sampler: grid, epochs: 1"
+    (tmp_path / "s.yaml").write_text(f"{{{keys}, workers: 1, params: {{lr: [0.1]}}}}")
+    python("-m", "sweep", "run", "s.yaml", cwd=tmp_path)
+    (tmp_path / "faulty.py").write_text("def load():\n    return []\n")
+    command = [sys.executable, "-m", "sweep", "eval", "runs/s"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "loading it failed: load() must return" in said
+    assert "moved" not in said
+    (tmp_path / "faulty.py").unlink()
+    (tmp_path / "runs/s/provenance/run-1/source/faulty.py").unlink()
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "If the study has moved" in said
