@@ -181,6 +181,11 @@ def test_a_slurm_job_is_sized_like_a_machine(keys, options, each, directives):
         (["--gres=lscratch:9,gpu:1g.10gb:2,gres/gpu:v100:1"], 3),
         (["--gres=gpu:4", "--gres=lscratch:9"], None),
         (["--gres=gpu:4", "--qos=x --gres=gpu:2  # not --gres=gpu:8"], 2),
+        (["--job-name=a#b --gres=gpu:2"], None),
+        (["--job-name='a#b' --gres=gpu:2"], 2),
+        ([r"--job-name=a\#b --gres=gpu:2"], 2),
+        (["--gpus-per-n=2"], 2),
+        (["--tres-per-t gres/gpu=2 -t 5 --gpu-bind=closest"], 2),
         (["-G2"], 2),
         (["-G a100:3"], 3),
         (["--gpus-per-node=a100:2,v100:1"], 3),
@@ -190,6 +195,12 @@ def test_a_slurm_job_is_sized_like_a_machine(keys, options, each, directives):
 )
 def test_directives_are_read_as_slurm_reads_them(lines, gpus):
     assert requested_gpus(lines) == gpus
+
+
+@pytest.mark.parametrize("line", ["--gre=gpu:2", "--gpu=2", "--gpus-per=2"])
+def test_a_shortened_directive_that_fits_several_options_is_refused(line):
+    with pytest.raises(InputError, match=f"ambiguous option: {line}"):
+        plan_jobs(spec(cluster={"slurm": JOB | {"job_extra_directives": [line]}}))
 
 
 @pytest.mark.parametrize(

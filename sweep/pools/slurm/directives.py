@@ -3,9 +3,17 @@
 import argparse
 import re
 import shlex
+from typing import NoReturn
 
 _GPU_OPTIONS = ("--gpus -G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
 _SHARES_OF_A_GPU = ("mps", "shard")
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser that raises ValueError where argparse would exit."""
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
 
 
 def requested_gpus(directives: list[str]) -> int | None:
@@ -31,11 +39,14 @@ def with_gpus(directives: list[str], gpus: int) -> list[str]:
 
 def _read(directives: list[str]) -> dict[str, list[str]]:
     """The comma-separated entries of the last use of each option that can ask for a GPU."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser = _Parser(add_help=False)  # like sbatch, it takes any start that fits only one option
+    parser.add_argument("--gres-flags", nargs="?")  # which makes `--gre` fit two
     for flags in ("--gres", "--tres-per-task", *_GPU_OPTIONS):
         parser.add_argument(*flags.split(), nargs="?")
+    # For sbatch too, a bare # starts a comment even in the middle of a word.
     words = [word for line in directives for word in shlex.split(line, comments=True)]
     options = vars(parser.parse_known_args(words)[0])
+    del options["gres_flags"]
     return {name: value.split(",") if value else [] for name, value in options.items()}
 
 
