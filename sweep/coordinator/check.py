@@ -18,6 +18,7 @@ from sweep.store.owner import check_owner
 from sweep.store.paths import StudyPaths, display_path
 from sweep.trainers import trainer_module
 from sweep.usercode.description import Description
+from sweep.wording import counted
 
 _EXAMPLES = 4
 
@@ -32,17 +33,21 @@ def check_sweep(file: SweepFile) -> list[str]:
         workers = plan_resources(spec).workers
         # Only the engine can tell whether a network fits its data.
         table = _try_trainer(file, description) if spec.kind == "model" else []
-    size = "continuous" if spec.space.size == math.inf else f"{spec.space.size:,} configurations"
+    size = (
+        "continuous"
+        if spec.space.size == math.inf
+        else counted(int(spec.space.size), "configuration")
+    )
     width = max(map(len, spec.params), default=0)
     return [
         f"{spec.kind}: {spec.for_journal()[spec.kind]}, to {', '.join(map(str, spec.objectives))}",
-        f"{spec.configurations * spec.repeats:,} trials by {spec.sampler_name}"
-        + (f", of {spec.epochs} epochs" if spec.epochs else "")
+        f"{counted(spec.configurations * spec.repeats, 'trial')} by {spec.sampler_name}"
+        + (f", of {counted(spec.epochs, 'epoch')}" if spec.epochs else "")
         + (f", under {spec.scheduler_name}" if spec.scheduler else "")
         + (
             f", on a {next(iter(spec.cluster))} cluster"
             if spec.cluster
-            else f", on {workers} workers"
+            else f", on {counted(workers, 'worker')}"
         ),
         *table,
         f"Space ({size}):",

@@ -61,9 +61,8 @@ def reopen_unsynced(journal: Journal, paths: StudyPaths) -> list[str]:
             lost.append(trial)
     for trial in lost:
         _reopen(journal, trial)
-    return [f"Warning: {len(lost)} finished trials lost a checkpoint and will redo it."] * bool(
-        lost
-    )
+    warning = f"Warning: {counted(len(lost), 'finished trial')} lost a checkpoint and will redo it."
+    return [warning] if lost else []
 
 
 def _reopen(journal: Journal, trial: TrialState, restart: bool = False) -> None:

@@ -15,6 +15,7 @@ from sweep.store.lock import is_live
 from sweep.store.owner import check_owner, open_sweep_file
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.state import State
+from sweep.wording import counted
 
 if TYPE_CHECKING:
     import optuna
@@ -123,7 +124,7 @@ class Study:
         return len(self.state.trials)
 
     def __repr__(self) -> str:
-        return f"<Study {display_path(self.dir)}: {len(self)} trials>"
+        return f"<Study {display_path(self.dir)}: {counted(len(self), 'trial')}>"
 
 
 def load(source: str | os.PathLike[str]) -> Study:

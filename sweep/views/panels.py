@@ -120,7 +120,7 @@ def _bar(screen: Screen, overview: Overview) -> Text:
 def _amounts(overview: Overview) -> list[str]:
     trials = f"{overview.done:,}/{counted(overview.total, 'trial')}"
     if overview.epochs_total not in (None, overview.epochs):
-        return [trials, f"{overview.epochs:,}/{overview.epochs_total:,} epochs"]
+        return [trials, f"{overview.epochs:,}/{counted(overview.epochs_total or 0, 'epoch')}"]
     return [trials, counted(overview.epochs, "epoch")]
 
 

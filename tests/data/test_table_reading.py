@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from table_samples import assert_same_parts, load, people
 
+from sweep.data.loading import load_data
 from sweep.errors import InputError
 
 CLEAN = people().to_csv(index=False)
@@ -193,7 +194,7 @@ def test_parquets_own_types_are_kept(tmp_path):
         (CLEAN + '31,2.5,"Oslo\n', {}, "line 62.*quote"),
         (CLEAN + '31,2.5,"Os"lo,2020-01-01,True,no\n', {}, "line 62.*quote"),
         ("Title\n" + CLEAN + "\n\nold,2.5,Oslo,2020-01-01,True,no\n", {}, "line 65: 'old'"),
-        ('a,label\n"1\n\n",x,\n2,y\n"3\n",y\n4\n', {}, "line 8 has 1 cells"),
+        ('a,label\n"1\n\n",x,\n2,y\n"3\n",y\n4\n', {}, "line 8 has 1 cell and"),
         (CLEAN + '31,2.5,Oslo,2020-01-01,True,no,"a,"\n', {}, "line 62 has 7 cells"),
         (CLEAN.replace("\n", "\nyears,EUR,,,,-\n", 1), {}, "line 2: 'years'.*\n.*line 2: 'EUR'"),
         ("item,label\n" + "a,1.5\nb,2.5\n" * 9 + "Total,36\n", {}, "line 20.*totals"),
@@ -230,3 +231,9 @@ def test_a_percentage_is_a_fraction(tmp_path):
     written = "share,label\n" + "25%,a\n75 %,b\n,a\n50%,b\n" * 10
     plain = "share,label\n" + "0.25,a\n0.75,b\n,a\n0.5,b\n" * 10
     assert load(tmp_path, written)["info"] == load(tmp_path, plain)["info"]
+
+
+def test_a_row_beyond_the_limit_is_refused_with_the_limit(tmp_path):
+    (tmp_path / "t.csv").write_text(f"a,label\n{'x' * 2**25}x,y\n1,z\n")
+    with pytest.raises(InputError, match=r"t\.csv has a row of over 16 MB, which is the limit"):
+        load_data({"path": "t.csv", "target": "label"}, tmp_path, 0)

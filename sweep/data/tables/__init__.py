@@ -18,6 +18,7 @@ from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.preparation import Labelled, Preparation
 from sweep.data.tables.table import Table
 from sweep.spec.options import parse_arguments, parse_options
+from sweep.wording import counted
 
 MAX_VALUES = 2**30  # 4 GiB of float32, which every worker holds
 
@@ -62,7 +63,7 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
     parts = split_rows(strata, options.validation, options.test, seed)
     if not len(parts["validation"]):
         raise TableError(
-            f"{table.source} has {len(table)} rows with a target, which leaves none for "
+            f"{table.source} has {counted(len(table), 'row')} with a target, which leaves none for "
             "validation. Add rows, or raise `validation`.",
             "validation",
         )

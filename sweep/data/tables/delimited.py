@@ -20,10 +20,12 @@ from sweep.data.tables.options import Reading, TableError
 from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted, tidy
 from sweep.errors import suggest
+from sweep.wording import counted
 
 SEPARATORS = ",;\t|"
 STAND_IN = "\x1f"  # for a separator beyond ASCII, which Arrow does not take
 HEADER_WITHIN = 100  # lines
+BLOCK_BYTES = 2**24  # Arrow reads this much at a time, and a longer row may not fit
 QUOTED = '"[^"]*(?:""[^"]*)*"'
 BLANK = re.compile(r'\s*(?:"\s*"\s*)?')
 
@@ -54,10 +56,10 @@ def _read_rows(content: bytes, separator: str, above: int, source: str) -> pd.Da
     """The header and every row, by the line that each starts on. `above` lines came before them."""
     content, first_row = _check_quotes(content, separator, above, source)
     header = _names(first_row, separator)
-    table, uneven = _split_cells(content, separator, len(header))
+    table, uneven = _split_cells(content, separator, len(header), source)
     fitted = [_fit(row, header, separator) for row in uneven]
     if uneven:  # These are read again at the header's width, and put back in their places.
-        again, _ = _split_cells("\n".join([*fitted, ""]).encode(), separator, len(header))
+        again, _ = _split_cells("\n".join([*fitted, ""]).encode(), separator, len(header), source)
         places = [row.number - 1 for row in uneven]
         others = np.delete(np.arange(len(table) + len(again)), places)
         table = pa.concat_tables([table, again]).take(np.argsort([*others, *places]))
@@ -68,8 +70,9 @@ def _read_rows(content: bytes, separator: str, above: int, source: str) -> pd.Da
     for ragged in (row for row, text in zip(uneven, fitted, strict=True) if not text):
         if not all(map(BLANK.fullmatch, ragged.text.split(separator))):
             raise TableError(
-                f"{source}, line {lines[ragged.number - 1]} has {ragged.actual_columns} cells and "
-                f"the header has {len(header)}: {quoted(ragged.text)}. Delete the line if it is "
+                f"{source}, line {lines[ragged.number - 1]} has "
+                f"{counted(ragged.actual_columns, 'cell')} and the header has {len(header)}: "
+                f"{quoted(ragged.text)}. Delete the line if it is "
                 "not a row; otherwise give it one cell for each column, with quotes around any "
                 "that holds the separator."
             )
@@ -93,7 +96,9 @@ def _check_quotes(content: bytes, separator: str, above: int, source: str) -> tu
     return content, next(re.finditer(row.encode(), content))[0].decode()
 
 
-def _split_cells(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[InvalidRow]]:
+def _split_cells(
+    content: bytes, separator: str, width: int, source: str
+) -> tuple[pa.Table, list[InvalidRow]]:
     """The rows that have `width` cells, and the rows that do not."""
     uneven: list[InvalidRow] = []
 
@@ -102,13 +107,22 @@ def _split_cells(content: bytes, separator: str, width: int) -> tuple[pa.Table, 
         return "skip"
 
     types = {str(place): pa.large_string() for place in range(width)}
-    blocks = ReadOptions(use_threads=False, block_size=2**24, column_names=types)
+    blocks = ReadOptions(use_threads=False, block_size=BLOCK_BYTES, column_names=types)
     syntax = ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
     syntax.invalid_row_handler = set_aside
     as_text = ConvertOptions(
         check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
     )
-    return read_csv(pa.py_buffer(content), blocks, syntax, as_text), uneven
+    try:
+        return read_csv(pa.py_buffer(content), blocks, syntax, as_text), uneven
+    except pa.ArrowInvalid as error:
+        if "straddling" not in str(error):
+            raise
+        raise TableError(
+            f"{source} has a row of over {BLOCK_BYTES >> 20} MB, which is the limit for a CSV. "
+            "Shorten or remove its longest cell.",
+            "path",
+        ) from None
 
 
 def _fit(row: InvalidRow, header: list[str], separator: str) -> str:

@@ -10,6 +10,7 @@ from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.table import Table
 from sweep.data.tables.words import loose, quoted
 from sweep.data.targets import FEW_CLASSES, Task, decide_task
+from sweep.wording import counted
 
 Kind = Literal["number", "date", "category"]
 
@@ -88,7 +89,9 @@ def input_kinds(table: Table, target: str, options: Options) -> dict[str, Kind]:
         except TableError as fault:
             faults.append(str(fault))
     if len(faults) > FAULTS_SHOWN:
-        faults[FAULTS_SHOWN:] = [f"{len(faults) - FAULTS_SHOWN} more columns have faults."]
+        faults[FAULTS_SHOWN:] = [
+            f"There are faults in {counted(len(faults) - FAULTS_SHOWN, 'more column')}."
+        ]
     if faults:
         raise TableError("\n".join(faults))
     if not kinds:

@@ -8,6 +8,7 @@ from sweep.integrations.wandb.draft import Draft
 from sweep.integrations.wandb.source import count, mapping, number, one_of
 from sweep.spec.domains import Choice
 from sweep.spec.params import parse_space
+from sweep.wording import counted
 
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe", "custom": "tpe"}
 _ASSUMED_METRIC = "loss"
@@ -71,7 +72,8 @@ def add_sampler(source: dict[str, Any], draft: Draft) -> None:
         )
     if method != "grid" and (size := parse_space(draft.params).size) < draft.keys["trials"]:
         draft.note(
-            f"The space has only {size} configurations, and unlike W&B sweep trains each once. "
+            f"The space has only {counted(int(size), 'configuration')}, "
+            "and unlike W&B sweep trains each once. "
             "For several seeds of each, add `repeats`.",
             "trials",
         )
@@ -102,7 +104,7 @@ def add_scheduler(source: dict[str, Any], draft: Draft) -> None:
     if first >= epochs:
         draft.note(
             f"Not carried over: early_terminate, which first judges a run after {first} reports, "
-            f"when the program's {epochs} epochs are over."
+            f"when the program has ended, after {counted(epochs, 'epoch')}."
         )
         return
     draft.keys["epochs"] = epochs
