@@ -44,6 +44,7 @@ class _Echo:
 
 
 def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
+    """Trains the first trial in this process and a temporary folder. `say` prints a line."""
     spec = file.spec
     with located(file.document), tempfile.TemporaryDirectory(prefix="sweep-debug-") as folder:
         file = replace(file, study=Path(folder))

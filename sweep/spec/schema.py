@@ -21,6 +21,7 @@ _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|min|s|m|h|d)\s*"
 
 
 def parse_duration(value: Any) -> float:
+    """The seconds in `value`: a positive number, or text such as "1h30m". Raises ValueError."""
     if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value):
         value = sum(float(n) * _UNITS[unit] for n, unit in re.findall(_DURATION_PART, value))
     if not (is_number(value) and value > 0):
@@ -69,6 +70,8 @@ Arguments = Annotated[str | list[str], BeforeValidator(_arguments)]
 
 
 class Checkpoints(Section):
+    """The sweep file's `checkpoints`: how often trials save, and which checkpoints are kept."""
+
     every: Annotated[int | str, BeforeValidator(_epochs_or_time)] = 1
     keep: Count = 2
     keep_every: Seconds | None = None
@@ -80,11 +83,15 @@ class Checkpoints(Section):
 
 
 class Stop(Section):
+    """The sweep file's `stop`: a run ends `after` so many seconds, or at a `target` score."""
+
     after: Seconds | None = None
     target: float | None = None
 
 
 class Spec(Section):
+    """The checked contents of a sweep file, with a field for each of its keys."""
+
     model: str | None = None
     function: str | None = None
     command: Arguments | None = None

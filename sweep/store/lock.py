@@ -16,6 +16,7 @@ _PATIENCE_SECONDS = 0.5
 
 @contextmanager
 def holding(paths: StudyPaths) -> Iterator[None]:
+    """Holds the study's lock within the block. Raises InputError if another run has it."""
     paths.root.mkdir(parents=True, exist_ok=True)
     with paths.lock.open("a+b", buffering=0) as file:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -37,6 +38,7 @@ def holding(paths: StudyPaths) -> Iterator[None]:
 
 
 def is_live(paths: StudyPaths) -> bool:
+    """Whether a run holds the study's lock now."""
     try:
         with paths.lock.open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)

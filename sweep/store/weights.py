@@ -21,6 +21,7 @@ Arrays = dict[str, np.ndarray]
 def write_arrays(
     folder: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any] | None = None
 ) -> None:
+    """Writes the named arrays to one file in `folder`, with `notes` that JSON can hold."""
     # The format sorts arrays by size and name, so their order is kept beside them.
     metadata = {"sweep": json.dumps({"order": list(arrays), "notes": notes or {}})}
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}

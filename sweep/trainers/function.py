@@ -20,6 +20,7 @@ _KEY = ("function",)
 
 
 def describe(file: SweepFile) -> Description:
+    """Checks the sweep file's `function` and finds its source, without calling it."""
     assert file.spec.function is not None
     description = Description.of(file)
     if file.function is None:
@@ -38,11 +39,13 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
+    """Imports the modules that the sweep file lists under `preload`."""
     importing.pin(setup.code)
     importing.import_all(setup.spec.preload, setup.base)
 
 
 def create(setup: Setup) -> Trainer:
+    """Loads the user's function in a worker, and returns the trainer that calls it."""
     preload(setup)  # done already, unless it failed: then this is where that is reported
     if setup.function:
         return FunctionTrainer(cloudpickle.loads(setup.function))

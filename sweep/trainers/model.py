@@ -14,6 +14,7 @@ from sweep.worker.trainer import Trainer
 
 
 def describe(file: SweepFile) -> Description:
+    """Checks the sweep file's `model`, and finds its files and defaults without importing it."""
     spec = file.spec
     assert spec.model is not None
     if spec.cluster is None:
@@ -34,12 +35,14 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
+    """Imports TensorFlow, and reads the data if that is safe before workers are forked."""
     from sweep.engine.preload import preload
 
     preload(setup)
 
 
 def create(setup: Setup) -> Trainer:
+    """Makes the engine's trainer in a worker."""
     require_tensorflow()
     from sweep.engine.trainer import ModelTrainer
 

@@ -67,6 +67,7 @@ def fingerprint_file(path: Path, role: Role = "script") -> str:
 
 
 def role_of(fingerprint: str) -> Role:
+    """Whether a fingerprint was taken of its file as a module or as a script."""
     return "module" if fingerprint.startswith("module:") else "script"
 
 

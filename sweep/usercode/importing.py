@@ -20,6 +20,7 @@ _pinned: dict[Path, bytes] = {}
 
 
 def builtin_folder() -> Path:
+    """The folder of the built-in models."""
     return Path(sweep.__file__).with_name("models")
 
 
@@ -29,6 +30,7 @@ def qualified(reference: str, entry: str) -> str:
 
 
 def search_path(base: Path) -> list[str]:
+    """The folders in which a user's module is sought, starting with the sweep file's, `base`."""
     return [str(base), str(Path.cwd()), *sys.path]
 
 

@@ -38,6 +38,7 @@ def library_state(value: Any) -> Any:
 
 
 def array_content(value: Any) -> Any:
+    """Plain data that stands for the contents of an array, tensor, sparse matrix or data frame."""
     import numpy as np
 
     if hasattr(value, "tocsr"):

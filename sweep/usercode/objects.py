@@ -35,6 +35,7 @@ _REFLECTION = {"vars", "getattr", "attrgetter", "__dict__", "_get_kwargs"}
 
 
 def pickle_object(function: Any) -> bytes:
+    """The bytes that carry a function which was given as an object to a worker."""
     _Pickler(content := io.BytesIO()).dump(function)
     return content.getvalue()
 
@@ -52,6 +53,7 @@ def _cached(function: Any, options: dict[str, Any]) -> Any:
 
 
 def add_object(description: Description, function: Any, name: str) -> None:
+    """Adds a function that was given as an object, and what it uses, to the `description`."""
     walk = _Walk(description)
     walk.add(f"the function {name}", function)
     for label, namespace in walk.namespaces:

@@ -70,6 +70,7 @@ def _start_shell(script: str, name: str, arguments: list[str], pipe: int, **opti
 
 
 def descendants_of(pid: int) -> list[psutil.Process]:
+    """The processes below `pid` at any depth, or none if it has gone."""
     with suppress(psutil.Error):
         return psutil.Process(pid).children(recursive=True)
     return []

@@ -25,6 +25,8 @@ _LOST = ("failed", "diverged", "pruned")
 
 
 class Options(Section):
+    """The options that a sweep file may give under `scheduler: {asha: ...}`."""
+
     min_resource: Count = 1  # the first rung's epoch
     reduction_factor: int = Field(3, ge=2)
 
@@ -34,6 +36,8 @@ class Options(Section):
 
 
 class RungCount(NamedTuple):
+    """How many trials have reached the rung at `epoch`, and how many are paused there."""
+
     epoch: int
     reached: int  # trials that have trained at least this far
     paused: int  # those of them that wait here
@@ -51,6 +55,7 @@ def rung_epochs(spec: Spec) -> list[int]:
 
 
 def rung_counts(state: State) -> list[RungCount]:
+    """The counts of each rung, lowest first. The list is empty under any scheduler but `asha`."""
     epochs, counts = rung_epochs(state.spec), []
     for epoch, following in zip(epochs, [*epochs[1:], math.inf], strict=False):
         reached = [trial for trial in state.trials if trial.current and trial.epoch >= epoch]
@@ -64,9 +69,8 @@ class _Rung:
         self.epoch, self._factor = epoch, factor
         self.entries: dict[int, Entry] = {}
         self.ranked: list[Entry] = []
-        self.paused: list[
-            Entry
-        ] = []  # a heap, which may still hold configurations that have moved on
+        # A heap, which may still hold configurations that have moved on.
+        self.paused: list[Entry] = []
 
     def enter(self, entry: Entry) -> None:
         if old := self.entries.get(entry[1]):
@@ -79,6 +83,8 @@ class _Rung:
 
 
 class Asha(Scheduler):
+    """The scheduler `asha`, which pauses trials at each rung and promotes the best of them."""
+
     shortens_trials = True
 
     def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
@@ -161,7 +167,7 @@ class Asha(Scheduler):
         return not self._paused(repeats) and any(trial.status in _LOST for trial in repeats)
 
     def _paused(self, repeats: list[TrialState]) -> list[TrialState]:
-        """One diverged repeat leaves a set without a score, so the rest need not go on."""
+        """A configuration's paused trials, or none if a repeat diverged and left it no score."""
         if any(trial.status == "diverged" for trial in repeats):
             return []
         return [trial for trial in repeats if trial.status == "paused"]

@@ -10,6 +10,8 @@ from sweep.store.state import State, TrialState
 
 
 class Resume(NamedTuple):
+    """A scheduler's decision that a paused trial trains on."""
+
     trial: TrialState
 
 
@@ -38,7 +40,10 @@ class Scheduler:
     keeps_population = False
 
     def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
-        """`mutable` names the parameters that may change under a checkpoint; None allows any."""
+        """Makes the scheduler of the study in `state`.
+
+        `mutable` names the parameters that may change under a checkpoint. None allows any.
+        """
         self.state, self.spec = state, state.spec
         self.notices: list[str] = []
         self._told: set[str] = set()

@@ -21,6 +21,8 @@ _TRIES = 20  # at a mutation that nobody has yet
 
 
 class Options(Section):
+    """The options that a sweep file may give under `scheduler: {pbt: ...}`."""
+
     interval: Count | None = None  # epochs in a generation
     quantile: float = Field(0.25, gt=0, le=0.5)  # the share that retires, and that has children
     factor: float = Field(1.25, gt=1)
@@ -29,6 +31,8 @@ class Options(Section):
 
 
 class Pbt(Scheduler):
+    """The scheduler `pbt`, which replaces each generation's worst with children of its best."""
+
     keeps_population = True
 
     def __init__(self, state: State, mutable: frozenset[str] | None) -> None:
@@ -109,14 +113,14 @@ class Pbt(Scheduler):
 
     def _child(self, parent: TrialState, born: list[Spawn], rng: random.Random) -> Spawn | None:
         """None if every mutation would only repeat the parent or a sibling."""
-        point = parent.configuration or {}
-        taken = [point, *(child.params for child in born if child.parent is parent)]
+        configuration = parent.configuration or {}
+        taken = [configuration, *(child.params for child in born if child.parent is parent)]
         taken += [
             trial.params
             for trial in self.state.trials
             if (trial.parent, trial.parent_epoch) == (parent.number, parent.saved)
         ]
-        tries = (self._mutator.mutate(point, rng) for _ in range(_TRIES))
+        tries = (self._mutator.mutate(configuration, rng) for _ in range(_TRIES))
         return next((Spawn(parent, params) for params in tries if params not in taken), None)
 
     def _latest(self, trial: TrialState) -> float:

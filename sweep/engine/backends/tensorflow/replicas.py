@@ -71,7 +71,10 @@ class Replicas:
         return total, changes[0] | sums
 
     def _reseeded(self, state: Tensors, index: int) -> Tensors:
-        """Without this, every slice would get the same noise. Dropout goes by the row instead."""
+        """The `state` with its random seeds moved by `index`, so that each slice has its own noise.
+
+        Dropout's seeds stay as they are, since its masks go by the row.
+        """
         shared = {id(layer.seed_generator.state) for layer in self._network.dropouts}
         return state | {
             name: state[name] + tf.constant([index, 0], state[name].dtype)
