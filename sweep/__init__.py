@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sweep.data.tables.preparation import Preparation as Preparation
     from sweep.errors import InputError as InputError
     from sweep.errors import SweepError as SweepError
+    from sweep.reporting import report as report
     from sweep.results.study import Study as Study
     from sweep.results.study import load as load
     from sweep.worker.trial import Trial as Trial
@@ -27,6 +28,7 @@ _HOMES = {
     "SweepError": "errors",
     "Trial": "worker.trial",
     "load": "results.study",
+    "report": "reporting",
     "run": "api",
 }
 

@@ -5,6 +5,8 @@ import sys
 import textwrap
 from contextlib import contextmanager
 
+from ruamel.yaml import YAML
+
 from sweep import protocol as messages
 from sweep.spec.schema import Spec
 from sweep.store.paths import StudyPaths
@@ -31,7 +33,7 @@ class LoneTrial:
 
     def __init__(self, folder, trainer, **keys):
         self.folder, self._trainer, self._keys = folder, trainer, keys
-        self.history, self._attempts, self._verdicts = {}, 0, []
+        self.history, self._attempts, self._verdicts, self._finished = {}, 0, [], 0
         self.dir = StudyPaths(folder / "study").trial("only").root
 
     def train(self, until=None, halt=lambda: False, **keys):
@@ -45,7 +47,15 @@ class LoneTrial:
         known = (max(self.history, default=0), self._attempts)
         self._attempts, self.poll, self.refusal = self._attempts + 1, halt, None
         member = messages.AssignedTrial(
-            0, "only", dict(spec.params), 0, self._attempts, *known, [], None
+            0,
+            "only",
+            dict(spec.params),
+            0,
+            self._attempts,
+            *known,
+            [],
+            None,
+            finished=self._finished,
         )
         assignment = messages.Assignment([member], until or spec.epochs, False)
         train_assignment(setup, trainer, assignment, self, _output_to)
@@ -66,6 +76,8 @@ class LoneTrial:
                 self.refusal = message.message
             case messages.Ended():
                 self.status, self.error, self.early = message.status, message.error, message.early
+                if self.status in ("complete", "paused"):
+                    self._finished = self._attempts
 
     def recv(self):
         return self._verdicts.pop() if self._verdicts else messages.Halt()
@@ -81,3 +93,20 @@ class LoneTrial:
 def script_trial(folder, source, arguments="", **keys):
     (folder / "s.py").write_text(textwrap.dedent(source))
     return LoneTrial(folder, [sys.executable, "-S", "s.py", *arguments.split()], **keys)
+
+
+def printing(folder, text, arguments="", **keys):
+    """A trial whose script prints `text`, and falls quiet at each `~`."""
+    source = f"""
+    import time
+    for part in {text!r}.split("~"):
+        print(part, end="", flush=True)
+        time.sleep(0.06)
+    """
+    return script_trial(folder, source, arguments, **keys)
+
+
+def offers(message):
+    """Each `metrics` line in a refusal, as the sweep file would read it."""
+    lines = [line for line in message.splitlines() if line.startswith("metrics: ")]
+    return [YAML(typ="safe").load(line)["metrics"] for line in lines]

@@ -13,6 +13,7 @@ from sweep.coordinator.reopening import reopen_for_edits
 from sweep.errors import InputError
 from sweep.protocol import RunEvent
 from sweep.spec.credentials import MASK, holds_credential
+from sweep.spec.direction import check_directions
 from sweep.spec.domains import Choice, canonical
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
@@ -28,7 +29,12 @@ _NAMED_FILES = 8
 
 
 def has_results(state: State, spec: Spec) -> bool:
-    """Whether any trial has reported. That does not count if it never gives either objective."""
+    """Whether any trial has reported. That does not count if it never gives either objective.
+
+    Nor do unfinished trials once `metrics` is edited, since that is the cure for misread output.
+    """
+    if state.trials and state.spec.metrics != spec.metrics:
+        return any(t.earlier or t.status in ("complete", "pruned", "paused") for t in state.trials)
     if any(trial.latest.unscored for trial in state.trials):
         return not {state.spec.objective.metric, spec.objective.metric}.isdisjoint(
             state.metric_names()
@@ -50,6 +56,8 @@ def identity_change(state: State, spec: Spec) -> InputError | None:
                 f"would not compare. Put that back, or choose another --dir. {_FRESH}",
                 (key,),
             )
+    if before["metrics"] != after["metrics"] and not has_results(state, spec):
+        return InputError("this study's trials were read in another way.", ("metrics",))
     return None
 
 
@@ -64,6 +72,8 @@ def begin_run(
     state, spec, changes = journal.state, file.spec, Changes(journal, file, description)
     before = state.run if state.runs else None
     _check_credentials(spec, state)
+    if not (before and state.trials) or before.spec.objectives != spec.objectives:
+        check_directions(spec)
     began = round(time.time(), 3)
     secrets = _secrets_digest(spec, state.runs[0].time if before else began)
     changed = changes.since_last_run()

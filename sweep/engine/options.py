@@ -46,7 +46,6 @@ DEFAULTS: dict[str, Any] = dict(_Settings())
 MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {"optimizer", "batch_size", "steps_per_epoch"}
 MUTABLE = (MAY_DIFFER_IN_STACK - {"schedule", "patience"}) | {"batch_size"}
 _NETWORK_SETTINGS = ("l2", "weight_decay", "momentum")  # layers have a use for these names too
-_DIRECTIONS = {"loss": "minimize", "abs_error": "minimize", "accuracy": "maximize"}
 _OTHER_NAMES = {
     "learning_rate": "Did you mean lr?",
     "epochs": "Set `epochs` at the top. Each trial is scored at its best epoch.",
@@ -82,17 +81,6 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
             raise InputError(
                 f"neither {spec.model} nor the engine takes this parameter. {cure}",
                 ("params", name),
-            )
-
-
-def check_objectives(spec: Spec) -> None:
-    """Refuses an objective that takes one of the engine's own metrics in the wrong direction."""
-    for objective in spec.objectives:
-        right = _DIRECTIONS.get(objective.metric.removeprefix("val_"), objective.direction)
-        if right != objective.direction:
-            raise InputError(
-                f"this would pick the worst trial. Write `{right}: {objective.metric}`.",
-                (objective.direction,),
             )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cached_property
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
@@ -63,6 +64,20 @@ def _arguments(value: Any) -> Any:
     return [str(v) if is_number(v) else v for v in value] if isinstance(value, list) else value
 
 
+def _metrics_source(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    glob = value.get("file") if isinstance(value, dict) and len(value) == 1 else None
+    if not isinstance(glob, str):
+        raise ValueError("expected a regular expression, `report`, or {file: GLOB}")
+    path = PurePath(glob)
+    if not path.parts or path.is_absolute() or ".." in path.parts or "{dir}" in glob:
+        raise ValueError("expected a path within the trial's folder, such as '**/metrics.csv'")
+    if any("**" in part != "**" for part in path.parts) or path.name == "**":
+        raise ValueError("expected ** to stand alone for folders, as in '**/*.csv'")
+    return value
+
+
 Seconds = Annotated[float, BeforeValidator(parse_duration)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Named = Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_name_and_options)]
@@ -95,7 +110,7 @@ class Spec(Section):
     model: str | None = None
     function: str | None = None
     command: Arguments | None = None
-    metrics: str | None = None
+    metrics: Annotated[str | dict[str, str], BeforeValidator(_metrics_source)] | None = None
     resume_args: Arguments | None = None
     preload: Names = []
     watch: Names = []
@@ -104,6 +119,7 @@ class Spec(Section):
     init_from: str | dict[str, JsonValue] | None = None
     maximize: Names = []
     minimize: Names = []
+    trust_direction: bool = False
     score: Literal["best", "last"] = "best"
     trials: Count | None = None
     epochs: Count | None = None

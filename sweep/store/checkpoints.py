@@ -78,7 +78,7 @@ def list_checkpoints(paths: TrialPaths) -> list[Checkpoint]:
 
 def own_files(paths: TrialPaths) -> list[Path]:
     """What the trainer has put in the trial's folder by itself, as a command does."""
-    ours = (paths.log, paths.params, paths.checkpoints, paths.pictures)
+    ours = (paths.log, paths.params, paths.checkpoints, paths.pictures, paths.superseded)
     found = [*paths.root.iterdir(), *paths.checkpoints.glob("*")]
     return [path for path in found if path not in ours and not _is_bookkeeping(path.name)]
 

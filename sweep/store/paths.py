@@ -29,6 +29,11 @@ class TrialPaths:
         return self.root / "checkpoints"
 
     @property
+    def superseded(self) -> Path:
+        """A command's files from before it started again, which it must not find."""
+        return self.root / "superseded"
+
+    @property
     def pictures(self) -> Path:
         return self.root / "pictures"
 

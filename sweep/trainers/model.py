@@ -30,7 +30,6 @@ def describe(file: SweepFile) -> Description:
     description.mutable = options.MUTABLE
     _add_data(description, spec)
     options.check(spec, own)
-    options.check_objectives(spec)
     return description
 
 

@@ -1,15 +1,16 @@
 """What a trainer reports, checked and turned into plain numbers."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
+
+from sweep.reporting import as_number
 
 
 def as_metrics(reported: Any, objective: str) -> dict[str, float]:
     """A mapping of metrics as plain floats. A lone number is the `objective`."""
     if not isinstance(reported, Mapping):
         reported = {objective: reported}
-    return {_name(name): _number(name, value) for name, value in reported.items()}
+    return {_name(name): as_number(name, value) for name, value in reported.items()}
 
 
 def as_epoch(epoch: Any) -> int:
@@ -24,10 +25,3 @@ def _name(name: Any) -> str:
         raise TypeError(f"a metric's name must be text, got {name!r}")
     # A name made from a file's can hold bytes that are not UTF-8, which Parquet cannot.
     return str(name) if name.isascii() else name.encode(errors="backslashreplace").decode()
-
-
-def _number(name: str, value: Any) -> float:
-    if not isinstance(value, str | bytes):
-        with suppress(TypeError, ValueError, RuntimeError, OverflowError):
-            return float(value.item() if hasattr(value, "item") else value)
-    raise TypeError(f"the metric {name!r} must be one number, got {value!r:.80}")

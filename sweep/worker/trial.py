@@ -23,7 +23,7 @@ from sweep.protocol import (
 from sweep.spec.names import digest
 from sweep.spec.objective import WORST
 from sweep.spec.space import Params
-from sweep.store.checkpoints import Attempt, Save
+from sweep.store.checkpoints import Attempt, Save, list_checkpoints
 from sweep.store.history import has_diverged
 from sweep.store.resume import ResumePoint, resume_point_before
 from sweep.store.retention import Thinner
@@ -238,6 +238,11 @@ class Trial:
         """Whether an earlier attempt ended by itself, at the budget or at a rung."""
         return bool(self._assigned.finished)
 
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether the attempt before this one was cut off, rather than ending by itself."""
+        return self._assigned.finished != self._assigned.journal_attempt
+
     def check_files(self) -> None:
         """Ends the run if one of the files that a program reads from the disk has changed."""
         self._channel.observer.look_at_watched()
@@ -265,7 +270,11 @@ class Trial:
     def start_again(self, reason: str) -> None:
         """Goes back to before the first epoch. What was trained stands until the next report."""
         self.log(f"sweep: starting again from epoch 1: {reason}.")
-        self._attempt.keep_own_files(self._assigned.journal_attempt)
+        if self._assigned.journal_attempt:
+            self._attempt.keep_own_files(self._assigned.journal_attempt)
+        for checkpoint in list_checkpoints(self._paths):
+            if checkpoint.attempt == self._assigned.attempt:  # their names will be needed again
+                checkpoint.remove()
         self._restart = Restarted(self.number, reason)
         self.params = copy.deepcopy(self._assigned.params)
         self._begin_at(ResumePoint(None, [], []))

@@ -18,7 +18,7 @@ INTERNAL = {
     "A study's trials": {"find_checkpoint", "paths", "record", "state", "study_paths", "trained"},
     "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
     | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
-    | {"repeat_last_epoch", "start_again"},
+    | {"repeat_last_epoch", "start_again", "was_interrupted"},
 }
 
 
@@ -46,7 +46,7 @@ def test_every_name_in_the_package_is_there():
 @pytest.mark.parametrize(
     "name",
     [
-        *("run", "load", "keras.fit", "keras.save", "keras.restore"),
+        *("run", "load", "report", "keras.fit", "keras.save", "keras.restore"),
         *("Preparation.load", "Preparation.apply", "Preparation.decode"),
     ],
 )

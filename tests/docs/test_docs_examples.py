@@ -127,20 +127,23 @@ def test_data(reader):
 def test_own_code(reader, project):
     shutil.copy(REPOSITORY / "sweeps/own_code/script.py", reader.root / "train.py")
     project.write("simulate", "#!/bin/sh\nprintf 'Step %s scored 0.%s\\n' 1 4 2 8").chmod(0o755)
+    logger = "import sys\nopen(sys.argv[4] + '/metrics.csv', 'w').write('val_accuracy\\n0.7')"
+    project.write("fit_lightning.py", logger)
     torch = find_spec("torch")  # too large to be among the test dependencies
     reader.follow(
         short=True,
         instead={r"preload: \[keras\]": "preload: [sklearn.datasets]"},  # what train.py imports
         unrun=[] if torch else ["loop.yaml"],
     )
-    studies = ["svm", "parabola", "fit", "script", "variant0", "variant1"]
+    studies = ["svm", "parabola", "fit", "script", "variant0", "variant1", "variant2"]
     assert statuses(reader) == complete(*studies, *(["loop"] if torch else []))
-    assert list(sweep.load(reader.variants[0]).best.history.reward) == [0.4, 0.8]
+    assert sweep.load(reader.variants[0]).best.score == 0.7
+    assert list(sweep.load(reader.variants[1]).best.history.reward) == [0.4, 0.8]
 
-    (printed,) = (block.text for block in blocks(reader.text) if block.language == "text")
-    lines = {"line": printed.splitlines()}
+    texts = [block.text for block in blocks(reader.text) if block.language == "text"]
+    lines = {"line": "".join(texts).splitlines()}
     project.sweep(command="echo {line}", minimize="loss", sampler="grid", params=lines).run()
-    assert list(project.results.score) == [0.31] * 4
+    assert list(project.results.score) == [0.31] * 6
 
 
 def test_search(reader, project):

@@ -1,19 +1,20 @@
 """Reading programs as people write them: their lines, their count of epochs and their resumes."""
 
+import json
 import math
 import tracemalloc
 
 import pytest
-from trainers_support import LoneTrial, script_trial
+from trainers_support import LoneTrial, printing, script_trial
 
-from sweep.errors import RefusedError
 from sweep.spec.schema import Spec
 from sweep.trainers.command.epochs import MAX_METRICS
-from sweep.trainers.command.lines import LineReader
+from sweep.trainers.command.lines import Doubt
+from sweep.trainers.command.output import line_reader
 
 
 def read(text, objective="loss", **keys):
-    line = LineReader(Spec(command="x", minimize=objective, trials=1, **keys)).read(text)
+    line = line_reader(Spec(command="x", minimize=objective, trials=1, **keys)).read(text)
     return line and (line.label, line.metrics)
 
 
@@ -22,7 +23,7 @@ def read(text, objective="loss", **keys):
     [
         ("loss=0.3", None, {"loss": 0.3}),
         ("Loss: 3e-2, acc: 91.5%.", None, {"loss": 0.03, "acc": 91.5}),
-        ("\x1b[1mloss\x1b[0m = -inf", None, {"loss": -math.inf}),
+        ("loss = -inf", None, {"loss": -math.inf}),
         ('{"epoch": 2, "loss": 1, "val": {"f1": 0.5}, "ok": true}', 2, {"loss": 1, "val.f1": 0.5}),
         ("{'loss': 0.5, 'epoch': 1.0}", 1, {"loss": 0.5}),
         ("Epoch [3/10] Train Loss: 0.4 Val Loss: 0.5", 3, {"loss": 0.4, "val_loss": 0.5}),
@@ -35,7 +36,8 @@ def read(text, objective="loss", **keys):
         ("[val] Loss: 1 Acc: 0.7 test_f1=1", None, {"val_loss": 1, "val_acc": 0.7, "test_f1": 1}),
         ("val loss=2 (best val loss=1)", None, {"val_loss": 2, "best_val_loss": 1}),
         ("loss=2 loss=2.0 a=1 a=2", None, {"loss": 2}),
-        ("50%| | 1/2 [00:01<00:01, 1.0it/s, loss=3]loss=2", None, {"loss": 2}),
+        ("{'loss': '1e-05', 'epoch': '0.25'}", 0.25, {"loss": 1e-5}),
+        ('{"best_epoch": 1, "loss": "0.5", "epoch": "3"}', 3, {"best_epoch": 1, "loss": 0.5}),
         ("loss=1,234.5 n=1,000,000 x=0,5", None, {"loss": 1234.5, "n": 1e6}),
         ("a=1,b=2,loss=3", None, {"a": 1, "b": 2, "loss": 3}),
     ],
@@ -50,6 +52,7 @@ def test_lines_with_figures(text, label, metrics):
         "I0000 00:00:1798.2 30384 port.cc:153] version: 2.22.0 date=2027-01-02 mode: info",
         "Resuming from epoch 3",
         "Best epoch: 3, loss=0.1",
+        "Epoch:  20%",
         "max_epochs is 5, size: 12MB",
     ],
 )
@@ -61,7 +64,7 @@ def test_lines_without(text):
 def test_an_objective_in_doubt_is_never_guessed(keys):
     assert read("loss: 1,234.5", **keys) == (None, {"loss": 1234.5})
     for text in ("mean loss: 0.5, reg loss: 0.001", "loss: 0,35", "loss: 1,234", "loss: 0,350.1"):
-        with pytest.raises(RefusedError, match="`metrics`"):
+        with pytest.raises(Doubt, match=r"twice|comma"):
             read(text, **keys)
 
 
@@ -70,34 +73,23 @@ def test_commas_between_groups_and_other_words_for_validation():
     assert read("Valid. Loss: 0.9", "val_loss") == (None, {"val_loss": 0.9})
 
 
-def test_an_objective_in_doubt_ends_the_run(project):
-    project.write("t.py", "print('mean loss: 0.5, reg loss: 0.001')")
-    keys = {"minimize": "loss", "sampler": "grid", "params": {"x": [1, 2]}, "workers": 1}
-    output = project.sweep(command="python t.py {x}", **keys).run(expect=2)
-    assert "twice on one line" in output and "Traceback" not in output
-
-
 def test_objectives_that_no_group_could_name():
     assert read("val/top 1=0.3", "val/top 1") == (None, {"val/top 1": 0.3})
     assert read("Validation Loss: 0.3", "Validation Loss") == (None, {"Validation Loss": 0.3})
     assert read("it is 4,", "val/loss", metrics=r"is (?P<val_loss>\S+)") == (None, {"val/loss": 4})
 
 
-def printing(folder, text, arguments="", **keys):
-    """Prints `text`, and falls quiet at each `~`."""
-    source = f"""
-    import time
-    for part in {text!r}.split("~"):
-        print(part, end="", flush=True)
-        time.sleep(0.06)
-    """
-    return script_trial(folder, source, arguments, **keys).train()
-
-
 KERAS = (
-    "Epoch 1/2\n\r1/2 - loss: 9~\b\b\r2/2 - loss: 8\b\r2/2 - loss: 2 - val_loss: 3\n~"
-    "Epoch 2/2\n\r1/2 - loss: 7\r2/2 - loss: 1 - val_loss: 2\r\n"
-    "Restoring model weights from the end of the best epoch: 1.\n5/5 - loss: 6\n"
+    "Epoch 1/2\n\r1/2 1s/step - loss: 9~\b\b\r2/2 1s/step - loss: 8\b"
+    "\r\x1b[1m2/2\x1b[0m 1s/step - loss: 2 - val_loss: 3\n~"
+    "Epoch 2/2\n\r1/2 1s/step - loss: 7\b\r2/2 1s/step - loss: 1 - val_loss: 2\r\n"
+    "Restoring model weights from the end of the best epoch: 1.\n"
+    "\r1/2 1s/step - loss: 5\b\r2/2 1s/step - loss: 6\n"
+)
+FRACTIONS = (
+    "{'lr': 1, 'epoch': 0.1}\n{'loss': 3, 'epoch': 0.5}\n~{'loss': 7, 'epoch': 1.0}\n~"
+    "{'lr': 1, 'epoch': 1.1}\n~{'loss': 5, 'epoch': 1.5}\n{'loss': 4, 'epoch': 2.0}\n"
+    "{'seconds': 9, 'epoch': 2.0}\n"
 )
 TOLD = {"arguments": "{epochs}", "epochs": 2}
 
@@ -109,15 +101,19 @@ TOLD = {"arguments": "{epochs}", "epochs": 2}
         ("epoch 0 loss=2\nepoch 1 loss=1", TOLD, {1: {"loss": 2}, 2: {"loss": 1}}),
         ("loss=2\nacc=5\nloss=1\n", {}, {1: {"loss": 2, "acc": 5}, 2: {"loss": 1}}),
         ("epoch 1 loss=2\n~epoch 1 acc=5\n~test=7\n", {}, {1: {"loss": 2, "acc": 5, "test": 7}}),
-        ("epoch 1 step 1 loss=9\n~epoch 1 step 2 loss=2\n", {}, {1: {"loss": 2}}),
+        ("epoch 1 step 9 loss=2\nsaved with loss=2.0\n", {}, {1: {"loss": 2}}),
+        ("\r50%| | 1/2 [00:01<00:01, 1.0it/s, acc=3]loss=2\n", {}, {1: {"loss": 2}}),
+        ("loss=9\n~epoch 1 loss=2\n", {}, {1: {"loss": 2}}),
+        ("epoch 2 loss=2\nepoch 4 loss=1\n", {}, {2: {"loss": 2}, 4: {"loss": 1}}),
+        ('{"step": 900, "loss": 2}\n', TOLD, {2: {"loss": 2}}),
+        ("fold 1 acc=4\nfold 2 acc=6\nloss=2\n", {}, {1: {"acc": 6, "loss": 2}}),
+        ("epoch 1 loss=2\n", TOLD, {1: {"loss": 2}}),
+        ("epoch 2 loss=2\n", TOLD, {2: {"loss": 2}}),
+        ('a=1 loss=9\n~loss=8\n~sweep-report: {"loss": 2}\nloss=7\n', {}, {1: {"loss": 2}}),
+        ('\rloss=9\rloss=8sweep-report: {"loss": 2, "epoch": 2}\n', {}, {2: {"loss": 2}}),
         ("epoch: 10\nlr=0.1\nepoch 1 loss=2\n", {}, {1: {"loss": 2}}),
         ("lr=0.1\nloss=2\n", {"params": {"lr": 0.1}}, {1: {"loss": 2}}),
         ("loss=1\n~", TOLD, {2: {"loss": 1}}),
-        (
-            "epoch 1 loss=3\nepoch 2 loss=2\nepoch 1 loss=1\n",
-            {},
-            {n: {"loss": 4 - n} for n in (1, 2, 3)},
-        ),
         (
             "epoch 0 loss=3\nepoch 1 loss=2\nepoch 2 loss=1\n",
             TOLD,
@@ -126,8 +122,21 @@ TOLD = {"arguments": "{epochs}", "epochs": 2}
     ],
 )
 def test_lines_become_epochs(text, keys, history, tmp_path):
-    trial = printing(tmp_path, text, **keys)
+    trial = printing(tmp_path, text, **keys).train()
     assert (trial.status, trial.history) == ("complete", history)
+
+
+@pytest.mark.parametrize(
+    ("keys", "losses"),
+    [
+        ({}, {1: 3, 2: 7, 3: 5, 4: 4}),
+        (TOLD, {1: 3, 2: 4}),
+        (TOLD | {"score": "last"}, {1: 7, 2: 4}),
+        ({"epochs": 1}, {1: 3}),
+    ],
+)
+def test_no_evaluation_within_an_epoch_is_lost_to_the_score(keys, losses, tmp_path):
+    assert printing(tmp_path, FRACTIONS, **keys).train().column() == losses
 
 
 def test_a_program_that_is_not_told_its_budget_is_stopped_after_it(tmp_path):
@@ -162,12 +171,95 @@ STYLES = {
 }
 
 
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("style", ["carries on", "from zero", "repeats one", "does not count"])
 def test_pauses_leave_no_hole_and_no_repeat(style, tmp_path):
     source = RESUMING.format(f"state.write_text(str(end))\n{STYLES[style]}")
     trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=6, resume_args="--load")
     assert [trial.train(until).status for until in (1, 3, 6)] == ["paused", "paused", "complete"]
     assert trial.column() == {n: 1 / n for n in range(1, 7)}
+
+
+@pytest.mark.parametrize("style", ["starts over", "counts again", "trains that many more"])
+def test_a_count_from_the_start_after_a_pause_is_refused(style, tmp_path):
+    source = RESUMING.format(f"state.write_text(str(end))\n{STYLES[style]}")
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=6, resume_args="--load")
+    assert "{remaining}" in trial.train(2).train().refusal
+    assert trial.column() == {1: 1, 2: 1 / 2}
+
+
+@pytest.mark.parametrize("resume_args", ["--load", []])
+def test_a_count_from_the_start_after_an_interruption_starts_the_trial_again(resume_args, tmp_path):
+    source = f"""
+    import sys, time
+    from pathlib import Path
+    state = Path(sys.argv[2], "state")
+    loads = {resume_args == []} or "--load" in sys.argv
+    done = int(state.read_text()) if loads and state.exists() else 0
+    for n in range(1, int(sys.argv[1]) + 1):
+        state.write_text(str(done + n))
+        print(f"epoch {{n}} loss={{1 / (done + n)}}")
+        time.sleep(600 * (n == 2 and not Path("again").exists()))
+    """
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=4, resume_args=resume_args)
+    trial.train(halt=lambda: len(trial.history) == 2)
+    (tmp_path / "again").touch()
+    assert trial.train().column() == {n: 1 / n for n in range(1, 5)}
+
+
+def test_epochs_that_were_saved_and_never_seen_are_trained_again(tmp_path):
+    body = f"""
+import time
+state.write_text(str(end))
+{STYLES["carries on"]}; time.sleep(600 * (not Path("again").exists()))
+"""
+    source = RESUMING.format(body)
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=3, resume_args="--load")
+    trial.train(halt=lambda: bool(trial.history))
+    (tmp_path / "again").touch()
+    assert trial.train().column() == {n: 1 / n for n in range(1, 4)}
+
+
+@pytest.mark.parametrize(
+    ("style", "line"), [("carries on", "epoch 3 loss="), ("does not count", "loss=")]
+)
+def test_an_attempt_that_left_no_checkpoint_loses_no_epoch(style, line, tmp_path):
+    body = f"""
+if Path("stall").exists():
+    import signal
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    Path("stall").unlink()
+    signal.sigwait([signal.SIGTERM])
+    state.write_text("3")
+    sys.exit(print({line!r} + str(1 / 3)))
+state.write_text(str(end))
+{STYLES[style]}
+"""
+    source, stall = RESUMING.format(body), tmp_path / "stall"
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=5, resume_args="--load")
+    trial.train(2)
+    stall.touch()
+    assert trial.train(halt=lambda: not stall.exists()).status == "interrupted"
+    assert trial.train().column() == {n: 1 / n for n in range(1, 6)}
+    assert "starting again" not in trial.log
+
+
+def test_a_checkpoint_of_0_2_0_resumes(tmp_path, monkeypatch):
+    def save(output, folder):
+        numbering = {"origin": 0, "shift": 1, "first": {"loss": 1.0}, "last": {"loss": 0.5}}
+        row = {"label": 1, "is_counted": True, "metrics": {"loss": 0.5}, "is_sent": True}
+        row |= {"weights": {"loss": 2}, "sightings": 1}
+        place = {"end": 2, "is_told": True, "goes_on": False, "done": 0, "numbering": numbering}
+        place |= {"row": row, "has_begun": True, "stride": 1}
+        offset = (trial.dir / "train.log").stat().st_size
+        (folder / "output.json").write_text(json.dumps({"place": place, "offset": offset}))
+
+    source = RESUMING.format(f"state.write_text(str(end))\n{STYLES['from zero']}")
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=4, resume_args="--load")
+    with monkeypatch.context() as patch:
+        patch.setattr("sweep.trainers.command.output.Output._save", save)
+        trial.train(2)
+    assert trial.train().column() == {n: 1 / n for n in range(1, 5)}
+    assert trial.log.count("epoch 0 ") == 1
 
 
 def test_remaining_is_for_a_program_that_trains_that_many_more(tmp_path):
@@ -218,7 +310,7 @@ def test_without_resume_args_history_is_replaced(tmp_path):
 
 
 def test_a_clean_exit_with_no_metric_shows_the_pattern_and_the_last_lines(tmp_path):
-    trial = printing(tmp_path, "all done\n", metrics=r"L=(?P<loss>\S+)")
+    trial = printing(tmp_path, "all done\n", metrics=r"L=(?P<loss>\S+)").train()
     assert trial.status == "failed"
     assert r"L=(?P<loss>\S+)" in trial.error
     assert "all done" in trial.error

@@ -10,7 +10,7 @@ from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.spec.domains import Choice
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
-from sweep.trainers.command.lines import LineReader
+from sweep.trainers.command.output import line_reader
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
 from sweep.usercode import importing
@@ -23,7 +23,7 @@ from sweep.worker.trainer import Trainer
 def describe(file: SweepFile) -> Description:
     spec, description = file.spec, Description.of(file)
     template = Template(spec)
-    LineReader(spec)  # checks `metrics`
+    line_reader(spec)  # checks `metrics`
     _check_keys(spec, template)
     if spec.cluster is None:
         template.check_variables()

@@ -1,24 +1,27 @@
 """Runs a trial's command, follows its output, and stops it when the trial must stop."""
 
+import ast
 import os
 import shlex
 import signal
 import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sweep.errors import SweepError
+from sweep.errors import RefusedError, SweepError
+from sweep.reporting import VARIABLE
 from sweep.spec.credentials import redact_words
 from sweep.store.checkpoints import own_files
 from sweep.store.files import DiskFullError, log_tail, says_disk_full
 from sweep.store.paths import TrialPaths
 from sweep.trainers.command import preloaded
 from sweep.trainers.command.epochs import Place
-from sweep.trainers.command.lines import LineReader
-from sweep.trainers.command.numbering import Numbering
-from sweep.trainers.command.output import HEADING, Output, read_checkpoint
+from sweep.trainers.command.lines import Doubt
+from sweep.trainers.command.logs import Logs, move_aside
+from sweep.trainers.command.output import HEADING, IN_DOUBT, Output, Saved, log_files
 from sweep.trainers.command.process import Process
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.wording import death
@@ -38,11 +41,19 @@ _FATAL = {128 + n: n for n in (signal.SIGABRT, signal.SIGBUS, signal.SIGKILL, si
 def environment() -> dict[str, str]:
     """`python` is this interpreter in a shell script too, and never holds its output back."""
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1"}
+    return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", VARIABLE: "1"}
 
 
 class _Failure(SweepError):
     """The program exited with a status other than 0."""
+
+
+class _InDoubt(RefusedError):
+    """The program's output can be read in more than one way."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(*output.explain_doubt())
+        self.doubt = output.doubt
 
 
 class CommandTrainer(Trainer):
@@ -50,7 +61,8 @@ class CommandTrainer(Trainer):
 
     def __init__(self, setup: Setup) -> None:
         self._setup, self._spec = setup, setup.spec
-        self._template, self._reader = Template(setup.spec), LineReader(setup.spec)
+        self._template = Template(setup.spec)
+        self._uses_report = any(map(_calls_report, setup.code.values()))
         self._resumable = setup.spec.resume_args is not None
         self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
         self._guard = GroupGuard()
@@ -58,20 +70,69 @@ class CommandTrainer(Trainer):
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
         trial.check_files()
-        numbering = self._recover(trial)
-        resuming = self._resumable and trial.epoch > 0 and self._has_own_files(trial)
-        epoch = trial.epoch
+        if self._resumable and trial.checkpoint and self._resume(trial, trial.checkpoint):
+            return
+        if logs := log_files(self._spec, trial):
+            logs.set_aside()
+        self._run(trial, Place(uses_report=self._uses_report), logs, resuming=False)
+
+    def _resume(self, trial: Trial, checkpoint: Path) -> bool:
+        """Goes on from `checkpoint`. False if the trial has to start again instead."""
+        logs = log_files(self._spec, trial)
+        unread = self._recover(trial, checkpoint, logs)
+        place, epoch = unread.epochs.place, trial.epoch
+        if unread.doubt:
+            if not self._start_again(trial, unread.doubt):
+                raise _InDoubt(unread)
+            return False
+        if not self._has_own_files(trial):
+            trial.start_again("it had saved nothing")
+            return False
         try:
-            self._run(trial, numbering, resuming)
+            self._run(trial, place, logs, resuming=True)
+        except _InDoubt as error:
+            # One that had ended had saved, so it would do the same at every resume. But after one
+            # epoch, a program that repeats its last also seems to count from the start.
+            if (trial.was_interrupted or epoch == 1) and self._start_again(trial, error.doubt):
+                return False
+            raise
         except _Failure as failure:
             # Having files of its own, such as a log, does not show that the program had saved.
-            if not resuming or trial.epoch > epoch or trial.has_finished_before:
+            if trial.epoch > epoch or trial.has_finished_before:
                 raise
             trial.start_again(f"it could not resume, and may never have saved ({failure})")
-            self._run(trial, Numbering(), resuming=False)
+            return False
+        if trial.was_interrupted and place.is_told and trial.epoch == epoch and not trial.stopping:
+            # What it printed last may have been lost with the worker that was reading it.
+            return not self._start_again(trial, Doubt("ended short of its epochs when it resumed"))
+        return True
 
-    def _run(self, trial: Trial, numbering: Numbering, resuming: bool) -> None:
-        place = self._place(trial, numbering, resuming)
+    def _recover(self, trial: Trial, checkpoint: Path, logs: Logs | None) -> Output:
+        """Reports the epochs that the program gave after `checkpoint` was made."""
+        place, offset, marks = Saved.read(checkpoint)
+        if not place.is_told:
+            place.end = trial.budget  # it may have printed an epoch past the old budget
+        elif logs:
+            place.end = trial.until  # the files also hold what came after that rung
+        unread = Output(trial, self._spec, place, offset, logs)
+        # A later attempt may have been cut off before it made a checkpoint.
+        while (later := unread.replay(marks)) and trial.was_interrupted and not unread.doubt:
+            place, marks = self._place(trial, unread.epochs.place, resuming=True), None
+            unread = Output(trial, self._spec, place, later, logs)
+        return unread
+
+    def _start_again(self, trial: Trial, doubt: Doubt | None) -> bool:
+        """Training from the start settles any doubt about a resume. False if that cannot be had."""
+        finds_its_files = not self._spec.resume_args
+        if finds_its_files and not self._template.has_fact("dir"):
+            return False
+        trial.start_again(f"the command {doubt}")
+        if finds_its_files:
+            move_aside(trial.dir, own_files(TrialPaths(trial.dir)))
+        return True
+
+    def _run(self, trial: Trial, before: Place, logs: Logs | None, resuming: bool) -> None:
+        place = self._place(trial, before, resuming)
         # With every epoch reported it still runs, since it may not have saved or tested yet.
         if _must_stop(trial, place):
             return
@@ -79,33 +140,34 @@ class CommandTrainer(Trainer):
         shown = redact_words(self._template.fill(trial.params, facts, resuming, shown=True))
         gap = "\n" if _log_size(trial) else ""
         _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))
-        output = Output(trial, self._reader, place, _log_size(trial), self._resumable)
+        output = Output(trial, self._spec, place, _log_size(trial), logs)
         with closing(Process(self._guard, terminal=not self._template.is_python)) as process:
             self._start(process, self._template.fill(trial.params, facts, resuming))
             status = _follow(process, output, trial)
         if status is not None:
             self._check_exit(status, output, trial)
-
-    def _recover(self, trial: Trial) -> Numbering:
-        if not (self._resumable and trial.checkpoint):
-            return Numbering()
-        place, offset = read_checkpoint(trial.checkpoint)
-        if not place.is_told:
-            place.end = trial.budget  # it may have printed an epoch past the old budget
-        Output(trial, self._reader, place, offset, resumable=True).replay()
-        return place.numbering
+        if output.doubt:
+            _echo(f"\n{IN_DOUBT}{output.doubt}\n".encode(errors="replace"))
+            raise _InDoubt(output)
 
     def _has_own_files(self, trial: Trial) -> bool:
         """False when the program has saved nothing yet, so that `--load` would only fail."""
         return bool(own_files(TrialPaths(trial.dir))) or not self._template.has_fact("dir")
 
-    def _place(self, trial: Trial, numbering: Numbering, resuming: bool) -> Place:
+    def _place(self, trial: Trial, before: Place, resuming: bool) -> Place:
         is_told_remaining = self._template.has_fact("remaining", resuming)
         is_told = is_told_remaining or self._template.has_fact("epochs", resuming)
         # It pauses by ending at the rung. A kill there could come before its save, or during it.
         end = trial.until if is_told and self._resumable else trial.budget
-        goes_on = (is_told_remaining or None) if resuming else False
-        return Place(end, is_told, goes_on, trial.epoch, numbering)
+        return replace(
+            before,
+            end=end,
+            is_told=is_told,
+            may_count_again=is_told_remaining,
+            done=trial.epoch,
+            row=None,
+            has_begun=False,
+        )
 
     def _facts(self, trial: Trial, place: Place, resuming: bool) -> dict[str, object]:
         return {
@@ -136,11 +198,20 @@ class CommandTrainer(Trainer):
         if status:
             last = lines.rpartition("\n")[2] or "it printed nothing"
             raise _Failure(f"the command exited with status {status}: {last}")
-        if not trial.epoch and not trial.stopping:
-            metric = self._reader.objective
-            wanted = self._spec.metrics or f'{metric}=0.3, {metric}: 0.3 or {{"{metric}": 0.3}}'
+        if not (trial.epoch or output.doubt or trial.stopping):
             ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
-            raise SweepError(f"the command printed no metric. No line matched {wanted}\n{ending}")
+            raise SweepError(f"the command printed no metric. {output.what_is_missing()}\n{ending}")
+
+
+def _calls_report(source: bytes) -> bool:
+    """Whether this Python code uses `sweep.report`."""
+    for node in ast.walk(ast.parse(source)) if b"report" in source else ():
+        match node:
+            case ast.Attribute(value=ast.Name(id="sweep"), attr="report"):
+                return True
+            case ast.ImportFrom(module="sweep") if "report" in [each.name for each in node.names]:
+                return True
+    return False
 
 
 def _must_stop(trial: Trial, place: Place) -> bool:
@@ -150,15 +221,15 @@ def _must_stop(trial: Trial, place: Place) -> bool:
 
 def _follow(process: Process, output: Output, trial: Trial) -> int | None:
     """The program's exit status, or None if it had to be stopped."""
-    epochs, paused_at = output.epochs, time.monotonic()
+    paused_at = time.monotonic()
     while (status := process.status) is None:
         if chunk := process.read(_QUIET_SECONDS):
             _echo(chunk)
             output.feed(chunk)
         if not chunk or time.monotonic() - paused_at > _CHATTY_SECONDS:
-            epochs.pause()
+            output.on_quiet()
             paused_at = time.monotonic()
-        if epochs.has_overrun or _must_stop(trial, epochs.place):
+        if output.has_heard_enough or _must_stop(trial, output.epochs.place):
             process.ask_to_stop()
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline and not process.has_ended:
