@@ -109,12 +109,15 @@ def history_table(state: State, trials: list[TrialState] | None = None) -> pa.Ta
     def joined(parts: Iterable[Iterable[Any]], kind: pa.DataType) -> pa.Array:
         return pa.array(reduce(iadd, parts, []), kind)
 
-    histories = [trial.history for trial in trials]
+    histories = [trial.whole_history for trial in trials]
     columns = {
-        "trial": joined((repeat(t.number, len(t.history)) for t in trials), pa.int64()),
+        "trial": joined(map(repeat, (t.number for t in trials), map(len, histories)), pa.int64()),
         "epoch": joined((history.epochs for history in histories), pa.int64()),
         "seconds": joined((history.seconds for history in histories), pa.float64()),
     }
+    if any(trial.whole_history is not trial.history for trial in trials):
+        counts = ([epoch <= t.epoch for epoch in t.whole_history.epochs] for t in trials)
+        columns["current"] = joined(counts, pa.bool_())
     if state.run.revision:
         revisions = (map(history.revision_of, history.epochs) for history in histories)
         columns["revision"] = joined(revisions, pa.int64())

@@ -50,6 +50,16 @@ class TrialState:
         return self.shown.history
 
     @property
+    def whole_history(self) -> History:
+        """Its `history`, followed by any later epochs that do not count today."""
+        latest, shown = self.latest, self.shown
+        return (
+            latest.history
+            if latest.void == shown.void and latest.epoch > shown.epoch
+            else shown.history
+        )
+
+    @property
     def epoch(self) -> int:
         """The last epoch that counts."""
         return self.shown.epoch
@@ -130,6 +140,8 @@ class TrialState:
 
     def show(self, training: Training) -> None:
         """Makes `training` the one that counts."""
+        if training is not self.latest and training.history.epochs[-1:] > [training.epoch]:
+            training.history = training.history.until(training.epoch)
         self.shown, self.status = training, training.status
 
     def settle(self, spec: Spec) -> None:
@@ -150,7 +162,7 @@ class TrialState:
         elif latest.status in (*UNFINISHED, "pruned") and (
             latest.epoch < standing.epoch or standing.returned
         ):
-            self.shown = standing
+            self.show(standing)
             self.status = standing.status if latest.status == "pruned" else latest.status
 
     def _finished_under(self, spec: Spec) -> Training | None:
