@@ -26,13 +26,16 @@ def assert_same_study(project, reference):
         assert float((trial.checkpoint / "total").read_text()) == trial.metrics["total"]
 
 
-def kill_until_finished(project, seed, longest_wait):
-    """Returns the number of kills. Most land while trials train; some during start-up."""
-    chance, kills = random.Random(seed), 0
+def kill_until_finished(project, seed, longest_wait, progress=None):
+    """Returns the number of kills. Most land while trials train; some during start-up.
+
+    `progress()` gives something that changes as trials train: by default, the counter's epochs.
+    """
+    chance, kills, progress = random.Random(seed), 0, progress or project.trained
     while True:
-        trained, process = len(project.trained()), project.start()
+        before, process = progress(), project.start()
         if chance.random() < 0.85:
-            wait_until(lambda: len(project.trained()) > trained or process.poll() is not None)  # noqa: B023
+            wait_until(lambda: progress() != before or process.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, longest_wait))
         else:
             time.sleep(chance.uniform(0, 0.6))
