@@ -151,6 +151,17 @@ def test_a_row_past_the_rung_of_the_checkpoint_is_an_epoch_of_its_own(tmp_path):
     assert trial.train().column() == {1: 9, 2: 8, 3: 1, 4: 4}
 
 
+def test_a_row_past_the_rung_waits_for_the_next(tmp_path):
+    body = """
+    write("m.csv", "" if "--load" in sys.argv else "epoch,loss\\n0,9\\n1,8\\n")
+    """
+    trial = logging(tmp_path, body, arguments="{epochs}", epochs=3, resume_args="--load").train(2)
+    with (trial.dir / "m.csv").open("a") as file:
+        file.write("2,1\n")  # a kill made the study forget that the trial had gone on
+    assert trial.train(2).column() == {1: 9, 2: 8}
+    assert trial.train().column() == {1: 9, 2: 8, 3: 1}
+
+
 def test_a_trial_is_pruned_while_it_runs(project):
     project.write("t.py", WRITER + "write('m.csv', 'epoch,loss\\n0,5\\n')\ntime.sleep(600)")
     keys = {"minimize": "loss", "trials": 1, "epochs": 3, "scheduler": {"threshold": {"upper": 1}}}

@@ -83,6 +83,7 @@ class Epochs:
         self._revises = False  # an epoch has had several values of the objective
         self._rows = 0  # of this attempt
         self.has_objective = trial.epoch > 0
+        self.may_have_had_more = False  # it may have been told a later `end` than `place` has
         self.has_overrun = False  # the program went past its end, and will not stop by itself
 
     def add(self, line: Line) -> None:
@@ -300,7 +301,7 @@ class Epochs:
 
     def _send_past_the_end(self, row: Row, metrics: Metrics, excess: int) -> None:
         place = self.place
-        if not place.is_told:
+        if not place.is_told or self.may_have_had_more:
             self.has_overrun = True
             return
         # A program that prints epochs 0 to N began with its untrained model.

@@ -115,10 +115,12 @@ class CommandTrainer(Trainer):
         elif logs:
             place.end = trial.until  # the files also hold what came after that rung
         unread = Output(trial, self._spec, place, offset, logs)
-        # A later attempt may have been cut off before it made a checkpoint.
+        # A later attempt may have been cut off before it made a checkpoint, even at a later rung.
+        unread.epochs.may_have_had_more = logs is not None
         while (later := unread.replay(marks)) and trial.was_interrupted and not unread.doubt:
             place, marks = self._place(trial, unread.epochs.place, resuming=True), None
             unread = Output(trial, self._spec, place, later, logs)
+            unread.epochs.may_have_had_more = True
         return unread
 
     def _start_again(self, trial: Trial, doubt: Doubt | None) -> bool:
