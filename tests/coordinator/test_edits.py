@@ -81,7 +81,7 @@ def test_a_new_sampler_or_objective_needs_no_training(project):
     assert study.best.score == study.history["total"].min() and study.best.best_epoch == 1
     with pytest.raises(sweep.SweepError, match=r"epoch 1 was not kept.*4, 5"):
         study.best.find_checkpoint()
-    assert "It reports loss, total" in project.sweep(minimize="accuracy").run(expect=2)
+    assert "It reports loss, total" in project.sweep(minimize="error").run(expect=2)
     assert sweep.load(project.study).best.score == study.best.score
 
 
@@ -181,7 +181,7 @@ def test_studies_of_format_1_open_and_resume(project, name, done):
 
 def test_top_never_drops_the_last_checkpoints_after_an_edit(project):
     project.counter(checkpoints={"top": 1}).run()
-    project.sweep(minimize=None, maximize="loss").run()
+    project.sweep(minimize=None, maximize="loss", trust_direction=True).run()
     assert kept(project, 1) == [2, 3]
     project.sweep(maximize=None, minimize="loss", repeats=2).run()
     assert sweep.load(project.study).best.checkpoint.exists()

@@ -60,7 +60,7 @@ def test_edits_failures_and_asha_leave_a_sampler_working(sampler):
     study.run(2, sampler=sampler, trials=28)
     narrower = MIXED | {"x": {"float": [0.1, 0.9]}, "kind": ["b", "a", 1]}
     study.run(2, params=narrower, trials=30, retry_failed=True)
-    study.run(2, minimize=None, maximize="loss", trials=34, epochs=4)
+    study.run(2, minimize=None, maximize="loss", trust_direction=True, trials=34, epochs=4)
     assert len(study.state.configurations) == sum(trial.current for trial in study.trials) == 34
 
 
