@@ -43,6 +43,7 @@ class AssignedTrial(NamedTuple):
     void: int = 0  # checkpoints up to this attempt do not count
     finished: int = 0  # the latest attempt that ended by itself, at the budget or a rung
     is_extension: bool = False  # whether that attempt gave a finished result
+    extends: int = 0  # the last epoch of that result, if it was for a smaller budget
 
 
 class Assignment(NamedTuple):

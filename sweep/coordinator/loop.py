@@ -43,6 +43,7 @@ from sweep.store.files import log_tail
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
 from sweep.store.state import TrialState
+from sweep.wording import counted
 
 GRACE_SECONDS = 3.0  # for running trials to reach a point where they can save
 _POLL_SECONDS = 0.05
@@ -73,7 +74,7 @@ class Coordinator:
         self._leaving: dict[int, float] = {}  # by worker, the time by which it must have left
         self._replaced: set[int] = set()
         self._said: set[str] = set()
-        self._startup_deaths = 0
+        self._startup_deaths, self._has_seen_return = 0, False
         self._halt_at = time.monotonic() + (self._spec.stop.after or math.inf)
         self._give_up_at = math.inf
         self.has_started = False  # whether a worker has accepted the trainer
@@ -274,6 +275,14 @@ class Coordinator:
             if amended.returned:
                 event["returned"] = True
             self._journal.record(event)
+        if amended.returned and not self._has_seen_return:
+            self._has_seen_return = True
+            if lacking := [t for each in self._state.requested() for t in each if t.lacks_score]:
+                message = (
+                    f"The function returns its score, but {counted(len(lacking), 'earlier trial')} "
+                    "had only reports, which do not compare. Run again to have their scores too."
+                )
+                self.halt(SweepError(message))
 
     def _on_ended(self, worker: int, ended: Ended) -> None:
         work, trial = self._busy[worker], self._state.trials[ended.number]

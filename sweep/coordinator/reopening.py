@@ -78,8 +78,7 @@ def _offer_budget(journal: Journal, requested: list[TrialState]) -> list[str]:
     dropped = [trial for trial in short if trial.dropped]
     unsaved = [trial for trial in short if not (trial.saved or trial.dropped)]
     saved = [trial for trial in short if trial.saved]
-    complete = (trial for trial in requested if trial.status == "complete")
-    unscored = [trial for trial in complete if trial.scored is None or trial.has_overshot(spec)]
+    unscored = [trial for trial in requested if trial.lacks_score and trial not in short]
     for trial in (*short, *unscored):
         _reopen(journal, trial, restart=trial.latest.epoch > (spec.epochs or 0))
     goes_on = "may go on" if spec.scheduler else f"will go on to epoch {spec.epochs}"
@@ -87,6 +86,6 @@ def _offer_budget(journal: Journal, requested: list[TrialState]) -> list[str]:
         (saved, f"{goes_on} from the latest checkpoint"),
         (dropped, "will start again, since the checkpoints were removed"),
         (unsaved, "will start again, since the trainer saved no checkpoint"),
-        (unscored, f"will start again, having given no score by epoch {spec.epochs}"),
+        (unscored, f"will train again, having given no score by epoch {spec.epochs}"),
     )
     return [f"{counted(len(trials), 'trial')} {fate}." for trials, fate in groups if trials]

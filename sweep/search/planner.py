@@ -208,6 +208,8 @@ class Planner:
         parent = None
         if trial.parent is not None:
             parent = (self._state.trials[trial.parent].name, trial.parent_epoch)
+        before = trial.earlier[-1] if trial.earlier else None
+        result = before if before and before.status == "complete" else None
         return AssignedTrial(
             trial.number,
             trial.name,
@@ -219,6 +221,7 @@ class Planner:
             trial.latest.history.records(self._spec.objective),
             parent,
             trial.latest.void,
-            trial.earlier[-1].attempt if trial.earlier else 0,
-            bool(trial.earlier) and trial.earlier[-1].status == "complete",
+            before.attempt if before else 0,
+            result is not None,
+            result.epoch if result and result.budget < trial.latest.budget else 0,
         )

@@ -69,6 +69,7 @@ class State:
         self.unsynced: dict[int, int] = {}
         self.is_finished = False  # whether the journal says that today's file left nothing to do
         self.is_restored = False  # whether today's file is one that was finished before
+        self._returns_scores = False  # whether today's code was seen to, after its reports
         self._past: list[tuple[tuple[Any, ...], Results]] = []  # by `Run.search`
         self._configurations: dict[str, list[TrialState]] = {}
         self._repeats_of: dict[int, list[TrialState]] = {}
@@ -181,6 +182,7 @@ class State:
         self.is_finished = self.is_restored = restored is not None
         is_rescored = (before.spec.objectives, before.spec.score) != (spec.objectives, spec.score)
         is_moved = (before.spec.space, before.defaults) != (spec.space, self.run.defaults)
+        self._returns_scores &= before.revision == self.run.revision
         for trial in self.trials:
             if trial.status == "complete":
                 trial.protect_model()
@@ -189,6 +191,7 @@ class State:
                 if training.unscored and training.scored is not None:
                     training.status, training.error, training.unscored = "complete", None, False
             trial.settle(spec)
+            self._withhold_score(trial)
             if is_moved or not trial.current:
                 trial.configuration = self._place(trial)
             if trial.seed not in spec.seeds or trial.parent_epoch >= budget_of(spec):
@@ -201,13 +204,17 @@ class State:
         if restored is None:
             self._leave_out_unrequested()
 
+    def _withhold_score(self, trial: TrialState) -> None:
+        """A report must not be ranked against what the function returns for other trials."""
+        if self._returns_scores and trial.status == "complete" and trial.shown.may_lack_return:
+            trial.show(replace(trial.shown, scored=None))
+
     def _leave_out_unrequested(self) -> None:
         """Beyond today's `trials` nothing trains, so only what is level with the rest counts."""
         spec = self.spec
         for repeats in self.roots()[spec.configurations :]:
             is_behind = any(
-                t.status in UNFINISHED or t.is_short_of(spec) or t.has_overshot(spec)
-                for t in repeats
+                t.status in UNFINISHED or t.is_short_of(spec) or t.lacks_score for t in repeats
             )
             if is_behind or len(repeats) < spec.repeats:
                 for trial in repeats:
@@ -271,7 +278,10 @@ class State:
             latest.history = latest.history.until(latest.epoch)  # that row is a result's too
         metrics, row = event["metrics"], len(latest.history) - 1
         if event.get("returned"):
-            latest.returned = metrics
+            latest.returned, is_first = metrics, not self._returns_scores
+            self._returns_scores = True
+            for other in self.trials if is_first else ():
+                self._withhold_score(other)
             metrics = metrics | latest.history.row(row)  # what was reported stays in the history
         latest.history.amend(metrics)
         if latest.scored == row or latest.returned:
@@ -284,6 +294,7 @@ class State:
         latest, is_early = trial.latest, event.get("early")
         latest.status, latest.error = event["status"], event.get("error")
         latest.budget, latest.saved = budget_of(spec), event.get("saved", latest.saved)
+        latest.may_lack_return = self.run.is_format_1  # which dropped returned scores
         latest.spent = None if is_early else max(spec.epochs or 0, latest.epoch)
         before = trial.earlier[-1] if trial.earlier and is_early else None
         if before and before.spent is not None and before.epoch == latest.epoch > 0:

@@ -33,6 +33,8 @@ class Training:
     unscored: bool = False  # it failed only for never reporting the objective
     stalled: bool = False  # it was given more epochs, and trained none
     returned: dict[str, float] | None = None  # by its function, after its last epoch
+    may_lack_return: bool = False  # it counts as complete, but no `return` could be recorded
+    has_failed_extension: bool = False  # it stands in for a longer training, which `error` ended
 
     @property
     def best_epoch(self) -> int | None:
@@ -60,14 +62,14 @@ class Training:
     def cut_to_budget(self, spec: Spec) -> "Training | None":
         """What this would have been under the smaller budget of `spec`, if it got that far."""
         budget = budget_of(spec)
-        if self.returned and self.epoch > budget:
-            return None  # nothing says what the function would have returned sooner
         is_sound = self.status != "diverged" or self.epoch > budget
         reached = max(self.epoch, (self.spent or 0) if self.status == "complete" else 0)
         if not (self.budget > budget and reached >= budget and is_sound) or self.unscored:
             return None
         cut = replace(self, budget=budget, status="complete", spent=spec.epochs, error=None)
         cut.stalled = False
+        if self.status != "complete" or self.epoch > budget:
+            cut.returned, cut.may_lack_return = None, True
         cut._end_at(int(budget), spec)
         return cut
 

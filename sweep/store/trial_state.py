@@ -99,14 +99,12 @@ class TrialState:
 
     @property
     def error(self) -> str | None:
-        if self.has_failed_extension:
-            return f"could not go on to epoch {self.latest.budget:g}: {self.latest.error}"
         return self.shown.error
 
     @property
     def has_failed_extension(self) -> bool:
         """Whether it failed when it was given more epochs, so that its earlier result stands."""
-        return self.latest.status == "failed" and any(self.shown is e for e in self.earlier)
+        return self.shown.has_failed_extension
 
     @property
     def has_result(self) -> bool:
@@ -129,9 +127,10 @@ class TrialState:
         spent = self.shown.spent if self.status == "complete" else None
         return bool(spent and spent < (spec.epochs or 0) != self.latest.budget)
 
-    def has_overshot(self, spec: Spec) -> bool:
-        """Whether its function returned a score only after more epochs than `spec` offers."""
-        return bool(self.shown.returned) and self.epoch > budget_of(spec)
+    @property
+    def lacks_score(self) -> bool:
+        """Whether it has used today's budget, and must train again to have a score for that."""
+        return self.status == "complete" and self.scored is None
 
     def protect_model(self) -> None:
         """Keeps the checkpoint of today's scored epoch, whatever is trained or edited later."""
@@ -158,7 +157,8 @@ class TrialState:
         # A result stands until a longer run has really replaced it.
         if latest.status == "failed":
             if standing.status == "complete":
-                self.show(standing)
+                error = f"could not go on to epoch {latest.budget:g}: {latest.error}"
+                self.show(replace(standing, error=error, has_failed_extension=True))
         elif latest.status in (*UNFINISHED, "pruned") and (
             latest.epoch < standing.epoch or standing.returned
         ):

@@ -158,7 +158,7 @@ class Trial:
         epoch: int | None = None,
         last: bool = False,
     ) -> None:
-        """Records an epoch. After the last of `epochs()`, it adds new metrics to that epoch's.
+        """Records an epoch. After the last epoch, it adds new metrics to that epoch's.
 
         Args:
             metrics: The epoch's figures by name. A lone number is the objective.
@@ -166,9 +166,12 @@ class Trial:
             epoch: The epoch's number from 1, for a loop that counts for itself and skips some.
             last: Ends the trial for good, as early stopping does.
         """
-        if self._outcome == "complete" and self._has_looped:
+        is_extra = isinstance(metrics, Mapping) and metrics.keys().isdisjoint(self._objectives)
+        if self._outcome == "complete" and (self._has_looped or (is_extra and not epoch)):
             return self._add_to_latest(metrics)
         if self._outcome is not None:
+            if self._outcome == "complete":
+                self.log(f"sweep: stopped at a report after the last epoch, {self.epoch}.")
             self._told = True
             self._check_resumed()
             raise Stopped
@@ -252,7 +255,7 @@ class Trial:
     def has_only_resumed(self) -> bool:
         """Whether it went on from an unfinished attempt's checkpoint, and has trained nothing."""
         is_open = self._outcome in (None, "complete") and not self._channel.halted
-        return 0 < self._began_at == self.epoch and is_open and not self._assigned.is_extension
+        return 0 < self._began_at == self.epoch and is_open and self.epoch != self._assigned.extends
 
     def hand_to_function(self) -> None:
         """Assumes nothing of the trainer: that it loads its checkpoint, or heeds `stopping`."""
@@ -262,7 +265,7 @@ class Trial:
     def repeat_last_epoch(self) -> None:
         """Goes back to the checkpoint before the one that it resumed from."""
         start = resume_point_before(self._paths, self.epoch, self._assigned.void)
-        reason = "it was stopped between its last report and returning its score"
+        reason = "its last epoch had to train again, for the function to return a score"
         self._restart = Restarted(self.number, reason, start.position[0])
         self.params = copy.deepcopy(self._assigned.params)
         self._begin_at(start)

@@ -61,7 +61,8 @@ def test_a_trainer_that_never_loads_its_checkpoint_starts_again(project):
     project.counter(score="last").run()
     whole = project.run("--epochs", 5) and list(project.results["total"])
     source = (project.root / "train.py").read_text()
-    project.write("train.py", source.replace("if trial.checkpoint else", "if False else"))
+    reads_settings = "if not (trial.dir / 'params.json').read_text() else"
+    project.write("train.py", source.replace("if trial.checkpoint else", reads_settings))
     project.run("--fresh")
     assert "never looked at trial.checkpoint" in project.run("--epochs", 5)
     assert list(project.results["total"]) == whole

@@ -67,6 +67,8 @@ def test_an_extension_that_is_interrupted_or_fails_costs_only_itself(project):
     assert "trial 1 could not go on to epoch 8" in project.run("--epochs", 8)
     assert list(project.results["epochs"]) == [8, 3, 8, 8]
     assert outcome(run(project)) == first
+    project.run("--epochs", 4)
+    assert "Trying 1 failed trial again" in project.run("--epochs", 8, "--retry-failed")
 
 
 def test_a_program_that_overwrites_its_model_still_has_the_one_that_won(project):

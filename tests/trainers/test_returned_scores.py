@@ -1,5 +1,7 @@
 """What a function returns is its score, and a loop of its own wastes no epoch."""
 
+import json
+
 import pytest
 
 import sweep
@@ -53,6 +55,43 @@ def test_a_kill_after_the_last_report_leaves_no_stale_score(means):
     means.run()
     assert list(means.results["score"]) == [2, 4, 6]
     assert len(means.events("epoch")) == 10
+
+
+def test_a_kill_at_the_end_of_an_extension_leaves_no_report_as_the_score(means):
+    means.run()
+    means.write("die", "")
+    means.run("--epochs", 5)
+    assert list(means.results["score"]) == [3, 6, 9]
+
+
+def test_trials_that_never_returned_are_not_scored_by_their_reports(means):
+    means.sweep(scheduler="asha", epochs=9, params={"x": list(range(1, 10))}).run()
+    means.sweep(scheduler=None, epochs=3).run()
+    assert list(means.results["score"]) == list(range(2, 20, 2))
+
+
+def test_trials_of_format_1_get_their_returned_scores(means):
+    means.run()
+    events = [e for e in means.events() if e["event"] not in ("amend", "result", "files")]
+    for event in events:
+        event.pop("owner", None)
+    lines = [json.dumps(event, separators=(",", ":")) for event in [{"format": 1}, *events]]
+    (means.study / "journal.jsonl").write_text("\n".join(lines) + "\n")
+    assert sweep.load(means.study).best.score == 1
+    assert "3 earlier trials had only" in means.sweep(params={"x": [1, 2, 3, 4]}).run(expect=1)
+    means.run()
+    assert list(means.results["score"]) == [2, 4, 6, 8]
+
+
+def test_a_report_after_a_loop_of_its_own_adds_to_the_last(tmp_path):
+    def train(trial):
+        for epoch in range(trial.budget):
+            trial.report(epoch)
+        trial.report({"test": 5})
+        return 7
+
+    keys = {"function": train, "minimize": "loss", "trials": 1, "epochs": 2}
+    assert sweep.run(keys, dir=tmp_path / "s", quiet=True).best.metrics == {"loss": 7, "test": 5}
 
 
 def test_a_second_loop_is_refused(project):

@@ -52,7 +52,7 @@ class Notebook:
     def _on_read(self, name: str, caller: str) -> None:
         path = os.path.abspath(os.fsdecode(name))
         if path.startswith(self._trials) and not caller.startswith("sweep."):
-            self.has_read_trial_files = True
+            self.has_read_trial_files |= not path.endswith(("/params.json", "/train.log"))
         # Tracebacks and `inspect` read source without running it.
         if "-packages/" in path or path.startswith(self._skipped) or caller == "tokenize":
             return
