@@ -8,10 +8,12 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -23,8 +25,11 @@ python=$1 file=$2
 end() { "$python" -S -P "$file" $1; }
 exec 3<&0
 """
+# A command's program stops first, so that its worker can still log the last lines that it printed.
 _WATCHDOG = f"""{_PREAMBLE}
-(read -r _ <&3; kill -STOP $3; [ "$4" ] && rm -rf -- "$4"; end $3; kill -KILL 0) &
+exec 4<&2 2>/dev/null
+(read -r _ <&3; read -r held <&4; [ "$held" ] && kill -STOP -$held && sleep 0.05
+kill -STOP $3; [ "$4" ] && rm -rf -- "$4"; end $3; kill -KILL 0) &
 """
 _GROUP_WATCHDOG = f"""{_PREAMBLE}
 (while read -r line <&3; do leader=$line; done; [ "$leader" ] || exit
@@ -39,7 +44,14 @@ def guard(lifeline: int, remove: Path | None = None) -> None:
     """
     if os.getsid(0) != os.getpid():
         os.setsid()
-    _start_shell(_WATCHDOG, "sweep-watchdog", [str(os.getpid()), str(remove or "")], lifeline)
+    arguments = [str(os.getpid()), str(remove or "")]
+    _start_shell(_WATCHDOG, "sweep-watchdog", arguments, lifeline, stderr=_held_group(os.getpid()))
+
+
+@cache
+def _held_group(process: int) -> IO[bytes]:
+    """A file in which `process` tells its watchdog which other group it has running."""
+    return tempfile.TemporaryFile()
 
 
 class GroupGuard:
@@ -52,7 +64,9 @@ class GroupGuard:
 
     def hold(self, leader: int | None) -> None:
         """Takes that group in place of the one before."""
-        os.write(self._pipe, f"{leader or ''}\n".encode())
+        line = f"{leader or ''}\n".encode()
+        os.write(self._pipe, line)
+        os.pwrite(_held_group(os.getpid()).fileno(), line, 0)
 
 
 def _start_shell(script: str, name: str, arguments: list[str], pipe: int, **options: Any) -> None:
@@ -62,9 +76,8 @@ def _start_shell(script: str, name: str, arguments: list[str], pipe: int, **opti
         env=os.environ | {"PYTHONPATH": str(Path(psutil.__file__).parent.parent)},
         stdin=pipe,
         stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
         check=True,
-        **options,
+        **{"stderr": subprocess.DEVNULL, **options},
     )
     os.close(pipe)
 

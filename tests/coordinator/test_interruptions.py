@@ -178,3 +178,28 @@ def test_a_finished_trial_whose_model_missed_the_disk_is_redone(project, tmp_pat
     assert "lost a checkpoint" in project.run()
     assert_same_study(project, whole)
     assert project.trained()[12:] == [(1, 3)]
+
+
+def test_a_killed_coordinator_loses_no_line_of_a_command(project):
+    project.write(
+        "t.py",
+        """
+        import os, sys, time
+        saved = os.path.join(sys.argv[1], "epoch")
+        for epoch in range(int(open(saved).read()) + 1 if os.path.exists(saved) else 1, 151):
+            print(f"epoch={epoch} loss={1 / epoch}")
+            time.sleep(0.01)
+            with open(saved + ".new", "w") as file:
+                file.write(str(epoch))
+            os.replace(saved + ".new", saved)
+        """,
+    )
+    project.sweep(command="python t.py {dir}", resume_args=[], minimize="loss", trials=1)
+    for _ in range(3):
+        before, process = len(project.events("epoch")), project.start()
+        wait_until(lambda: len(project.events("epoch")) > before or process.poll() is not None)  # noqa: B023
+        process.kill()
+        process.communicate()
+        time.sleep(0.5)
+    project.run()
+    assert list(project.history["epoch"]) == list(range(1, 151))
