@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sweep import keras as keras
+    from sweep import lightgbm as lightgbm
+    from sweep import lightning as lightning
+    from sweep import transformers as transformers
+    from sweep import xgboost as xgboost
     from sweep.api import run as run
     from sweep.data.loading import Data as Data
     from sweep.data.tables.preparation import Preparation as Preparation
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
+_HELPERS = ("keras", "lightgbm", "lightning", "transformers", "xgboost")
 _HOMES = {
     "Data": "data.loading",
     "InputError": "errors",
@@ -34,7 +39,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("keras", "trainers"):
+    if name in (*_HELPERS, "trainers"):
         return importlib.import_module(f"sweep.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'sweep' has no attribute {name!r}")
@@ -42,4 +47,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "keras"]
+    return [*_HOMES, *_HELPERS]

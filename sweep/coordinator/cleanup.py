@@ -55,7 +55,7 @@ class Cleanup:
         self._journal.flush()
         self._covered = state.events
         retentions = [
-            Retention.of(state.trials[number], self._paths, policy, pinned.get(number, set()))
+            Retention.of(state.trials[number], self._paths, state.spec, pinned.get(number, set()))
             for number in state.unsynced
         ]
         self._thread = threading.Thread(target=self._pass, args=(retentions,), daemon=True)

@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweep.spec.schema import Checkpoints
+from sweep.spec.schema import Checkpoints, Spec
 from sweep.store.checkpoints import Checkpoint, list_checkpoints
 from sweep.store.history import History
 from sweep.store.paths import StudyPaths, TrialPaths
@@ -34,10 +34,10 @@ class Retention:
 
     @classmethod
     def of(
-        cls, trial: TrialState, study: StudyPaths, policy: Checkpoints, inherited: set[int]
+        cls, trial: TrialState, study: StudyPaths, spec: Spec, inherited: set[int]
     ) -> "Retention":
         """The needs of `trial` now. Its children still need the epochs `inherited`."""
-        latest, paths = trial.latest, study.trial(trial.name)
+        latest, paths, policy = trial.latest, study.trial(trial.name), spec.checkpoints
         pinned = trial.protected | {(epoch, trial.attempt) for epoch in inherited}
         if trial.dropped_attempt == trial.attempt:
             return cls(paths, latest.epoch, trial.attempt, trial.attempt, 0, pinned, {})
@@ -45,6 +45,10 @@ class Retention:
         pinned |= {(result.best_epoch or 0, result.attempt) for result in results}
         pinned |= {(result.saved, result.attempt) for result in results if result.returned}
         history = latest.history
+        # A better epoch since the last save may have no checkpoint yet, and a kill would undo it.
+        if (latest.best_epoch or 0) > latest.saved:
+            records = history.records(spec.objective)
+            pinned |= {(max(e for e, _ in records if e <= latest.saved), trial.attempt)}
         periods, elapsed = {}, 0.0
         for epoch, seconds in (
             zip(history.epochs, history.seconds, strict=True) if policy.keep_every else ()

@@ -1,8 +1,9 @@
 """A worker's talk with the coordinator during an assignment, and the time that it takes."""
 
 import time
+from typing import Any
 
-from sweep.protocol import Halt, Link, Opened, Verdict
+from sweep.protocol import Halt, Link, Opened, Progress, Verdict
 from sweep.worker.observer import Observer
 
 
@@ -14,9 +15,24 @@ class Channel:
     """Sends messages over `link`, and remembers whether the coordinator has said to halt."""
 
     def __init__(self, link: Link, observer: Observer) -> None:
-        self.send, self.observer = link.send, observer
-        self._link = link
+        self.observer, self._link = observer, link
         self._halted = False
+        self._held: list[Progress] = []
+
+    def send(self, message: Any) -> None:
+        """Sends `message`, after any that were held."""
+        self.flush()
+        self._link.send(message)
+
+    def hold(self, progress: Progress) -> None:
+        """Keeps `progress` back until the next message, so that it wakes no other process."""
+        self._held.append(progress)
+
+    def flush(self) -> None:
+        """Sends what was held."""
+        for progress in self._held:
+            self._link.send(progress)
+        self._held.clear()
 
     @property
     def halted(self) -> bool:

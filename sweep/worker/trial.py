@@ -3,7 +3,7 @@
 import copy
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,10 @@ from sweep.store.retention import Thinner
 from sweep.worker.channel import Channel, Clock
 from sweep.worker.metrics import as_epoch, as_metrics
 from sweep.worker.setup import Setup
+
+# A trainer that saves sparingly trains this many times as long as its last save took.
+_SPARING_RATIO = 200
+_FIRST_SPARING_SECONDS = 1.0
 
 
 class Stopped(BaseException):
@@ -91,7 +95,9 @@ class Trial:
         self._saved_at, self._thinner = time.monotonic(), Thinner(self._spec.checkpoints)
         self._yielded: int | None = None
         self._has_looped = self._has_read_budget = self._must_look = False
-        self._heeds_stopping = True
+        self._heeds_stopping, self.has_helper = True, False
+        self._save_at: Callable[[Path, int], Any] | None = None  # see `save_sparingly`
+        self._unsaved_best, self._sparing_seconds = 0, _FIRST_SPARING_SECONDS
         self._outcome: Status | None = None  # the status that it stops with
         self._told = False  # whether the trainer has learnt of the outcome
         manifest = (start.checkpoint and start.checkpoint.manifest()) or {}
@@ -125,7 +131,7 @@ class Trial:
     def stopping(self) -> bool:
         """Whether this trial must train no further for now."""
         self._heeds_stopping = True
-        if self._outcome is None and self._channel.halted and self._saved == self._reported:
+        if self._outcome is None and self._saved == self._reported and self._channel.halted:
             self._told = True
             return True
         self._told |= self._outcome is not None
@@ -192,14 +198,18 @@ class Trial:
         self._best = max(self._best, self._merit(values))
         at_end = last or (self.until is not None and epoch >= self.until)
         halted, surplus = self._channel.halted, []
-        if save and (is_best or at_end or halted or self._is_due()):
-            surplus = self._thinner.note(self._save(save), is_best)
+        self._unsaved_best = epoch if is_best and self._save_at else self._unsaved_best
+        if save and ((is_best and not self._save_at) or at_end or halted or self._is_due()):
+            surplus = self._save_epoch(save, is_best)
         # With nothing saved a trial cannot pause at a rung, so it asks whether to go on.
         waiting = not (last or halted or self._is_budget_spent()) and (
             self._saved < epoch if at_end else self._asks_every_epoch
         )
         saved = self._saved == epoch
-        self._channel.send(Progress(self.number, report, saved, waiting, bool(surplus)))
+        tell = (
+            self._channel.hold if self._save_at and not (saved or waiting) else self._channel.send
+        )
+        tell(Progress(self.number, report, saved, waiting, bool(surplus)))
         if waiting or surplus:
             verdict = self._channel.verdict()
             self.until = verdict.until if waiting else self.until
@@ -207,8 +217,8 @@ class Trial:
                 shutil.rmtree(folder, ignore_errors=True)
             if not verdict.go_on:
                 self._stop("pruned")
-                if save and not saved:
-                    self._save(save)
+                if save:
+                    self.save_now(save)
         self._stop_if_done()
         if halted:
             self._stop("interrupted")
@@ -245,6 +255,19 @@ class Trial:
     def was_interrupted(self) -> bool:
         """Whether the attempt before this one was cut off, rather than ending by itself."""
         return self._assigned.finished != self._assigned.journal_attempt
+
+    def save_now(self, save: Save) -> None:
+        """Saves the latest epoch if it has no checkpoint, for training that ends unannounced."""
+        if self._saved < self._reported and self._outcome != "diverged":
+            self._save_epoch(save, is_best=False)
+
+    def save_sparingly(self, save_at: Callable[[Path, int], Any]) -> None:
+        """For a trainer of short epochs that can still save an earlier one: `save_at(folder, 7)`.
+
+        The best epoch's checkpoint then waits for the next that is due, and so do the reports.
+        Unless the sweep file sets `checkpoints.every`, that is when saving costs little in all.
+        """
+        self._save_at = save_at
 
     def check_files(self) -> None:
         """Ends the run if one of the files that a program reads from the disk has changed."""
@@ -292,6 +315,8 @@ class Trial:
         if returned is None or not (is_unreported or is_result):
             return
         values, has_reports = as_metrics(returned, self._objectives[0]), bool(self._reported)
+        if self._is_recalled(values):
+            del values[self._objectives[0]]
         is_score = not values.keys().isdisjoint(self._objectives)
         if is_score and self.has_only_resumed:
             raise StaleResult
@@ -307,6 +332,7 @@ class Trial:
 
     def ended(self, status: Ending | None = None, error: str | None = None) -> Ended:
         """How the attempt ended. `status` and `error` are given when the trainer raised."""
+        self._channel.flush()
         outcome = self._outcome
         if outcome == "interrupted" and not self._told:
             outcome = None  # it reached its own end regardless
@@ -342,6 +368,11 @@ class Trial:
         if has_diverged(values, self._objectives):
             self._outcome = "diverged"
 
+    def _is_recalled(self, values: dict[str, float]) -> bool:
+        """Whether `values` repeat a helper's best report, whose model is not the last one."""
+        is_ranked_by_best = self._spec.score == "best" and len(self._objectives) == 1
+        return self.has_helper and is_ranked_by_best and self._merit(values) == self._best > WORST
+
     def _merit(self, metrics: Mapping[str, float]) -> float:
         return self._spec.objective.merit(metrics.get(self._objectives[0]))
 
@@ -354,6 +385,8 @@ class Trial:
 
     def _is_due(self) -> bool:
         every = self._spec.checkpoints.every
+        if self._save_at and "every" not in self._spec.checkpoints.model_fields_set:
+            return time.monotonic() - self._saved_at >= self._sparing_seconds
         if self.until is None and self._spec.score == "last":
             return True  # any epoch may turn out to be the scored one
         return self.epoch % every == 0 if isinstance(every, int) else self._is_time_due()
@@ -361,6 +394,20 @@ class Trial:
     def _is_time_due(self) -> bool:
         seconds = self._spec.checkpoints.every_seconds
         return seconds is not None and time.monotonic() - self._saved_at >= seconds
+
+    def _save_epoch(self, save: Save, is_best: bool) -> list[Path]:
+        """Saves the latest epoch, after a best one that waits. Gives the checkpoints to remove."""
+        started, best, surplus = time.monotonic(), self._unsaved_best, []
+        if (save_at := self._save_at) and self._saved < best < self.epoch:
+            reports = [report for report in self._unsaved if report.epoch <= best]
+            folder = self._attempt.save(
+                lambda aside: save_at(aside, best), best, 0, self._saved, reports, False
+            )
+            self._saved, self._unsaved = best, self._unsaved[len(reports) :]
+            surplus = self._thinner.note(folder, is_best=True)
+        surplus += self._thinner.note(self._save(save), is_best)
+        self._sparing_seconds = _SPARING_RATIO * (self._saved_at - started)
+        return surplus
 
     def _save(self, save: Save, step: int = 0) -> Path:
         self._checkpoint = folder = self._attempt.save(

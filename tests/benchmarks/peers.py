@@ -64,7 +64,7 @@ def optuna_on_joblib(objective, study):
         pruners = {
             None: optuna.pruners.NopPruner(),
             "median": optuna.pruners.MedianPruner(),
-            "asha": optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3),
+            "asha": optuna.pruners.SuccessiveHalvingPruner(study.get("min_resource", 1), 3),
         }
         optuna.load_study(
             study_name="peer",

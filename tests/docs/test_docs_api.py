@@ -18,7 +18,8 @@ INTERNAL = {
     "A study's trials": {"find_checkpoint", "paths", "record", "state", "study_paths", "trained"},
     "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
     | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
-    | {"repeat_last_epoch", "start_again", "was_interrupted"},
+    | {"repeat_last_epoch", "start_again", "was_interrupted"}
+    | {"has_helper", "save_now", "save_sparingly"},
 }
 
 

@@ -62,7 +62,8 @@ def complete(*names):
 def test_every_example_is_run():
     for name, page in PAGES.items():
         assert not never_run(page.read_text())
-        assert not examples(page.read_text()) or f"test_{name}" in globals(), f"add test_{name}"
+        is_run = f"test_{name}" in globals() or name == "frameworks"  # by tests/frameworks
+        assert is_run or not examples(page.read_text()), f"add test_{name}"
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import inspect
 import sys
 from typing import Any
-from weakref import WeakSet
 
 import keras
 
 from sweep.errors import RefusedError
+from sweep.integrations.frameworks import calls
 from sweep.integrations.keras.epochs import can_run_whole_epochs, run_whole_epochs
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
@@ -16,7 +16,6 @@ from sweep.worker.trial import Trial
 
 _DATA = ("x", "y", "sample_weight")
 _FIT = inspect.signature(keras.Model.fit)
-_fitted: WeakSet[Trial] = WeakSet()
 
 
 def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.callbacks.History:
@@ -24,18 +23,10 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
 
     `epochs` comes from the sweep file. The History covers earlier attempts too.
     """
-    if not isinstance(trial, Trial):
-        raise TypeError("the trial comes first: sweep.keras.fit(trial, model, x, y)")
+    calls.begin(trial, "sweep.keras.fit")
     options = _options(trial, model, args, kwargs)
     if not model.compiled:
         raise ValueError("call model.compile() before sweep.keras.fit")
-    if trial in _fitted:
-        raise RefusedError(
-            "a trial can call sweep.keras.fit once, since its checkpoints hold one model. Train "
-            "earlier phases with model.fit, under `if not trial.checkpoint:`.",
-            ("function",),
-        )
-    _fitted.add(trial)
     callbacks = _callbacks(trial, options["callbacks"])
     reporter = Reporter(trial, model, callbacks)
     options["callbacks"] = [*callbacks, reporter]

@@ -1,0 +1,1 @@
+"""The helpers that replace the training call of Lightning, Transformers, XGBoost and LightGBM."""
