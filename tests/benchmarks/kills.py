@@ -60,7 +60,7 @@ def model(whole, killed, seed):
     def progress():
         return {path.name for path in killed.study.glob("trials/*/checkpoints/epoch*")}
 
-    kills = kill_until_finished(killed, seed, longest_wait=0.05, progress=progress)
+    kills = kill_until_finished(killed, seed, longest_wait=0.3, progress=progress)
     columns = ["trial", "epoch", "loss", "val_loss"]
     pd.testing.assert_frame_equal(killed.history[columns], whole.history[columns], rtol=1e-3)
     for one, other in zip(sweep.load(killed.study), sweep.load(whole.study), strict=True):
