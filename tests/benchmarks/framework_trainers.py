@@ -111,12 +111,22 @@ def helper_call(framework, trial):
     return functools.partial(module.fit if framework == "lightning" else module.train, trial)
 
 
+def configuration(framework, number):
+    """The random parameters of that trial, which are the same for every tool."""
+    a, b, c = np.random.default_rng(number).random(3).tolist()
+    if framework == "lightning":
+        return {"lr": 1e-4 * 1000**a}
+    return {"eta": 0.005 * 100**a, "subsample": 0.5 + b / 2, "lambda": 0.1 * 100**c}
+
+
 def lightning_trial(trial):
-    lightning_model(helper_call("lightning", trial), trial.params, trial.budget)
+    params = configuration("lightning", trial.number)
+    lightning_model(helper_call("lightning", trial), params, trial.budget)
 
 
 def xgboost_trial(trial):
-    xgboost_model(helper_call("xgboost", trial), trial.params, trial.budget)
+    params = configuration("xgboost", trial.number)
+    xgboost_model(helper_call("xgboost", trial), params, trial.budget)
 
 
 def timed_trial(trial):

@@ -3,9 +3,9 @@
 `overhead` times each helper's call beside the plain one, in turns in one worker. The plain calls
 save nothing, but for the Trainer of Transformers, which by default saves every 500 steps.
 
-`studies` times whole processes on two workers: the same number of random trials under successive
-halving, with the same rungs. The peers use their own callbacks, and save no checkpoint. They stop
-weak trials where sweep pauses them, so each row also gives the epochs that were trained.
+`studies` times whole processes on two workers: the same configurations in the same order, under
+successive halving with the same rungs. The peers use their own callbacks, and save no checkpoint.
+They stop weak trials where sweep pauses them, so each row also gives the epochs that were trained.
 
 It needs the `frameworks` and `benchmark` extras.
 """
@@ -28,24 +28,8 @@ OVERHEAD = {  # the metric, the epochs and the model's parameters
     "lightgbm": ("val-binary_logloss", 1000, {"learning_rate": 0.01}),
 }
 STUDIES = {
-    "lightning": {
-        "minimize": "val_loss",
-        "trials": 36,
-        "epochs": 9,
-        "min_resource": 1,
-        "params": {"lr": {"float": [1e-4, 1e-1], "log": True}},
-    },
-    "xgboost": {
-        "minimize": "val-logloss",
-        "trials": 80,
-        "epochs": 270,
-        "min_resource": 10,
-        "params": {
-            "eta": {"float": [0.005, 0.5], "log": True},
-            "subsample": {"float": [0.5, 1]},
-            "lambda": {"float": [0.1, 10], "log": True},
-        },
-    },
+    "lightning": {"minimize": "val_loss", "trials": 36, "epochs": 9, "min_resource": 1},
+    "xgboost": {"minimize": "val-logloss", "trials": 160, "epochs": 270, "min_resource": 10},
 }
 
 
@@ -97,6 +81,7 @@ def studies(root, tiny):
             function=f"{HERE}/framework_trainers.py:{name}_trial",
             scheduler={"asha": {"min_resource": study["min_resource"]}},
             preload=[name],
+            params={"unused": {"float": [0, 1]}},
             **keys,
         )
         ours = peers.timed(command, folder)
@@ -138,7 +123,7 @@ def optuna_objective(name, study):
         import optuna_integration
 
         kind = {"lightning": "PyTorchLightning", "xgboost": "XGBoost"}[name]
-        params, trial = peers.suggest(trial, study["params"]), CountingFromOne(trial)
+        params, trial = trainers.configuration(name, trial.number), CountingFromOne(trial)
         callback = getattr(optuna_integration, f"{kind}PruningCallback")(trial, study["minimize"])
         model = getattr(trainers, f"{name}_model")
         model(trainers.plain_call(name), params, study["epochs"], callbacks=[callback])
@@ -175,7 +160,8 @@ def optuna_threads(name, study):
 def ray_tune(name, study):
     from ray import tune
 
-    def train(params):
+    def train(config):
+        params = trainers.configuration(name, config["number"])
         if name == "lightning":
             from ray.tune.integration.pytorch_lightning import TuneReportCheckpointCallback
 
@@ -189,21 +175,16 @@ def ray_tune(name, study):
 
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     peers.start_ray(WORKERS)
-    space = {
-        key: (tune.loguniform if entry.get("log") else tune.uniform)(*entry["float"])
-        for key, entry in study["params"].items()
-    }
     scheduler = tune.schedulers.ASHAScheduler(
         max_t=study["epochs"], grace_period=study["min_resource"], reduction_factor=3
     )
     results = tune.Tuner(
         train,
-        param_space=space,
+        param_space={"number": tune.grid_search(range(study["trials"]))},
         tune_config=tune.TuneConfig(
             mode="min",
             metric=study["minimize"],
             scheduler=scheduler,
-            num_samples=study["trials"],
             reuse_actors=True,
         ),
         run_config=tune.RunConfig(storage_path=str(Path.cwd()), verbose=0),
