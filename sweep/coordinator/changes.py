@@ -55,7 +55,7 @@ class Changes:
         lines: list[str] = []
         for label in labels[:_DIFFED_FILES]:
             old = copies.last_copy(self._paths, len(self._state.runs), label)
-            new = copies.content_to_copy(self._project.path(label), secrets)
+            new = copies.content_to_copy(self._project.path(label))
             if old is not None and new is not None:
                 lines += copies.short_diff(label, old, new, secrets)
         return lines
@@ -213,5 +213,5 @@ class Changes:
 
     def _copy(self, labels: Iterable[str]) -> None:
         for label in labels:
-            content = copies.content_to_copy(self._project.path(label), self.secrets)
+            content = copies.content_to_copy(self._project.path(label))
             copies.save_copy(self._paths, len(self._state.runs), label, content)

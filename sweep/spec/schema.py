@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from sweep.errors import InputError, did_you_mean
-from sweep.spec.credentials import known_secrets, redact, redact_words
+from sweep.spec.credentials import known_secrets, redact_command
 from sweep.spec.domains import is_number
 from sweep.spec.objective import Objective
 from sweep.spec.options import Count, Section
@@ -193,7 +193,7 @@ class Spec(Section):
         stored = self.model_dump(exclude={"dir", "cluster"})
         for key in ("command", "resume_args"):
             if words := stored[key]:
-                stored[key] = redact(words) if isinstance(words, str) else redact_words(words)
+                stored[key] = redact_command(words)
         return stored
 
     def secrets(self) -> list[str]:

@@ -39,7 +39,7 @@ def record_provenance(file: SweepFile, run: int) -> None:
         content = file.document.content
         is_utf_16 = content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         text = content.decode("utf-16" if is_utf_16 else "utf-8")
-        paths.sweep_file_copy(run).write_bytes(redact(text, secrets).encode())
+        paths.sweep_file_copy(run).write_bytes(redact(text, secrets, has_commands=True).encode())
 
 
 def _versions() -> dict[str, str]:
