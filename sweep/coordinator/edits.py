@@ -12,14 +12,20 @@ from sweep.coordinator.outcome import record_result
 from sweep.coordinator.reopening import reopen_for_edits
 from sweep.errors import InputError
 from sweep.protocol import RunEvent
-from sweep.spec.credentials import MASK, holds_credential
+from sweep.spec.credentials import (
+    ENV_PLACEHOLDER,
+    MASK,
+    holds_credential,
+    redact_words,
+    split_command,
+)
 from sweep.spec.direction import check_directions
 from sweep.spec.domains import Choice, canonical
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.store.journal import Journal
-from sweep.store.owner import owner_name
-from sweep.store.state import State
+from sweep.store.owner import is_placed, owner_name
+from sweep.store.state import Run, State
 from sweep.usercode.description import Description
 from sweep.wording import counted
 
@@ -48,9 +54,8 @@ def identity_change(state: State, spec: Spec) -> InputError | None:
         return None
     before, after = state.spec.for_journal(), spec.for_journal()
     for key in _IDENTITY_KEYS:
-        # What a mask stands for is compared by its digest.
-        pattern = ".*".join(map(re.escape, canonical(before[key]).split(MASK)))
-        if not re.fullmatch(pattern, canonical(getattr(spec, key))):
+        is_same = canonical(before[key]) == canonical(after[key])
+        if not (is_same or (key == "command" and _is_same_command(state.spec, spec))):
             return InputError(
                 f"this study was made with {key} {before[key]}, not {after[key]}, so its results "
                 f"would not compare. Put that back, or choose another --dir. {_FRESH}",
@@ -75,12 +80,13 @@ def begin_run(
     if not (before and state.trials) or before.spec.objectives != spec.objectives:
         check_directions(spec)
     began = round(time.time(), 3)
-    secrets = _secrets_digest(spec, state.runs[0].time if before else began)
+    salt = state.runs[0].time if before else began
+    secrets = _secrets_digest(_arguments(spec), salt)
     changed = changes.since_last_run()
     if before and before.spec.metrics != spec.metrics:
         changed.append("the `metrics` key")
-    if before and not before.is_format_1 and before.secrets != secrets:
-        changed.append("a credential in the command ({env.NAME} lets one change freely)")
+    if before and _has_masked_edit(before, spec, secrets, salt):
+        changed.append("a masked value in the command (one passed as {env.NAME} may change freely)")
     is_blank = not has_results(state, spec)
     mixes = bool(changed) and not is_blank
     if mixes and not accept_changes:
@@ -107,6 +113,8 @@ def begin_run(
     )
     if secrets:
         event["secrets"] = secrets
+    if is_placed(file):
+        event["placed"] = file.study.name
     journal.record(event)
     changes.accept()
     if before is None or not state.trials:
@@ -128,12 +136,45 @@ def _listed(changed: list[str]) -> str:
     return ", ".join(changed[:_NAMED_FILES]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _secrets_digest(spec: Spec, salt: float) -> str | None:
+def _arguments(spec: Spec) -> list[str]:
+    return split_command(spec.command) + split_command(spec.resume_args)
+
+
+def _with_new_variables(words: list[str], before: Spec) -> list[str]:
+    """`words` with a value for each {env.NAME} that is new, so that it compares with a literal."""
+    known = ENV_PLACEHOLDER.findall(" ".join(_arguments(before)))
+    values = {name: value for name, value in os.environ.items() if name not in known}
+    return [ENV_PLACEHOLDER.sub(lambda m: values.get(m[1], m[0]), word) for word in words]
+
+
+def _is_same_command(before: Spec, spec: Spec) -> bool:
+    """Whether two commands agree outside their masks. What those hide is compared by its digest."""
+    old, new = redact_words(split_command(before.command)), split_command(spec.command)
+    patterns = [".*".join(map(re.escape, word.split(MASK))) for word in old]
+    return len(old) == len(new) and all(
+        any(re.fullmatch(pattern, word, re.DOTALL) for word in words)
+        for pattern, *words in zip(patterns, new, _with_new_variables(new, before), strict=True)
+    )
+
+
+def _has_masked_edit(before: Run, spec: Spec, digest: str | None, salt: float) -> bool:
+    """Whether what masks hide has changed, other than by moving into the environment."""
+    earlier = before.secrets
+    if before.is_format_1:  # which has no digest, and masked only parts of URLs
+        if any(MASK in word for word in _arguments(before.spec)):
+            return False
+        earlier = _secrets_digest(_arguments(before.spec), salt)
+    if earlier == digest:
+        return False
+    return earlier != _secrets_digest(_with_new_variables(_arguments(spec), before.spec), salt)
+
+
+def _secrets_digest(words: list[str], salt: float) -> str | None:
     """Shows an edit that masking would hide. It is slow to compute, and so to guess from."""
-    written, stored = [spec.command, spec.resume_args], spec.for_journal()
-    if written == [stored["command"], stored["resume_args"]]:
+    pairs = zip(words, redact_words(words), strict=True)
+    if not (hidden := [word for word, shown in pairs if word != shown]):
         return None
-    text = canonical(written).encode(errors="surrogatepass")
+    text = canonical(hidden).encode(errors="surrogatepass")
     return hashlib.scrypt(text, salt=str(salt).encode(), n=2**13, r=8, p=1, dklen=8).hex()
 
 

@@ -24,7 +24,7 @@ from sweep.store import folder
 from sweep.store.files import DiskFullError, is_disk_full
 from sweep.store.journal import Journal
 from sweep.store.lock import holding
-from sweep.store.owner import check_owner
+from sweep.store.owner import check_owner, orphan_notes
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.provenance import record_provenance
 from sweep.store.state import State
@@ -74,6 +74,7 @@ def run_study(
             rehearse(file, description)  # so that bad options make or move no folder
         if not accept_changes:
             check_owner(file)
+        orphans = orphan_notes(file)
         signals = stack.enter_context(noting_signals())
         journal = _open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
@@ -89,7 +90,7 @@ def run_study(
         reached = is_target_met(state)
 
         watcher.say(f"{'New study' if is_new else 'Resuming study'} {display_path(paths.root)}")
-        for note in notes:
+        for note in orphans + notes:
             watcher.say(note)
         record_provenance(file, len(state.runs))
         changes.save_copies()

@@ -12,7 +12,7 @@ from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
-from sweep.store.owner import check_owner, open_sweep_file
+from sweep.store.owner import check_owner, open_sweep_file, orphan_notes
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.state import State
 from sweep.wording import counted
@@ -140,14 +140,16 @@ def load(source: str | os.PathLike[str]) -> Study:
     """
     path = Path(source)
     paths = StudyPaths(path.absolute())
+    orphans: list[str] = []
     if path.is_file():
         check_owner(file := open_sweep_file(path), is_reading=True)
-        paths = StudyPaths(file.study)
+        paths, orphans = StudyPaths(file.study), orphan_notes(file)
     if not paths.journal.exists():
         cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
         if not path.is_file() and StudyPaths(usual := Path("runs", path.stem)).journal.exists():
             cure = f"Did you mean {usual}?"
-        raise InputError(f"There is no study at {display_path(paths.root)}. {cure}")
+        missing = f"There is no study at {display_path(paths.root)}. {cure}"
+        raise InputError("\n".join([missing, *orphans]))
     live = is_live(paths)
     state = JournalReader(paths.journal).catch_up()
     if not state.runs:
