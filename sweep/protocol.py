@@ -223,6 +223,7 @@ class SeenFile(TypedDict):
     fingerprint: str
     stamp: Stamp
     at: NotRequired[str]  # the whole path, for a file outside the sweep file's folder
+    unread: NotRequired[bool]  # the trainer names it, but Python has not been seen to open it
 
 
 class FilesEvent(TypedDict):

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from sweep.errors import InputError, suggest
 from sweep.protocol import Stamp
+from sweep.spec.domains import Choice
 from sweep.spec.file import SweepFile
+from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.usercode.fingerprints import (
     Role,
@@ -42,6 +44,7 @@ class Description:
     # Files that trials may read where Python cannot see it, and that count unless they write them.
     likely: set[Path] = field(default_factory=set)
     watched: set[Path] = field(default_factory=set)  # files that must not change during a run
+    _strings: set[tuple[Path, str]] = field(default_factory=set)  # in `code`, each with its file
 
     @classmethod
     def of(cls, file: SweepFile) -> "Description":
@@ -141,6 +144,16 @@ class Description:
             )
         return path
 
+    def mentioned_files(self, spec: Spec) -> set[Path]:
+        """The files that a parameter or a string in the code names, for compiled code to read."""
+        folders = (self.base, Path.cwd())
+        places = {(folder, text) for text in text_choices(spec) for folder in folders}
+        places |= {(f, text) for path, text in self._strings for f in (*folders, path.parent)}
+        paths = (os.path.join(folder, text) for folder, text in places)  # noqa: PTH118
+        # Path would raise for a text that is too long to be a file's name.
+        found = (self.project.as_named(Path(path)) for path in paths if os.path.isfile(path))  # noqa: PTH113
+        return {path for path in found if self.project.counts(path) and path.stat().st_size}
+
     def _read_code(self, path: Path, key: str, role: Role) -> ast.Module:
         label, stamp = self.project.label(path), stamp_of(path)
         content = self.code[path] = path.read_bytes()
@@ -150,11 +163,20 @@ class Description:
             raise InputError(
                 f"{label}:{error.lineno} is not valid Python: {error.msg}.", (key,)
             ) from None
+        constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+        self._strings |= {(path, value) for value in constants if isinstance(value, str)}
         if not self.project.is_ignored(label) and not self.fingerprints.get(label, "").startswith(
             "script"
         ):
             self.stamps[path], self.fingerprints[label] = stamp, f"{role}:{fingerprint_code(tree)}"
         return tree
+
+
+def text_choices(spec: Spec) -> list[str]:
+    """The values of the sweep file's parameters that are text."""
+    domains = [parameter.domain for parameter in spec.space.parameters.values()]
+    values = [value for each in domains if isinstance(each, Choice) for value in each.values()]
+    return [value for value in values if isinstance(value, str)]
 
 
 def find_function(tree: ast.Module | None, name: str) -> ast.FunctionDef | None:

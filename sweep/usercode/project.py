@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,8 @@ class Project:
 
     def __init__(self, base: Path, ignored: Sequence[str] = ()) -> None:
         self.base = base.resolve()
+        repositories = (f for f in (self.base, *self.base.parents) if os.path.exists(f / ".git"))  # noqa: PTH110 (never raises)
+        self._root = next(filter(_may_be_project, repositories), self.base)
         globs = [os.path.normpath(Path(glob).expanduser()) for glob in ignored]
         # `**/` may stand for no folder at all, and a folder stands for all that is in it.
         forms = {form for glob in globs for form in (glob, glob.replace("**/", ""))}
@@ -55,6 +57,15 @@ class Project:
         """The file that `label` names."""
         return Path(os.path.normpath(self.base / label))
 
+    def as_named(self, path: Path) -> Path:
+        """The absolute `path`, with only those links resolved that lead to the project.
+
+        The rest are kept, since a link that is pointed elsewhere changes what its name reads.
+        """
+        above = next((p for p in path.parents if self.base.is_relative_to(p.resolve())), path)
+        rest = path.relative_to(above)
+        return path.resolve() if ".." in rest.parts else above.resolve() / rest
+
     def is_ignored(self, label: str) -> bool:
         """Whether `ignore_changes` excepts this file."""
         names = (label, str(self.path(label))) if self._ignored else ()
@@ -63,24 +74,46 @@ class Project:
     def counts(self, path: Path) -> bool:
         """Whether a change to this file is an edit, given that the trainer reads it.
 
-        The system's files, caches in hidden folders, libraries and studies are not the project's.
+        The system's files, other programs' hidden folders, libraries and studies do not count.
         """
+        if not (os.access(path, os.R_OK) and path.is_file()):
+            return False
         shared = Path(os.path.commonpath([path, self.base]))
         beyond = path.relative_to(shared).parts
         # A project may itself lie in /tmp or /opt, but then the file shares its folder there.
         is_near = shared == self.base or f"{shared}/" not in ("//", *_SYSTEM)
         return (
             (is_near or not str(path).startswith(_SYSTEM))
-            and not any(folder.startswith(".") for folder in beyond[:-1])
+            and not any(map(self._is_foreign, path.parents[: len(beyond) - 1]))
             and not any(path.is_relative_to(p) and not shared.is_relative_to(p) for p in _PYTHONS)
             and not any(_is_study(folder) for folder in path.parents[: len(beyond) - 1])
             and not self.is_ignored(self.label(path))
             and is_user_file(path)
-            and path.is_file()
         )
 
-    def source_files(self, folder: Path) -> Iterator[Path]:
-        """Every source file of the project in `folder`, at any depth."""
+    def source_files(self, named: Iterable[Path]) -> set[Path]:
+        """All the source that a command may run, given the files and folders that it names.
+
+        That is the source in the repository, and in the folder that the sweep file shares with
+        each script or makefile.
+        """
+        folders = {self._root}
+        for path in named:
+            is_script = is_source(path) and self.counts(path)
+            if is_script or any(self.counts(path / name) for name in _MAKEFILES):
+                folder = path.parent if is_script else path
+                shared = Path(os.path.commonpath([folder, self.base]))
+                folders |= {folder, shared} if _may_be_project(shared) else {folder}
+            elif self.base.is_relative_to(path) and _may_be_project(path):
+                folders.add(path)
+        return {file for folder in folders for file in self._sources_in(folder)}
+
+    def _is_foreign(self, folder: Path) -> bool:
+        """Whether it is a hidden folder of git's, or of some program outside the project."""
+        is_inside = folder.is_relative_to(self._root) and folder.parent != Path.home().resolve()
+        return folder.name == ".git" or (folder.name.startswith(".") and not is_inside)
+
+    def _sources_in(self, folder: Path) -> Iterator[Path]:
         for parent, folders, names in os.walk(folder):
             here = Path(parent)
             is_other = "pyvenv.cfg" in names or "conda-meta" in folders or _is_study(here)
@@ -92,6 +125,11 @@ class Project:
             for name in (*suffixed, *(name for name in _MAKEFILES if name in names)):
                 if self.counts(here / name):
                     yield here / name
+
+
+def _may_be_project(folder: Path) -> bool:
+    """False for a folder that holds much else: the home folder, one above it, or the system's."""
+    return not Path.home().resolve().is_relative_to(folder) and f"{folder}/" not in _SYSTEM
 
 
 @cache

@@ -27,7 +27,7 @@ def _notebook(*arguments: str) -> sitecustomize.Notebook:
 def _arguments(setup: Setup) -> list[str]:
     paths = setup.paths
     places = (setup.base.resolve(), paths.trials)
-    return list(map(str, (paths.scratch / "preload", paths.written, setup.runs[-1], *places)))
+    return list(map(str, (paths.scratch / "preload", paths.written, *places)))
 
 
 def observe_preloading(setup: Setup) -> None:

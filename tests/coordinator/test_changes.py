@@ -116,3 +116,91 @@ def test_a_relative_path_from_another_folder_is_explained(project):
     project.write("study/value.txt", "1")
     project.write("study/s.yaml", "function: t.py:train\nminimize: loss\ntrials: 1\n")
     assert "beside the sweep file" in project.cli("run", "study/s.yaml", expect=1)
+
+
+def reads(expression):
+    return f"import os, sqlite3, subprocess, sys\ndef train(trial): return float({expression})\n"
+
+
+FUNCTION = {"function": "t.py:train"}
+MAIN = "if __name__ == '__main__': print('loss=10')\n"
+AWK = {"../src/t.awk": 'BEGIN { print "loss=10" }'}
+# Laid out in the folder `ml-packages`. The file to edit comes last.
+LAYOUTS = {
+    "python -m": ({"command": "python -u -B -m t {x}"}, {"t.py": MAIN}),
+    "its own subprocess": (
+        FUNCTION,
+        {"t.py": reads("subprocess.check_output([sys.executable, __file__])[5:]") + MAIN},
+    ),
+    "hidden": (FUNCTION, {"t.py": reads("open('.c/' + 'a').read()"), ".c/a": "10"}),
+    "r+": (FUNCTION, {"t.py": reads("open('a' + 'b', 'r+').read()"), "ab": "10"}),
+    "unseen": (FUNCTION, {"t.py": reads("subprocess.check_output(['cat', 'a'])"), "a": "10"}),
+    "a script above": (
+        {"command": "sh ../bin/go.sh {x}"},
+        {"../bin/go.sh": "awk -f ../src/t.awk", **AWK},
+    ),
+    "a repository": (
+        {"command": "sh go.sh {x}"},
+        {"go.sh": "awk -f ../src/t.awk", "../.git/HEAD": "", **AWK},
+    ),
+}
+
+
+@pytest.mark.parametrize(("trainer", "files"), LAYOUTS.values(), ids=LAYOUTS)
+def test_an_edit_is_noticed_however_the_file_is_reached(project, trainer, files):
+    require(shutil.which("awk"), "awk")
+    project.root /= "ml-packages"
+    project.root.mkdir()
+    for name, text in files.items():
+        project.write(name, text)
+    project.sweep(**KEYS, **trainer).run()
+    edit(project, name)
+    assert f"{name} changed" in project.run(expect=2)
+
+
+def test_a_link_that_is_pointed_elsewhere_is_a_change(project):
+    for name, text in {"v1/a": "10", "v2/a": "77", "same/a": "10"}.items():
+        project.write(name, text)
+    project.write("t.py", reads("open('latest/' + 'a').read()"))
+    project.sweep(**KEYS, **FUNCTION)
+    for target, status in {"v1": 0, "same": 0, "v2": 2}.items():
+        (project.root / "latest").unlink(missing_ok=True)
+        (project.root / "latest").symlink_to(target)
+        assert ("latest/a changed" in project.run(expect=status)) == bool(status)
+
+
+def test_a_file_saved_just_before_its_first_read_still_counts(project):
+    project.write("ab", "0")
+    project.write("t.py", reads("os.system('echo 10 > ab') or open('a' + 'b').read()"))
+    project.sweep(**KEYS, **FUNCTION).run()
+    edit(project, "ab")
+    assert "ab changed" in project.run(expect=2)
+
+
+def test_what_compiled_code_makes_or_adds_to_a_database_is_no_change(project):
+    project.write("log.db", "")
+    body = """
+        import sqlite3
+        sqlite3.connect("log.db").execute(f"create table t{x}_{epoch}(a)")
+        os.system(f"echo {x} {epoch} > out")
+        open("out").read()
+    """
+    project.counter(body, workers=1).run()
+    project.run("--epochs", 4)
+
+
+def test_a_stop_on_a_commands_own_output_gives_the_line_that_cures_it(project):
+    project.write("last.log", "loss=9\n")
+    project.write("go.sh", "echo loss=$1 | tee $2")
+    project.sweep(**KEYS, command="sh go.sh {x} last.log")
+    assert 'ignore_changes: ["last.log"]' in project.run(expect=2)
+    project.sweep(ignore_changes=["last.log"]).run()
+    assert list(project.results["score"]) == [1, 2] and "revision" not in project.results
+
+
+def test_a_deleted_file_is_named_with_the_line_for_a_cache(project):
+    project.write("cache", "1")
+    project.write("t.py", reads("open('cache').read()"))
+    project.sweep(**KEYS, **FUNCTION).run()
+    (project.root / "cache").unlink()
+    assert 'ignore_changes: ["cache"]' in project.run(expect=2)

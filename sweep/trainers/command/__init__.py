@@ -7,14 +7,13 @@ from pathlib import Path
 
 from sweep.errors import InputError
 from sweep.search.schedulers.catalogue import scheduler_of
-from sweep.spec.domains import Choice
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.command.output import line_reader
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
 from sweep.usercode import importing
-from sweep.usercode.description import Description
+from sweep.usercode.description import Description, text_choices
 from sweep.usercode.project import is_source
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
@@ -101,17 +100,13 @@ def _add_program(description: Description, template: Template) -> None:
 
 def _add_likely_files(description: Description, template: Template, file: SweepFile) -> None:
     """Adds the files that the command names and, unless Python can say what it runs, all source."""
-    project, domains = description.project, [p.domain for p in file.spec.space.parameters.values()]
-    values = [v for each in domains if isinstance(each, Choice) for v in each.values()]
-    texts = [*template.words, *(value for value in values if isinstance(value, str))]
+    project, texts = description.project, [*template.words, *text_choices(file.spec)]
     names = {part for text in texts for part in (text, *re.split(r"[=,\s@]", text))}
     paths = (os.path.join(project.base, os.path.expanduser(name)) for name in names)  # noqa: PTH111, PTH118
     # Path would raise for an argument that is too long to be a file's name.
-    named = {Path(path).resolve() for path in paths if os.path.isfile(path)}  # noqa: PTH113
+    named = {project.as_named(Path(path)) for path in paths if os.path.exists(path)}  # noqa: PTH110
     description.likely |= set(filter(project.counts, named))
     if not template.is_python:
-        scripts = (path for path in description.likely if is_source(path))
-        for folder in {project.base, *(path.parent for path in scripts)}:
-            description.likely |= set(project.source_files(folder))
+        description.likely |= project.source_files(named | {path.resolve() for path in named})
     if file.document:
         description.likely.discard(file.document.path.resolve())
