@@ -112,6 +112,7 @@ OPTIONS = {
     "max_steps": {"max_steps": 27},
     "max_steps and plateau": {"max_steps": 100, "schedule": plateau},
     "twice an epoch": {"val_check_interval": 0.2},
+    "patience partway": {"val_check_interval": 3, "callbacks": stopping},
     "every other epoch": {"check_val_every_n_epoch": 2},
     "accumulation": {"accumulate_grad_batches": 2, "limit_train_batches": 3},
 }

@@ -124,3 +124,11 @@ def test_a_rate_that_pbt_changes_outlasts_the_checkpoint(tmp_path):
     rate = trained(tmp_path / "whole", helper(), **keys).history[2]["learning_rate"]
     trial = LoneTrial(tmp_path, helper(), **keys).train(1).train(params={"learning_rate": 0.001})
     assert trial.history[2]["learning_rate"] == pytest.approx(rate / 10)
+
+
+@pytest.mark.parametrize("options", [{}, by_steps(7, patience=2) | BEST], ids=["none", "patience"])
+def test_an_added_evaluation_leaves_the_training_as_it_was(tmp_path, options):
+    (plain := build(**options, num_train_epochs=6)).train()
+    trained(tmp_path, helper(ends := [], **options), 1, 3, minimize="eval_loss", epochs=6)
+    assert ends[-1].state.global_step == plain.state.global_step
+    torch.testing.assert_close(ends[-1].model.state_dict(), plain.model.state_dict())

@@ -147,7 +147,9 @@ def impatient(more=()):
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
-    return fitted(tmp_path_factory.mktemp("unbroken"), classifier, impatient, 20)
+    return fitted(
+        tmp_path_factory.mktemp("unbroken"), classifier, impatient, 20, checkpoints={"keep": 9}
+    )
 
 
 @pytest.mark.parametrize("more", [list, each_batch])

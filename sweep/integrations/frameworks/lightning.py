@@ -46,7 +46,8 @@ def fit(trial: Trial, trainer: Any, module: Any, *args: Any, **kwargs: Any) -> N
     _keep_files_apart(trial, trainer, lightning)
 
     # Lightning runs a Checkpoint after other callbacks and the module's own hooks.
-    reporter = type("Reporter", (Reporter, lightning.callbacks.Checkpoint), {})(trial)
+    kind = type("Reporter", (Reporter, lightning.callbacks.Checkpoint), {})
+    reporter = kind(trial, lightning.callbacks.EarlyStopping)
     trainer.callbacks.append(reporter)
     try:
         trainer.fit(module, *args, **kwargs)

@@ -30,14 +30,15 @@ class _State:
 class Reporter:
     """The hooks of the callback, to be mixed with the `Checkpoint` of either Lightning package."""
 
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
+    def __init__(self, trial: Trial, early_stopping: type) -> None:
+        self._trial, self._early_stopping = trial, early_stopping
         self._resumed: _State | None = None
         if trial.checkpoint:
             self._resumed = pickle.loads((trial.checkpoint / _STATE).read_bytes())
         self._seen: dict[str, torch.Tensor] = {}
         self._has_validated = False  # in this epoch
         self._val_check_batch: Any = None  # the Trainer's own, while it is set aside
+        self._unseen: tuple[list[Any], torch.Tensor] | None = None  # its callbacks and generator
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         # Also after those that the module's `configure_callbacks` has added.
@@ -71,14 +72,24 @@ class Reporter:
     def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
         if _is_out_of_steps(trainer):
             trainer.should_stop = True  # which has Lightning validate the final model
-        elif trainer.is_last_batch and self._has_validated:
+        elif trainer.is_last_batch and self._has_validated and not _validates_now(trainer):
             # A validation partway through the epoch is not of the model that will be saved.
             self._val_check_batch, trainer.val_check_batch = trainer.val_check_batch, 1
+            # The one that we add must use no patience, and draw no random numbers.
+            self._unseen = (own := trainer.callbacks), torch.get_rng_state()
+            trainer.callbacks = [each for each in own if not isinstance(each, self._early_stopping)]
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         self._has_validated = not trainer.sanity_checking
+        self._end_added_validation(trainer)
+
+    def _end_added_validation(self, trainer: Any) -> None:
+        if self._unseen:
+            (trainer.callbacks, generator), self._unseen = self._unseen, None
+            torch.set_rng_state(generator)
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
+        self._end_added_validation(trainer)
         if self._val_check_batch is not None:
             trainer.val_check_batch, self._val_check_batch = self._val_check_batch, None
         self._has_validated = False
@@ -120,6 +131,13 @@ class Reporter:
         metrics = {name: float(value) for name, value in self._seen.items()}
         state = _State(self._as_built.settings, metrics, trainer.should_stop, generators)
         (folder / _STATE).write_bytes(pickle.dumps(state))
+
+
+def _validates_now(trainer: Any) -> bool:
+    """Whether `val_check_interval` falls on the batch that has just been trained."""
+    loop = trainer.fit_loop.epoch_loop
+    batches = 1 + (loop.batch_idx if trainer.check_val_every_n_epoch else loop.total_batch_idx)
+    return bool(trainer.val_check_batch) and batches % trainer.val_check_batch == 0
 
 
 def _is_out_of_steps(trainer: Any) -> bool:

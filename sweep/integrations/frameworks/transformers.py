@@ -17,7 +17,10 @@ _OUTPUT = "output_dir-"
 
 
 def train(
-    trial: Trial, trainer: transformers.Trainer, ignore_keys_for_eval: list[str] | None = None
+    trial: Trial,
+    trainer: transformers.Trainer,
+    resume_from_checkpoint: str | bool | None = None,
+    ignore_keys_for_eval: list[str] | None = None,
 ) -> TrainOutput:
     """`trainer.train()`, which also evaluates, reports, saves, resumes and stops.
 
@@ -26,6 +29,11 @@ def train(
     that `from_pretrained` reads.
     """
     calls.begin(trial, "sweep.transformers.train")
+    if resume_from_checkpoint:
+        raise calls.refusal(
+            "leave `resume_from_checkpoint` out of sweep.transformers.train, which resumes from "
+            "the trial's own checkpoint. To start from a trained model, use from_pretrained."
+        )
     if trainer.args.world_size > 1:
         raise calls.refusal(
             "sweep.transformers.train trains in one process. Run a program that needs several "
@@ -43,7 +51,7 @@ def train(
     )
     args.restore_callback_states_from_checkpoint = True
     args.eval_on_start = args.eval_on_start and not trial.epoch
-    reporter = Reporter(trial, trainer, _set_length(trial, args))
+    reporter = Reporter(trial, trainer, _set_length(trial, args), ignore_keys_for_eval)
     trainer.add_callback(reporter)
     try:
         start = reporter.folder_to_resume()

@@ -34,8 +34,10 @@ class Reporter(transformers.TrainerCallback):
     An epoch has `epoch_steps` steps, or is a pass over the data if that is None.
     """
 
-    def __init__(self, trial: Trial, trainer: Any, epoch_steps: int | None) -> None:
-        self._trial, self._trainer = trial, trainer
+    def __init__(
+        self, trial: Trial, trainer: Any, epoch_steps: int | None, ignore_keys: list[str] | None
+    ) -> None:
+        self._trial, self._trainer, self._ignore_keys = trial, trainer, ignore_keys
         self._output, self._epoch_steps = Path(trainer.args.output_dir), epoch_steps
         self._best = self._output / "checkpoint_best"
         self._keeps_best = trainer.args.load_best_model_at_end
@@ -97,20 +99,31 @@ class Reporter(transformers.TrainerCallback):
             state.best_model_checkpoint = state.best_global_step and str(self._best)
         if self._ends_at == state.global_step > self._reported_at:
             self._reported_at = state.global_step
+            if self._trainer.eval_dataset is not None and self._evaluated_at != state.global_step:
+                self._evaluate_unseen()
             save = partial(self._save, written, state)
             self._trial.report(_metrics(state), save, last=control.should_training_stop)
             control.should_training_stop = self._trial.stopping
         shutil.rmtree(written)
 
     def _end_epoch(self, state: Any, control: Any) -> None:
-        """Has the Trainer log, evaluate and save, in that order."""
+        """Has the Trainer log and save, with any evaluation of its own between."""
         if state.global_step == self._reported_at:
             control.should_evaluate = False
             return
         self._ends_at = state.global_step
-        has_data = self._trainer.eval_dataset is not None
-        control.should_evaluate = has_data and self._evaluated_at != state.global_step
         control.should_log = control.should_save = True
+
+    def _evaluate_unseen(self) -> None:
+        """An evaluation that we add must use no patience, and draw no random numbers."""
+        handler, stopping = self._trainer.callback_handler, transformers.EarlyStoppingCallback
+        own = handler.callbacks
+        handler.callbacks = [each for each in own if not isinstance(each, stopping)]
+        try:
+            with torch.random.fork_rng(devices=[]):
+                self._trainer.evaluate(ignore_keys=self._ignore_keys)
+        finally:
+            handler.callbacks = own
 
     def _settle_optimizer(self, optimizer: Any, scheduler: Any) -> None:
         checkpoint = self._trial.checkpoint
