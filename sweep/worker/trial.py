@@ -2,7 +2,6 @@
 
 import copy
 import shutil
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -26,14 +25,10 @@ from sweep.spec.space import Params
 from sweep.store.checkpoints import Attempt, Save, list_checkpoints
 from sweep.store.history import has_diverged
 from sweep.store.resume import ResumePoint, resume_point_before
-from sweep.store.retention import Thinner
 from sweep.worker.channel import Channel, Clock
 from sweep.worker.metrics import as_epoch, as_metrics
+from sweep.worker.saver import Saver
 from sweep.worker.setup import Setup
-
-# A trainer that saves sparingly trains this many times as long as its last save took.
-_SPARING_RATIO = 200
-_FIRST_SPARING_SECONDS = 1.0
 
 
 class Stopped(BaseException):
@@ -88,16 +83,12 @@ class Trial:
         self._begin_at(start)
 
     def _begin_at(self, start: ResumePoint) -> None:
-        self._checkpoint = start.checkpoint.path if start.checkpoint else None
+        self._saver = Saver(self._attempt, self._spec.checkpoints, start)
         self.epoch, self.step = start.position
-        self._reported = self._saved = self._began_at = self.epoch
-        self._unsaved: list[Report] = []
-        self._saved_at, self._thinner = time.monotonic(), Thinner(self._spec.checkpoints)
+        self._reported = self._began_at = self.epoch
         self._yielded: int | None = None
         self._has_looped = self._has_read_budget = self._must_look = False
         self._heeds_stopping, self.has_helper = True, False
-        self._save_at: Callable[[Path, int], Any] | None = None  # see `save_sparingly`
-        self._unsaved_best, self._sparing_seconds = 0, _FIRST_SPARING_SECONDS
         self._outcome: Status | None = None  # the status that it stops with
         self._told = False  # whether the trainer has learnt of the outcome
         manifest = (start.checkpoint and start.checkpoint.manifest()) or {}
@@ -119,7 +110,7 @@ class Trial:
     def checkpoint(self) -> Path | None:
         """The folder that the latest `save` filled, or None. Load it, to go on from there."""
         self._must_look = False
-        return self._checkpoint
+        return self._saver.folder
 
     @property
     def budget(self) -> int | None:
@@ -131,7 +122,7 @@ class Trial:
     def stopping(self) -> bool:
         """Whether this trial must train no further for now."""
         self._heeds_stopping = True
-        if self._outcome is None and self._saved == self._reported and self._channel.halted:
+        if self._outcome is None and self._saver.epoch == self._reported and self._channel.halted:
             self._told = True
             return True
         self._told |= self._outcome is not None
@@ -189,25 +180,28 @@ class Trial:
         self.epoch, self.step, self._last = epoch, 0, last
         self._reported, self._latest = epoch, values
         report = Report(epoch, self._lap(), values)
-        self._unsaved.append(report)
         if has_diverged(values, self._objectives):
             self._stop("diverged")
             self._channel.send(Progress(self.number, report, saved=False, waiting=False))
             return
         is_best = self._spec.score == "best" and self._merit(values) > self._best
         self._best = max(self._best, self._merit(values))
+        saver = self._saver
+        saver.note(report, is_best)
         at_end = last or (self.until is not None and epoch >= self.until)
         halted, surplus = self._channel.halted, []
-        self._unsaved_best = epoch if is_best and self._save_at else self._unsaved_best
-        if save and ((is_best and not self._save_at) or at_end or halted or self._is_due()):
-            surplus = self._save_epoch(save, is_best)
+        may_be_scored = self.until is None and self._spec.score == "last"
+        if save and (at_end or halted or saver.is_due(epoch, may_be_scored)):
+            surplus = saver.save_epoch(save, epoch, last)
         # With nothing saved a trial cannot pause at a rung, so it asks whether to go on.
         waiting = not (last or halted or self._is_budget_spent()) and (
-            self._saved < epoch if at_end else self._asks_every_epoch
+            self._saver.epoch < epoch if at_end else self._asks_every_epoch
         )
-        saved = self._saved == epoch
+        saved = self._saver.epoch == epoch
         tell = (
-            self._channel.hold if self._save_at and not (saved or waiting) else self._channel.send
+            self._channel.hold
+            if self._saver.save_at and not (saved or waiting)
+            else self._channel.send
         )
         tell(Progress(self.number, report, saved, waiting, bool(surplus)))
         if waiting or surplus:
@@ -233,9 +227,9 @@ class Trial:
     def save_partway(self, step: int, save: Save) -> None:
         """Saves `step` steps into an epoch, if a timed checkpoint is due or the run is ending."""
         halted = self._channel.halted
-        if self._outcome is None and (halted or self._is_time_due()):
+        if self._outcome is None and (halted or self._saver.is_overdue):
             self._vouch()
-            self._save(save, step)
+            self._saver.save(save, self.epoch, step, self._last)
             if halted:
                 self._stop("interrupted")
 
@@ -258,8 +252,8 @@ class Trial:
 
     def save_now(self, save: Save) -> None:
         """Saves the latest epoch if it has no checkpoint, for training that ends unannounced."""
-        if self._saved < self._reported and self._outcome != "diverged":
-            self._save_epoch(save, is_best=False)
+        if self._saver.epoch < self._reported and self._outcome != "diverged":
+            self._saver.save_epoch(save, self.epoch, self._last)
 
     def save_sparingly(self, save_at: Callable[[Path, int], Any]) -> None:
         """For a trainer of short epochs that can still save an earlier one: `save_at(folder, 7)`.
@@ -267,7 +261,7 @@ class Trial:
         The best epoch's checkpoint then waits for the next that is due, and so do the reports.
         Unless the sweep file sets `checkpoints.every`, that is when saving costs little in all.
         """
-        self._save_at = save_at
+        self._saver.save_at = save_at
 
     def check_files(self) -> None:
         """Ends the run if one of the files that a program reads from the disk has changed."""
@@ -283,7 +277,7 @@ class Trial:
     def hand_to_function(self) -> None:
         """Assumes nothing of the trainer: that it loads its checkpoint, or heeds `stopping`."""
         self._channel.observer.has_read_trial_files()  # what was read so far was not its doing
-        self._must_look, self._heeds_stopping = self._checkpoint is not None, False
+        self._must_look, self._heeds_stopping = self._saver.folder is not None, False
 
     def repeat_last_epoch(self) -> None:
         """Goes back to the checkpoint before the one that it resumed from."""
@@ -340,7 +334,7 @@ class Trial:
             status, error = outcome, None
         status = status or outcome or ("interrupted" if self._told else "complete")
         early = status == "complete" and (self._last or not self._is_budget_spent())
-        return Ended(self.number, status, self._lap(), self._saved, early, error)
+        return Ended(self.number, status, self._lap(), self._saver.epoch, early, error)
 
     def _vouch(self) -> None:
         """Makes sure that what is about to be recorded comes of the right state and files."""
@@ -382,39 +376,6 @@ class Trial:
 
     def _is_budget_spent(self) -> bool:
         return self._budget is not None and self.epoch >= self._budget
-
-    def _is_due(self) -> bool:
-        every = self._spec.checkpoints.every
-        if self._save_at and "every" not in self._spec.checkpoints.model_fields_set:
-            return time.monotonic() - self._saved_at >= self._sparing_seconds
-        if self.until is None and self._spec.score == "last":
-            return True  # any epoch may turn out to be the scored one
-        return self.epoch % every == 0 if isinstance(every, int) else self._is_time_due()
-
-    def _is_time_due(self) -> bool:
-        seconds = self._spec.checkpoints.every_seconds
-        return seconds is not None and time.monotonic() - self._saved_at >= seconds
-
-    def _save_epoch(self, save: Save, is_best: bool) -> list[Path]:
-        """Saves the latest epoch, after a best one that waits. Gives the checkpoints to remove."""
-        started, best, surplus = time.monotonic(), self._unsaved_best, []
-        if (save_at := self._save_at) and self._saved < best < self.epoch:
-            reports = [report for report in self._unsaved if report.epoch <= best]
-            folder = self._attempt.save(
-                lambda aside: save_at(aside, best), best, 0, self._saved, reports, False
-            )
-            self._saved, self._unsaved = best, self._unsaved[len(reports) :]
-            surplus = self._thinner.note(folder, is_best=True)
-        surplus += self._thinner.note(self._save(save), is_best)
-        self._sparing_seconds = _SPARING_RATIO * (self._saved_at - started)
-        return surplus
-
-    def _save(self, save: Save, step: int = 0) -> Path:
-        self._checkpoint = folder = self._attempt.save(
-            save, self.epoch, step, self._saved, self._unsaved, self._last
-        )
-        self._saved, self._unsaved, self._saved_at = self.epoch, [], time.monotonic()
-        return folder
 
     def _stop_if_done(self) -> None:
         if self._last or self._is_budget_spent():
