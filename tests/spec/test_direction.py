@@ -18,6 +18,10 @@ SCORES = [
     "valAccuracy",
     "log_likelihood",
     "mAP50",
+    "eval_top1",
+    "val_BinaryAUROC",
+    "val_MulticlassF1Score",
+    "per_class_accuracy",
 ]
 LOSSES = [
     "loss",
@@ -28,6 +32,10 @@ LOSSES = [
     "val_abs_error",
     "valid-mlogloss",
     "rmse",
+    "valid_0-l2",
+    "valid_0-l1",
+    "top1_error",
+    "loss_per_token",
     "neg_reward",
     "categorical_crossentropy",
 ]
@@ -39,6 +47,8 @@ UNKNOWN = [
     "loss_reduction",
     "d2_log_loss_score",
     "glossy",
+    "l2_norm",
+    "flops_per_accuracy",
 ]
 
 
