@@ -173,8 +173,9 @@ def test_transformers(tmp_path_factory):
 def test_boosting(tmp_path_factory):
     runs = Recordings(BOOSTING, tmp_path_factory)
     for name, objective in [("xgboost", "valid-rmse"), ("lightgbm", "l2")]:
-        for keys in ({}, {"epochs": 4}):
-            assert runs.values(name, objective, **keys) == pytest.approx(runs.truth(name), abs=1e-5)
+        truth = pytest.approx(runs.truth(name), abs=1e-5)
+        assert runs.values(name, objective, epochs=4) == truth
+        assert runs.cured_values(name, objective) == truth
 
 
 def test_keras(tmp_path_factory):

@@ -103,7 +103,7 @@ def test_a_translated_sweep_runs(project):
         args = vars(parser.parse_args())
         for epoch in range(1, args["epochs"] + 1):
             top = args["batch_size"] + args["opt.lr"] + 100 * args["augment"] + epoch
-            print(f"val/top 1={top}", flush=True)
+            print(f"epoch={epoch} val/top 1={top}", flush=True)
         """,
     )
     source = {

@@ -7,7 +7,7 @@ from sweep.errors import InputError
 def test_the_goal_defaults_to_minimize_and_the_metric_must_be_printed(tmp_path):
     translation = translate(tmp_path, metric={"name": "val/top 1"})
     assert translation.spec.minimize == ["val/top 1"]
-    for words in ("wandb.log", "`val/top 1=0.25`", "default is to minimize"):
+    for words in ("wandb.log", "`epoch=1 val/top 1=0.25`", "default is to minimize"):
         assert words in translation.said("minimize")
 
 

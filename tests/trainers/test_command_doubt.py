@@ -14,7 +14,8 @@ LAGGING_BAR = "".join(
 )
 FOLDS = "".join(f"fold {f}\nepoch 1 loss={f + 4}\nepoch 2 loss={f}\n" for f in (1, 2))
 MNIST = "".join(
-    f"Train Epoch: {n} [0/64 (0%)]\tLoss: 0.7\nTest set: Accuracy: {80 + n}/100 ({80 + n}%)\n"
+    f"Train Epoch: {n} [0/64 (0%)]\tLoss: 0.7\n"
+    f"Test set: Mean loss: {n}, Accuracy: {160 + 2 * n}/200 ({80 + n}%)\n"
     for n in (1, 2)
 )
 
@@ -42,6 +43,13 @@ MNIST = "".join(
             [9, 4],
         ),
         (MNIST, {}, "accuracy", [81, 82]),
+        (MNIST, {}, "test_accuracy", [81, 82]),
+        (MNIST, {}, "test_loss", [1, 2]),
+        ("loss: 1\nloss: 3\nMean loss: 2\n", {}, "loss", [2]),
+        ("[CV] score=1\n[CV] score=3\n2.0\n", {}, "score", [2]),
+        ("[CV] score: (test=1)\n[CV] score: (test=3)\nmean 2.0\n", {}, "score", [2]),
+        ("loss=3\nEpoch 1 done\nloss=2\nEpoch 2 done\n", {}, "loss", [3, 2]),
+        ("loss=3\nEpoch 1 done\nloss=2\nEpoch 2 done\nloss=2\n", {}, "loss", [3, 2, 2]),
         (
             "{'epoch': 1, 'loss': '3'}\n{'epoch': 1, 'loss': '2'}\n{'epoch': 2, 'loss': '1e-5'}\n",
             {},
@@ -68,8 +76,6 @@ def test_the_line_offered_reads_every_objective(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        FOLDS,
-        "Fold 1\nloss=1\nFold 2\nloss=2\n",
         "".join(BAR.format(1, percent, percent) for percent in (10, 50, 100)) + "\n",
         "Epoch 1/1 ━━━━ 4/4 0:00:00 • 0:00:00 9it/s v_num: 0.000\n" + " " * 40 + "loss: 0.5\n",
         "loss: 0,35\n",
@@ -81,9 +87,26 @@ def test_no_line_is_offered_that_would_give_a_wrong_score(text, tmp_path):
     assert offers(refusal) == []
 
 
-def test_a_value_that_comes_before_its_epoch_is_refused(tmp_path):
-    text = "loss=3\nEpoch 1 done\nloss=2\nEpoch 2 done\n"
-    assert "before its first epoch" in printing(tmp_path, text).train().refusal
+@pytest.mark.parametrize("keys", [{}, TOLD])
+@pytest.mark.parametrize(
+    "text", ["Training set\nloss: 1\nTest set\nloss: 2\n", "seed=0 loss=1\nseed=1 loss=2\n"]
+)
+def test_values_with_no_epoch_are_refused_and_each_offer_says_its_score(text, keys, tmp_path):
+    refusal = printing(tmp_path, text, **keys).train().refusal
+    as_epochs, by_the_last = offers(refusal)
+    assert "not a fold (here that reads 1, 2 and scores 1)" in refusal
+    assert "\nscore: last\n" in refusal
+    assert as_epochs == by_the_last
+    assert printing(tmp_path, text, metrics=as_epochs, **keys).train().column() == {1: 1, 2: 2}
+
+
+def test_a_round_figure_is_not_taken_for_a_rounded_one(tmp_path):
+    assert "for one epoch" in printing(tmp_path, "epoch 1 loss=1.0\nloss=0.96\n").train().refusal
+
+
+def test_reports_with_no_epoch_are_refused(tmp_path):
+    text = "".join(f'sweep-report: {{"loss": {n}, "fold": {n}}}\n' for n in (1, 2))
+    assert "give their mean" in printing(tmp_path, text).train().refusal
 
 
 def test_a_pattern_does_not_excuse_a_count_that_starts_again(tmp_path):
@@ -105,7 +128,7 @@ def test_a_refused_study_is_refused_again_and_trains_anew_with_the_line(project)
     keys = {"minimize": "loss", "sampler": "grid", "params": {"x": [7, 8]}, "resume_args": []}
     project.sweep(command="python t.py {x} {dir}", workers=1, **keys).run(expect=2)
     output = project.run(expect=2)
-    (line,) = [line for line in output.splitlines() if line.startswith("metrics: ")]
+    line = next(line for line in output.splitlines() if line.startswith("metrics: "))
     with (project.root / "s.yaml").open("a") as file:
         file.write(line)
     project.run()

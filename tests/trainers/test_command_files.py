@@ -59,6 +59,10 @@ FILES = {
         [("m.csv", "epoch,loss,test\n0,3,\n1,,7\n")],
         {1: {"loss": 3, "test": 7}},
     ),
+    "several evaluations in an epoch, at rising steps": (
+        [("m.csv", "epoch,step,loss\n0,4,1\n0,9,3\n1,14,5\n1,19,2\n")],
+        {1: {"loss": 3}, 2: {"loss": 2}},
+    ),
     "half a line, NA, and a second header": (
         [("m.csv", "epoch, loss, x\n1, 3, NA\n2, 1"), ("m.csv", "2, NA\nepoch, loss\n3, 5")],
         {1: {"loss": 3}, 2: {"loss": 12}, 3: {"loss": 5}},
@@ -66,7 +70,7 @@ FILES = {
     "JSON lines beside a binary file": (
         [
             ("w.pt", b"\0loss\n1\n"),
-            ("log.txt", '{"loss": "3", "v": {"f1": 1}}\n{"lo'),
+            ("log.txt", '{"step": 1, "loss": "3", "v": {"f1": 1}}\n{"step": 2, "lo'),
             ("log.txt", 'ss": 2}\n'),
         ],
         {1: {"loss": 3, "v.f1": 1}, 2: {"loss": 2}},
@@ -167,6 +171,26 @@ def test_a_trial_is_pruned_while_it_runs(project):
     keys = {"minimize": "loss", "trials": 1, "epochs": 3, "scheduler": {"threshold": {"upper": 1}}}
     project.sweep(command="python t.py {dir}", metrics={"file": "m.csv"}, **keys).run()
     assert list(project.results.status) == ["pruned"]
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "cause"),
+    [
+        ("fold,loss\n0,3\n1,1\n", {}, "with no epoch"),
+        ("fold,step,loss\n0,9,3\n1,9,1\n", {}, "with no epoch"),
+        ("fold,loss\n0,3\n1,1\n", {"arguments": "{epochs}", "epochs": 3}, "named no epoch"),
+        ("epoch,phase,loss\n0,val,3\n0,train,1\n", {}, "for one epoch"),
+        ("epoch,step,loss\n0,1,3\n1,2,1\n", {"arguments": "{epochs}", "epochs": 1}, "more epochs"),
+    ],
+)
+def test_rows_that_may_not_be_epochs_are_refused(table, keys, cause, tmp_path):
+    assert cause in writing(tmp_path, [("m.csv", table)], **keys).train().refusal
+
+
+def test_validating_the_last_model_again_changes_nothing(tmp_path):
+    writes = [("m.csv", "epoch,step,loss\n0,1,2\n1,3,3\n2,4,3\n")]
+    trial = writing(tmp_path, writes, arguments="{epochs}", epochs=2).train()
+    assert (trial.status, trial.column()) == ("complete", {1: 2, 2: 3})
 
 
 def test_two_files_with_the_objective_are_refused(tmp_path):

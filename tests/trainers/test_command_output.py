@@ -99,7 +99,7 @@ TOLD = {"arguments": "{epochs}", "epochs": 2}
     [
         (KERAS, TOLD, {1: {"loss": 2, "val_loss": 3}, 2: {"loss": 1, "val_loss": 2}}),
         ("epoch 0 loss=2\nepoch 1 loss=1", TOLD, {1: {"loss": 2}, 2: {"loss": 1}}),
-        ("loss=2\nacc=5\nloss=1\n", {}, {1: {"loss": 2, "acc": 5}, 2: {"loss": 1}}),
+        ("loss=2\nacc=5\nloss=1\n", TOLD, {1: {"loss": 2, "acc": 5}, 2: {"loss": 1}}),
         ("epoch 1 loss=2\n~epoch 1 acc=5\n~test=7\n", {}, {1: {"loss": 2, "acc": 5, "test": 7}}),
         ("epoch 1 step 9 loss=2\nsaved with loss=2.0\n", {}, {1: {"loss": 2}}),
         ("\r50%| | 1/2 [00:01<00:01, 1.0it/s, acc=3]loss=2\n", {}, {1: {"loss": 2}}),
@@ -113,6 +113,8 @@ TOLD = {"arguments": "{epochs}", "epochs": 2}
         ('\rloss=9\rloss=8sweep-report: {"loss": 2, "epoch": 2}\n', {}, {2: {"loss": 2}}),
         ("epoch: 10\nlr=0.1\nepoch 1 loss=2\n", {}, {1: {"loss": 2}}),
         ("lr=0.1\nloss=2\n", {"params": {"lr": 0.1}}, {1: {"loss": 2}}),
+        ("{'loss': '0.425', 'epoch': '1'}\n{'loss': 0.425009}\n", {}, {1: {"loss": 0.425009}}),
+        ("At first loss=9\nEpoch 1\nloss=2\n", {}, {1: {"loss": 2}}),
         ("loss=1\n~", TOLD, {2: {"loss": 1}}),
         (
             "epoch 0 loss=3\nepoch 1 loss=2\nepoch 2 loss=1\n",

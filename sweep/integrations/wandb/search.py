@@ -40,7 +40,7 @@ def add_objectives(source: dict[str, Any], draft: Draft) -> None:
         draft.keys[goal] = goals[goal] if several else name
         draft.note(
             f"To do: sweep does not read wandb.log, so the program must print this metric once an "
-            f"epoch, in a line such as `{name}=0.25`.",
+            f"epoch, in a line such as `epoch=1 {name}=0.25`.",
             goal,
         )
         if "metric" in source and not entry.get("goal"):

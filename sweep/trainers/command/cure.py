@@ -5,12 +5,15 @@ Nothing here decides a score. Each `metrics` that is offered has been tried on w
 
 import glob
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
-from sweep.errors import InputError
+from sweep.spec.schema import Spec
+from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.formats import is_events
 from sweep.trainers.command.lines import (
     EPOCH,
@@ -18,21 +21,25 @@ from sweep.trainers.command.lines import (
     STEP,
     CountsAgain,
     Doubt,
-    PatternReader,
     PlainReader,
+    Unnumbered,
     canonical,
     group_name,
 )
 from sweep.trainers.command.logs import Logs, matching_files
+from sweep.trainers.command.rehearsal import Reading, rehearse
 
 _MAX_SIGHTINGS = 100
-_MAX_OFFERS = 3
+_MAX_LINES = 2000  # on which an offer is tried
+_MAX_OFFERS = 4
+_MAX_VALUES = 6  # shown of those that an offer reads
 _LOG_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".txt", ".log")
 _NUMBER = re.compile(rf"(?<![^\W\d])(?:{NUMBER})(?![a-z]{{3}})", re.I)  # not the start of `info`
 _TOKEN = re.compile(rf"\s*(?P<number>{_NUMBER.pattern})|\s+|\w+|.", re.I)
 _VALUE = r"[-+.\w]+"
 _EPOCH_GROUP = r"(?P<epoch>[\d.]+)"
-_FOLD = re.compile(r"\bfold\W{0,4}(\d+)", re.I)
+_UNNAMED = re.compile(rf"\s*(?:(?:mean|average)\W+?)?(?={NUMBER}\s*$)", re.I)
+_BEFORE_PERCENTAGE = re.compile(r"\d+/\d+ \((?=[\d.]+%)")  # as in 98/200 (49%)
 
 
 @dataclass
@@ -47,9 +54,11 @@ class _Sighting:
 
 
 class Evidence:
-    """A small sample of the lines that may hold the `objectives`."""
+    """A sample of the lines that may hold the objectives, in an attempt that began at `place`."""
 
-    def __init__(self, objectives: list[str]) -> None:
+    def __init__(self, spec: Spec, place: Place) -> None:
+        self._spec, self._place = spec, place
+        objectives = [objective.metric for objective in spec.objectives]
         self._objectives, self._reader = objectives, PlainReader(objectives)
         self._mentions = {name: _mention(name) for name in objectives}
         self._last_words = {name: canonical(name).rpartition("_")[2] for name in objectives}
@@ -57,29 +66,29 @@ class Evidence:
         self._heading = ""  # the latest line that begins with an epoch
         self._bar: _Sighting | None = None
         self._bar_changes_midway = False
-        self._fold: str | None = None  # the latest that a line named
-        self._scored_fold: str | None = None  # the latest under which the objective came
-        self.has_folds = False  # whether the objective has come under several
+        self._unnamed: _Sighting | None = None  # a line that is only a number, or a mean
+        self._lines: deque[tuple[str, bool]] = deque(maxlen=_MAX_LINES)
 
     def has_cure(self, folder: Path) -> bool:
         """Whether a `metrics` would find the objective in the lines, or in a log in `folder`."""
-        candidates = self._candidates(self._objectives[0])
-        return any(self._line_offers(candidates, False)) or any(self._file_offers(folder))
+        offers = self._line_offers(self._ranked(Doubt()), Doubt())
+        return any(offers) or any(self._file_offers(folder))
 
     def add(self, text: str, is_bar: bool) -> None:
         """Takes a line of output, or a drawing of a bar."""
         lower = text.lower()
-        if "fold" in lower and (fold := _FOLD.search(text)):
-            self._fold = fold[1]
         found: list[_Sighting] = []
         for name, last_word in self._last_words.items():
             if last_word in lower:
                 found += self._find(name, text)
         if not (found or is_bar) and EPOCH.match(text):
             self._heading = text
-        if found:
-            self.has_folds |= self._scored_fold not in (None, self._fold)
-            self._scored_fold = self._fold
+        if not (found or is_bar) and (unnamed := _UNNAMED.match(text)):
+            count = self._unnamed.count + 1 if self._unnamed else 1
+            self._unnamed = _Sighting(self._objectives[0], text, unnamed.end(), False, count)
+            self._lines.append((text, is_bar))
+        elif any(word in lower for word in ("epoch", *self._last_words.values())):
+            self._lines.append((text, is_bar))
         for sighting in found:
             if not is_bar:
                 self._count(sighting)
@@ -90,31 +99,36 @@ class Evidence:
 
     def explain(self, doubt: Doubt, folder: Path) -> str:
         """The whole message about `doubt`, for the trial whose folder is `folder`."""
-        objective, counts_again = self._objectives[0], isinstance(doubt, CountsAgain)
-        # Where epochs start again the summary is the likeliest, and elsewhere the epoch's own line.
-        candidates = sorted(
-            self._candidates(objective),
-            key=lambda each: (_is_step(each), each.count if counts_again else -each.count),
-        )
+        objective, candidates = self._objectives[0], self._ranked(doubt)
         shown = dict.fromkeys(each.text for each in (self._bar, *candidates) if each)
         parts = [f"the command {doubt}, so its score is in doubt."]
         if shown:
             parts += ["It printed:", "\n".join(f"    {t.strip():.300}" for t in [*shown][:5])]
-        offers = [*self._file_offers(folder), *self._line_offers(candidates, counts_again)]
-        for meaning, setting in [*offers, *self._bar_offers()][:_MAX_OFFERS]:
-            parts += [f"To {meaning}, add this line to the sweep file:", f"metrics: {setting}"]
+        offers = chain(self._file_offers(folder), self._line_offers(candidates, doubt))
+        for meaning, setting in islice(chain(offers, self._bar_offers()), _MAX_OFFERS):
+            parts += [f"To {meaning}, add this to the sweep file:", f"metrics: {setting}"]
         parts.append(
-            f"The script can also call sweep.report({group_name(objective)}=...) for each epoch, "
-            "or once with the mean of its folds. Or have it log into {dir}, and name that file as "
-            "{file: GLOB} under `metrics`."
+            f"The script can also call sweep.report({group_name(objective)}=..., epoch=...) for "
+            "each epoch, or once with the mean of its folds. Or have it log into {dir}, and name "
+            "that file as {file: GLOB} under `metrics`."
         )
         return "\n\n".join(parts)
+
+    def _ranked(self, doubt: Doubt) -> list[_Sighting]:
+        """The candidates for the first objective, the likeliest first."""
+        found = self._candidates(self._objectives[0])
+        if self._unnamed and self._unnamed.count == 1:
+            found = [*found, self._unnamed]
+        # Where there may be folds the summary is the likeliest, and elsewhere the epoch's own line.
+        sign = 1 if isinstance(doubt, CountsAgain | Unnumbered) else -1
+        return sorted(found, key=lambda each: (_is_step(each), sign * each.count))
 
     def _find(self, objective: str, text: str) -> Iterator[_Sighting]:
         named = {each.start for each in self._reader.figures(text) if each.name == objective}
         mentioned = {match.end() for match in self._mentions[objective].finditer(text)}
         for start in sorted(named | mentioned):
-            yield _Sighting(objective, text, start, start in named)
+            share = _BEFORE_PERCENTAGE.match(text, start)
+            yield _Sighting(objective, text, share.end() if share else start, start in named)
 
     def _count(self, sighting: _Sighting) -> None:
         key = (sighting.objective, _shape(sighting))
@@ -140,30 +154,47 @@ class Evidence:
                 if epochs and epochs == sorted(epochs):
                     yield "read the log that it writes", f"{{file: {_quoted(f'**/{name}')}}}"
 
-    def _line_offers(
-        self, candidates: list[_Sighting], counts_again: bool
-    ) -> Iterator[tuple[str, str]]:
+    def _line_offers(self, candidates: list[_Sighting], doubt: Doubt) -> Iterator[tuple[str, str]]:
         for each in candidates:
-            is_repeated = each.count > 1
-            if self.has_folds and (is_repeated or _FOLD.search(each.text)):
-                continue  # the luckiest fold would win
-            pattern = self._pattern(each, with_epoch=is_repeated and not counts_again)
-            if "(?P<epoch>" in pattern:
-                meaning = "score each epoch by its last {} in lines like `{}`"
-            elif counts_again and is_repeated:
-                meaning = "count on through the stages of one model, by the {} in lines like `{}`"
-            else:
-                meaning = "take each figure like the {} in `{}` as one report"
-            if self._reads(pattern, each):
-                yield meaning.format(_value(each), f"{each.text.strip():.100}"), _quoted(pattern)
+            where = f"the {_value(each)} in `{each.text.strip():.100}`"
+            in_turn = self._pattern(each, with_epoch=False)
+            by_epoch = self._pattern(each, with_epoch=True)
+            if each.count == 1:
+                yield from self._tried(f"take only {where}", in_turn)
+                continue
+            is_numbered = by_epoch != in_turn and not isinstance(doubt, CountsAgain)
+            if not is_numbered or isinstance(doubt, Unnumbered):
+                meaning = f"say that each figure like {where} is an epoch of one model, not a fold"
+                yield from self._tried(meaning, in_turn)
+            if is_numbered:
+                meaning = f"give each epoch the last figure like {where} on or below its line"
+                yield from self._tried(meaning, by_epoch)
+            elif isinstance(doubt, Unnumbered) and self._spec.score != "last":
+                reading = self._rehearse(in_turn, score="last")
+                if reading and reading.score == float(_value(each)):
+                    yield f"score by the last of them, {where}", f"{_quoted(in_turn)}\nscore: last"
 
     def _bar_offers(self) -> Iterator[tuple[str, str]]:
         """Only for a figure that changes when the bar is full, and so is not a batch's."""
         bar = self._bar
-        if bar and "%|" in bar.text and not (self._bar_changes_midway or self.has_folds):
+        if bar and "%|" in bar.text and not self._bar_changes_midway:
             pattern = self._pattern(bar, with_epoch=True)
-            if "(?P<epoch>" in pattern and self._reads(pattern, bar):
-                yield "take the rounded figure that each epoch's bar ends with", _quoted(pattern)
+            if "(?P<epoch>" in pattern:
+                meaning = "take the rounded figure that each epoch's bar ends with"
+                yield from self._tried(meaning, pattern)
+
+    def _tried(self, meaning: str, pattern: str) -> Iterator[tuple[str, str]]:
+        """The offer of `pattern` with what it reads in the output, unless it reads nothing."""
+        if reading := self._rehearse(pattern):
+            values = [f"{value:g}" for value in reading.values]
+            if len(values) > _MAX_VALUES:
+                values[: -_MAX_VALUES + 1] = ["..."]
+            outcome = f"here that reads {', '.join(values)} and scores {reading.score:g}"
+            yield f"{meaning} ({outcome})", _quoted(pattern)
+
+    def _rehearse(self, pattern: str, **keys: str) -> Reading | None:
+        spec = self._spec.model_copy(update={"metrics": pattern, **keys})
+        return rehearse(spec, self._place, self._lines)
 
     def _pattern(self, sighting: _Sighting, with_epoch: bool) -> str:
         """The regular expression for lines like that of `sighting`, and for other objectives."""
@@ -184,6 +215,8 @@ class Evidence:
         tokens = list(_TOKEN.finditer(sighting.text, 0, sighting.start))
         pieces = [_piece(token, epoch_at) for token in tokens]
         group = f"(?P<{group_name(sighting.objective)}>{_VALUE})"
+        if sighting is self._unnamed:
+            return "^" + "".join(pieces) + group + r"\s*$"
         for first in reversed(range(len(tokens))):
             if tokens[first][0][0].isalpha():
                 pattern = r"\b" + "".join(pieces[first:]) + group
@@ -200,17 +233,13 @@ class Evidence:
             for match in re.finditer(pattern, text)
         )
 
-    def _reads(self, pattern: str, sighting: _Sighting) -> bool:
-        with suppress(Doubt, InputError):
-            line = PatternReader(pattern, self._objectives).read(sighting.text)
-            return line is not None and sighting.objective in line.metrics
-        return False
-
 
 def _mention(objective: str) -> re.Pattern[str]:
     """Matches up to a number that follows the objective's name, however that is spelt."""
     words = [re.escape(word) for word in canonical(objective).split("_")]
-    name = r"[\W_]{0,2}".join(f"{w}(?:id|idation)?" if w == "val" else w for w in words)
+    # Other words may come between, as in `Test set: Average loss`.
+    gap = r"(?:[\W_]{0,2}|\W(?:(?!train|val|test).){0,60}?\W)"
+    name = gap.join(f"{w}(?:id|idation)?" if w == "val" else w for w in words)
     return re.compile(rf"\b{name}\W{{1,8}}?(?:(?:is|of|was) )?(?={NUMBER})", re.I)
 
 

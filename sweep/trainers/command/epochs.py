@@ -17,6 +17,7 @@ from sweep.trainers.command.lines import (
     Line,
     Metrics,
     StartsOver,
+    Unnumbered,
     is_same,
 )
 from sweep.worker.trial import Trial
@@ -36,6 +37,7 @@ class Row:
     is_drawn: bool = False  # the objective came from a bar, which may be drawn again
     is_settled: bool = False  # Keras has begun another bar since the one that gave the objective
     is_sent: bool = False
+    step: float | None = None  # at which the objective was logged
 
 
 @dataclass
@@ -68,7 +70,8 @@ class Epochs:
     """Reports a trial's epochs from the lines that it is given.
 
     `save` writes `place` into a checkpoint; without it the trial cannot resume. `is_strict` is
-    for lines that the user did not pick, which raise Doubt where they have several meanings.
+    for printed lines that the user did not pick. Those, log files and `sweep.report` raise Doubt
+    where they have several meanings, while a regular expression is taken at its word.
     """
 
     def __init__(
@@ -76,15 +79,24 @@ class Epochs:
     ) -> None:
         self._trial, self._spec, self.place, self._save = trial, spec, place, save
         self._objective, self._is_strict = spec.objective.metric, is_strict
+        self._is_logged = isinstance(spec.metrics, dict)
+        self._is_picked = isinstance(spec.metrics, str) and spec.metrics != "report"
         self._names = {objective.metric for objective in spec.objectives}
         self._first: Line | None = None  # the first to give the objective and no epoch
         self._has_gone_back = False  # the latest line to name an epoch named an earlier one
         self._has_baseline = False  # the objective came before the first epoch
         self._revises = False  # an epoch has had several values of the objective
+        self._has_steps = False  # a rising step has shown one value to come of later training
         self._rows = 0  # of this attempt
         self.has_objective = trial.epoch > 0
         self.may_have_had_more = False  # it may have been told a later `end` than `place` has
         self.has_overrun = False  # the program went past its end, and will not stop by itself
+
+    @property
+    def seems_shifted(self) -> bool:
+        """Whether the objective came before the first epoch, and not after the latest."""
+        row = self.place.row
+        return self._has_baseline and row is not None and self._objective not in row.metrics
 
     def add(self, line: Line) -> None:
         """Takes the program's next line."""
@@ -121,7 +133,7 @@ class Epochs:
             self._send(row)
         if not (is_clean and self.has_objective) or trial.stopping:
             return
-        if self._is_strict and row:
+        if row and not self._is_picked:
             self._check_nothing_is_missing(row)
         # A program that prints every tenth epoch has still trained the last few.
         if place.is_told and place.end and 0 < place.end - trial.epoch < place.stride:
@@ -172,10 +184,6 @@ class Epochs:
             return None
         if value is not None:
             first = self._first = self._first or line
-            # A program that is told its epochs is checked by their number instead.
-            is_stepwise = Kind.STEP in (first.kind, line.kind) and not self.place.is_told
-            if is_stepwise and first is not line:
-                raise Doubt(f"printed {self._objective} for a step or batch, and named no epoch")
         if row is None:
             return self._open(Row(1, is_counted=False))
         if self._objective not in row.metrics or row.metrics.keys().isdisjoint(line.metrics):
@@ -184,10 +192,34 @@ class Epochs:
         is_evaluation = line.kind in _KERAS and self.place.done + row.label == self.place.end
         if is_other_line or (is_evaluation and self.place.is_told):
             return row
-        return self._open(Row(row.label + 1, is_counted=False))
+        return self._open(Row(row.label + 1, is_counted=False, step=row.step))
+
+    def _check_it_is_an_epoch(self, row: Row, line: Line, value: float) -> None:
+        """Raises Doubt unless something shows that `value`, the first of `row`, is that epoch's."""
+        place, first = self.place, self._first
+        if self._is_picked or first is None or first is line or line.label is not None:
+            return
+        if row.is_counted:
+            # The same `print` ran before any epoch was named, so each may precede its own.
+            is_shifted = self._has_baseline and line.wording == first.wording and not place.done
+            if self._is_strict and is_shifted and line.kind not in _KERAS:
+                raise Unnumbered(
+                    f"printed {self._objective} before its first epoch, and each value may belong "
+                    "to the epoch above it or to the one below"
+                )
+        # A program that is told its epochs is checked by their number instead.
+        elif not (place.is_told or _is_later(line, row)):
+            before = first.metrics[self._objective]
+            if not is_same(before, value):
+                raise Unnumbered(
+                    f"gave {self._objective} as {before:g} and as {value:g} with no epoch, and "
+                    "those may be folds, seeds or parts of the data"
+                )
 
     def _merge(self, row: Row, line: Line) -> None:
         before, value = row.metrics.get(self._objective), line.metrics.get(self._objective)
+        if before is None and value is not None:
+            self._check_it_is_an_epoch(row, line, value)
         is_validated = any(name.startswith("val_") for name in line.metrics)
         if line.kind in _KERAS and not is_validated:
             # A new bar after the epoch's own is that of `model.evaluate`.
@@ -201,11 +233,13 @@ class Epochs:
         if value is None or is_addition:
             return
         self.has_objective, row.is_drawn = True, line.kind == Kind.BAR
+        is_later, row.step = _is_later(line, row), line.step
+        self._has_steps |= is_later
         is_same_bar = line.kind == Kind.KERAS_AGAIN and not row.is_settled
         if before is None or is_same(before, value) or is_same_bar:
             return
-        if self._is_strict and not self._is_afterword(row):
-            raise Doubt(f"printed {self._objective} as {before:g} and as {value:g} for one epoch")
+        if not (self._is_picked or is_later or self._is_afterword(row)):
+            raise Doubt(f"gave {self._objective} as {before:g} and as {value:g} for one epoch")
         self._revises = True
 
     def _open(self, row: Row) -> Row:
@@ -253,12 +287,16 @@ class Epochs:
 
     def _check_nothing_is_missing(self, row: Row) -> None:
         place, seen = self.place, self._trial.epoch - self.place.done
-        if self._has_baseline and self._objective not in row.metrics:
-            raise Doubt(f"printed {self._objective} before its first epoch, and not after its last")
-        if place.is_told and not (row.is_counted or self._is_afterword(row)):
-            raise Doubt(
-                f"printed {self._objective} {seen} times on its way to epoch {place.end}, and "
+        if place.is_told and not (row.is_counted or self._is_afterword(row) or self._has_steps):
+            raise Unnumbered(
+                f"gave {self._objective} {seen} times on its way to epoch {place.end}, and "
                 "named no epoch"
+            )
+        if not self._is_strict:
+            return
+        if self.seems_shifted:
+            raise Unnumbered(
+                f"printed {self._objective} before its first epoch, and not after its last"
             )
         if place.end and row.is_counted and row.label > 1 and self._rows == 1 and not place.done:
             raise Doubt(f"printed epoch {row.label:g}, and none of those before it")
@@ -304,16 +342,25 @@ class Epochs:
         if not place.is_told or self.may_have_had_more:
             self.has_overrun = True
             return
-        # A program that prints epochs 0 to N began with its untrained model.
-        is_the_last = row.is_counted and place.origin == 0 and excess == 1
-        if self._is_strict and self._objective in metrics and not is_the_last:
-            raise Doubt(f"printed {self._objective} for more epochs than the {place.end} it had")
+        if self._objective in metrics and not self._may_go_past_the_end(row, excess):
+            doubt = Doubt if row.is_counted else Unnumbered
+            raise doubt(f"gave {self._objective} for more epochs than the {place.end} it had")
         row.is_sent = True
         if self._trial.epoch == place.end:
             combine = self._better if self._objective in metrics else _added
             self._amend(combine(place.last, metrics))
         elif place.end and not self._trial.stopping:
             self._report(place.end, metrics)
+
+    def _may_go_past_the_end(self, row: Row, excess: int) -> bool:
+        """Whether the objective of `row`, `excess` epochs late, can be taken for the last's."""
+        if self._is_picked or (self._has_steps and not row.is_counted):
+            return True
+        if self._is_logged:  # Lightning files a `validate` after `fit` under one more epoch
+            value = (row.earlier | row.metrics)[self._objective]
+            return is_same(value, self.place.last.get(self._objective, math.nan))
+        # A program that prints epochs 0 to N began with its untrained model.
+        return row.is_counted and self.place.origin == 0 and excess == 1
 
     def _better(self, earlier: Metrics, later: Metrics) -> Metrics:
         """Two evaluations that share an epoch, as one: that which would score the trial."""
@@ -333,6 +380,11 @@ class Epochs:
         if self._trial.epoch:
             self.place.last |= metrics
             self._trial.amend(metrics)
+
+
+def _is_later(line: Line, row: Row) -> bool:
+    """Whether a rising step shows that `line` comes of more training than `row`."""
+    return line.step is not None and row.step is not None and line.step > row.step
 
 
 def _added(metrics: Metrics, more: Metrics) -> Metrics:

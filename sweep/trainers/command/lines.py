@@ -36,7 +36,9 @@ _NAMES_ITS_PART = re.compile(rf"(?<![a-z])(?:{_PARTS}|best)(?![a-z])", re.I)
 _ABOUT_THE_BEST = re.compile(r"\bbest\b|best_epoch", re.I)
 _KERAS_BAR = re.compile(r"\s*(\d+)/(\d+|Unknown) (?:.*(?P<timed>s/step|ETA: )|.*- \w+: )")
 _WORD = re.compile(r"\b[^\W\d]+\b")
-_COUNTERS = ("epoch", "epochs", "step", "global_step", "batch", "iter", "iteration")
+_STEPS = ("step", "global_step", "iter", "iteration", "batch")
+_COUNTERS = ("epoch", "epochs", *_STEPS)
+_FEWEST_DIGITS = 3  # with fewer, a training accuracy of 1.0 would pass for a rounded 0.96
 
 
 class Doubt(Exception):
@@ -44,7 +46,11 @@ class Doubt(Exception):
 
 
 class CountsAgain(Doubt):
-    """The program's count of epochs went back, or it went on to another fold."""
+    """The program's count of epochs went back, as it does for another fold."""
+
+
+class Unnumbered(Doubt):
+    """Nothing shows which epoch a value of the objective belongs to, if it belongs to any."""
 
 
 class StartsOver(Doubt):
@@ -68,6 +74,7 @@ class Line(NamedTuple):
     metrics: Metrics
     kind: Kind = Kind.PLAIN
     wording: str = ""  # the words before the objective, which tell one `print` from another
+    step: float | None = None  # how far training had gone, if a record says
 
 
 class Figure(NamedTuple):
@@ -177,7 +184,10 @@ def read_record(record: Mapping[str, Any], names: Mapping[str, str]) -> Line:
     figures = _respelled(list(_numbers(record)), names)
     metrics = {name: float(written) for name, written, _ in figures}
     label = _label(metrics)
-    return Line(label, {name: value for name, value in metrics.items() if not _is_counter(name)})
+    by_last_part = {name.rpartition("/")[2].lower(): value for name, value in metrics.items()}
+    step = next((by_last_part[name] for name in _STEPS if name in by_last_part), None)
+    metrics = {name: value for name, value in metrics.items() if not _is_counter(name)}
+    return Line(label, metrics, step=step)
 
 
 def spellings(objectives: list[str]) -> dict[str, str]:
@@ -197,8 +207,14 @@ def group_name(name: str) -> str:
 
 
 def is_same(one: float, other: float) -> bool:
-    """Whether two figures are equal, or are both NaN."""
-    return one == other or (math.isnan(one) and math.isnan(other))
+    """Whether two figures are one number, perhaps at two precisions, or are both NaN."""
+    if one == other or (math.isnan(one) and math.isnan(other)):
+        return True
+    return any(
+        float(f"{fine:.{digits}g}") == coarse
+        for fine, coarse in ((one, other), (other, one))
+        for digits in range(_FEWEST_DIGITS, 17)
+    )
 
 
 def _respelled(figures: list[Figure], names: Mapping[str, str]) -> list[Figure]:

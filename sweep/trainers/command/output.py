@@ -20,7 +20,6 @@ from sweep.store.paths import TrialPaths
 from sweep.trainers.command.cure import Evidence
 from sweep.trainers.command.epochs import Epochs, Place
 from sweep.trainers.command.lines import (
-    CountsAgain,
     Doubt,
     Kind,
     PatternReader,
@@ -91,7 +90,7 @@ class Output:
         self._trial, self._spec, self._offset, self._logs = trial, spec, offset, logs
         self._objectives = _objectives(spec)
         self._reader = None if place.uses_report and not spec.metrics else line_reader(spec)
-        self._evidence = Evidence(self._objectives)
+        self._evidence = Evidence(spec, place)
         self._start = replace(place, last=dict(place.last))
         self.epochs = self._epochs(place)
         self.doubt: Doubt | None = None
@@ -182,9 +181,12 @@ class Output:
         if self._is_plain:
             return self._evidence.explain(self.doubt, self._trial.dir), ("command",)
         cure = (
-            f"Have it give one {self._objectives[0]} for each epoch, in order, or set `metrics` to "
-            "pick only that one. For folds, give their mean."
+            f"Have it give one {self._objectives[0]} for each `epoch`, in order, or with a `step` "
+            "that rises. For folds, give their mean. Give any other evaluation, such as one after "
+            "training, another name."
         )
+        if isinstance(self._reader, PatternReader):
+            cure += " Or change `metrics` to pick only the epochs' own figures."
         message = f"the command {self.doubt}. {cure} Its last lines:\n{self.last_lines()}"
         return message, ("metrics" if self._spec.metrics else "command",)
 
@@ -266,8 +268,6 @@ class Output:
         line = reader.read(text, is_bar) if reader else read_report(text, self._objectives)
         if line is None:
             return
-        if self._is_plain and self._evidence.has_folds and self._objectives[0] in line.metrics:
-            raise CountsAgain(f"printed {self._objectives[0]} for each of several folds")
         is_again = line.kind == Kind.KERAS and is_redrawn
         self.epochs.add(line._replace(kind=Kind.KERAS_AGAIN) if is_again else line)
 
