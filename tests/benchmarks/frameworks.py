@@ -153,6 +153,8 @@ def optuna_threads(name, study):
         sampler=optuna.samplers.RandomSampler(0),
         pruner=optuna.pruners.SuccessiveHalvingPruner(study["min_resource"], 3),
     )
+    from optuna_integration import XGBoostPruningCallback  # noqa: F401 (threads race to load it)
+
     shared.optimize(optuna_objective(name, study), study["trials"], n_jobs=WORKERS)
     return optuna_result(shared)
 

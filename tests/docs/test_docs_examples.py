@@ -148,8 +148,11 @@ def test_own_code(reader, project):
 
 
 def test_search(reader, project):
-    reader.follow(base=quick_sweep(project, "mlp", trials=6))
-    asha, several = map(sweep.load, reader.variants)
+    base = quick_sweep(project, "mlp", trials=6)
+    (project.root / "sweeps/samplers.py").symlink_to("../samplers.py")
+    reader.follow(base=base)
+    own, asha, several = map(sweep.load, reader.variants)
+    assert sorted(own.results.lr) == [0.001, 0.01, 0.1]
     assert len(asha.results) == 81 and set(asha.results.epochs) == {1, 3, 9, 27}
     assert asha.results.status.mode()[0] == "paused"
     assert several.results.pareto.sum() == len(several.pareto) > 1

@@ -22,9 +22,10 @@ class Rounds:
 
     def __init__(self, trial: Trial, write: Callable[[Path, int], None]) -> None:
         self._trial, self._write = trial, write
-        self.results: list[Results] = []
+        self._pickled: list[bytes] = []  # each round once, since every checkpoint holds them all
         if trial.checkpoint:
-            self.results = pickle.loads((trial.checkpoint / _RESULTS).read_bytes())
+            self._pickled = pickle.loads((trial.checkpoint / _RESULTS).read_bytes())
+        self.results: list[Results] = list(map(pickle.loads, self._pickled))
         self.resumed_at = len(self.results)
 
     def save_sparingly(self) -> None:
@@ -47,4 +48,5 @@ class Rounds:
 
     def _save_at(self, folder: Path, rounds: int) -> None:
         self._write(folder, rounds)
-        (folder / _RESULTS).write_bytes(pickle.dumps(self.results[:rounds]))
+        self._pickled += map(pickle.dumps, self.results[len(self._pickled) : rounds])
+        (folder / _RESULTS).write_bytes(pickle.dumps(self._pickled[:rounds]))
