@@ -163,12 +163,12 @@ class Trial:
             epoch: The epoch's number from 1, for a loop that counts for itself and skips some.
             last: Ends the trial for good, as early stopping does.
         """
-        is_extra = isinstance(metrics, Mapping) and metrics.keys().isdisjoint(self._objectives)
-        if self._outcome == "complete" and (self._has_looped or (is_extra and not epoch)):
-            return self._add_to_latest(metrics)
+        if self._outcome == "complete":
+            is_extra = isinstance(metrics, Mapping) and metrics.keys().isdisjoint(self._objectives)
+            if self._has_looped or (is_extra and not epoch):
+                return self._add_to_latest(metrics)
+            self.log(f"sweep: stopped at a report after the last epoch, {self.epoch}.")
         if self._outcome is not None:
-            if self._outcome == "complete":
-                self.log(f"sweep: stopped at a report after the last epoch, {self.epoch}.")
             self._told = True
             self._check_resumed()
             raise Stopped
@@ -184,9 +184,9 @@ class Trial:
             self._stop("diverged")
             self._channel.send(Progress(self.number, report, saved=False, waiting=False))
             return
-        is_best = self._spec.score == "best" and self._merit(values) > self._best
-        self._best = max(self._best, self._merit(values))
-        saver = self._saver
+        merit, saver = self._merit(values), self._saver
+        is_best = self._spec.score == "best" and merit > self._best
+        self._best = max(self._best, merit)
         saver.note(report, is_best)
         at_end = last or (self.until is not None and epoch >= self.until)
         halted, surplus = self._channel.halted, []
