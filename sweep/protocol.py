@@ -79,6 +79,12 @@ class Ready(NamedTuple):
     """The trainer is loaded and checked."""
 
 
+class Noted(NamedTuple):
+    """Comes first, from a worker whose trainer has something that the user should know."""
+
+    notes: tuple[str, ...]
+
+
 class GpuUnusable(NamedTuple):
     """Comes before Ready, from a worker that has a GPU and will train on the CPU."""
 
@@ -177,6 +183,7 @@ class Died(NamedTuple):
 
 FromWorker = (
     Ready
+    | Noted
     | GpuUnusable
     | Refused
     | Opened

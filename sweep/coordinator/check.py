@@ -10,7 +10,7 @@ from sweep.coordinator.run import create_setup, rehearse
 from sweep.errors import InputError, SweepError
 from sweep.pools.choice import plan_alone, plan_resources
 from sweep.pools.local.pool import LocalPool
-from sweep.protocol import Died, GpuUnusable, Refused
+from sweep.protocol import Died, FromWorker, GpuUnusable, Noted, Refused
 from sweep.spec.file import SweepFile, located
 from sweep.spec.params import describe_conditions
 from sweep.store.files import log_tail
@@ -63,15 +63,18 @@ def check_sweep(file: SweepFile) -> list[str]:
 
 
 def _try_trainer(file: SweepFile, description: Description) -> list[str]:
-    """Returns any warning, and what became of the columns if the data is a table."""
+    """Returns any notes and warning, and what became of the columns if the data is a table."""
     resources = plan_alone(file.spec)
     with tempfile.TemporaryDirectory(prefix="sweep-check-") as folder:
         setup = create_setup(replace(file, study=Path(folder)), description)
         with closing(LocalPool(setup, resources, 1)) as pool:
-            while not (messages := pool.poll(1)):
-                pass
-        message = messages[0][1]
-        warnings = [message.warning] if isinstance(message, GpuUnusable) else []
+            messages: list[FromWorker] = []
+            while all(isinstance(message, Noted) for message in messages):
+                messages += [message for _, message in pool.poll(1)]
+        first = messages[0]
+        notes, message = (first.notes, messages[1]) if isinstance(first, Noted) else ((), first)
+        warnings = [f"Note: {note}" for note in notes]
+        warnings += [message.warning] if isinstance(message, GpuUnusable) else []
         if isinstance(message, Refused):
             raise InputError(message.message, message.key)
         if isinstance(message, Died):
@@ -81,4 +84,4 @@ def _try_trainer(file: SweepFile, description: Description) -> list[str]:
             return warnings
         from sweep.data.tables.preparation import Preparation
 
-        return warnings + Preparation.load(setup.paths.root).summary()
+        return Preparation.load(setup.paths.root).summary() + warnings

@@ -54,6 +54,8 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         setup = replace(create_setup(file, description), gpus=resources.gpus_each)
         os.environ.update(resources.worker_variables(0))
         trainer = trainer_module(spec).create(setup)
+        for note in trainer.notes:
+            say(f"Note: {note}")
         if trainer.gpu_warning:
             say(trainer.gpu_warning)
         say(f"Debugging {first.name}. Nothing is kept.")

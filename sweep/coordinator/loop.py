@@ -25,6 +25,7 @@ from sweep.protocol import (
     Halt,
     Idle,
     Leave,
+    Noted,
     Opened,
     Progress,
     Ready,
@@ -200,6 +201,9 @@ class Coordinator:
                 self._on_died(worker, message)
             case Refused(text, is_input, key):
                 self.halt(InputError(text, key) if is_input else SweepError(text))
+            case Noted(notes):
+                for note in notes:
+                    self._say_once(f"Note: {note}")
             case GpuUnusable(warning):
                 self._say_once(warning)
             case Opened(files):

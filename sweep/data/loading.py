@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from sweep.data.arrays import each, leaves
 from sweep.data.loaders import KEY, Source, import_loader
-from sweep.data.splits import check_mixed, check_parts, example_shapes, is_stream, labels_of
+from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of
 from sweep.data.targets import Target, Task, describe_targets
 from sweep.errors import InputError
 from sweep.spec.options import Section, parse_options
@@ -26,14 +26,16 @@ class Data:
             return keras.Model(x, keras.layers.Dense(data.outputs)(hidden))
 
     Attributes:
-        train: An `(x, y)` pair of arrays, or a `tf.data.Dataset` of single examples.
+        train: `(x, y)` or `(x, y, weights)`, as arrays or a `tf.data.Dataset` of single examples.
         validation: The examples that trials are ranked on, in the same form.
         test: The examples for `sweep eval`, or None.
-        input_shape: The shape of one example's x. It is a dict if x is.
+        input_shape: The shape of one example's x, with None for a length that varies. It is a
+            dict if x is.
         outputs: The number of classes, or else the width of y. It is a dict if y is.
         task: "regress" if every target holds amounts, and "classify" otherwise.
         targets: The `Target` that describes y. It is a dict if y is.
         info: What `load()` returned under that key, with the names of text labels as "classes".
+        notes: What the user should know about the data, which `check` and `run` print.
     """
 
     train: Any = field(repr=False)
@@ -44,6 +46,7 @@ class Data:
     task: str
     targets: Target | dict[str, Target]
     info: dict[str, Any]
+    notes: tuple[str, ...] = ()
 
 
 class _Returned(Section):
@@ -57,6 +60,8 @@ class _Returned(Section):
     task: Task | None = None
     outputs: int | dict[Any, int | None] | None = None
     info: dict[Any, Any] | None = None
+    batched: Literal[False] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def load_data(source: Source, base: Path, seed: int) -> Data:
@@ -84,15 +89,17 @@ def _parse(returned: Any) -> _Returned:
 
 
 def _describe(returned: _Returned) -> Data:
-    parts = check_parts(returned.train, returned.validation, returned.test)
+    parts = check_parts(returned.train, returned.validation, returned.test, returned.batched)
     labels = {name: labels_of(part) for name, part in parts.items()}
     info = returned.info or {}
     targets = describe_targets(list(labels.values()), returned.task, returned.outputs, info)
     if is_stream(parts["train"]):
+        from sweep.data.streams import check_mixed
+
         each(check_mixed, labels["train"], targets)
     for name, part in parts.items():
         if not is_stream(part):
-            parts[name] = (part[0], each(Target.encode, targets, part[1]))
+            parts[name] = (part[0], each(Target.encode, targets, part[1]), *part[2:])
     names = each(lambda target: list(target.names), targets)
     return Data(
         train=parts["train"],
@@ -103,4 +110,5 @@ def _describe(returned: _Returned) -> Data:
         task="regress" if all(t.kind == "numbers" for t in leaves(targets)) else "classify",
         targets=targets,
         info=({"classes": names} if any(leaves(names)) else {}) | info,
+        notes=returned.notes,
     )

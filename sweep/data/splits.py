@@ -1,6 +1,7 @@
 """The train, validation and test parts: splitting rows into them, and checking a loader's own.
 
-A part is an `(x, y)` pair of arrays, or a stream: a `tf.data.Dataset` of single examples.
+A part is `(x, y)` or `(x, y, weights)`, as arrays or as a stream: a `tf.data.Dataset` of single
+examples.
 """
 
 from typing import Any
@@ -8,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from sweep.data.arrays import as_array, each, is_finite, leaves
-from sweep.data.targets import Target
+from sweep.data.weights import check_weights
 from sweep.errors import InputError
-
-_SCANNED_EXAMPLES = 10_000  # of each stream, to find its classes
 
 
 def split_rows(strata: np.ndarray, validation: float, test: float, seed: int) -> dict[str, Any]:
@@ -39,38 +38,39 @@ def is_stream(part: Any) -> bool:
     return hasattr(part, "element_spec")
 
 
-def check_parts(train: Any, validation: Any, test: Any) -> dict[str, Any]:
-    """The parts that a loader returned, checked, as arrays and by name. `test` may be None."""
+def check_parts(train: Any, validation: Any, test: Any, batched: bool | None) -> dict[str, Any]:
+    """The parts that a loader returned, checked, as arrays and by name. `test` may be None.
+
+    `batched` is False if the loader says that a stream holds single examples.
+    """
     given = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
     converted: dict[int, np.ndarray] = {}
     parts = {name: _check_part(name, part, converted) for name, part in given.items()}
+    if is_stream(train) and batched is None:
+        from sweep.data.streams import refuse_batches
+
+        refuse_batches(parts["train"])
     for name, part in parts.items():
         if (shapes := example_shapes(part)) != (expected := example_shapes(parts["train"])):
             raise InputError(
                 f"an (x, y) example has shapes {expected} in train, but {shapes} in {name}. "
-                "Prepare every part in the same way."
+                "Prepare every part in the same way, and not in batches."
             )
     return parts
 
 
 def _check_part(name: str, part: Any, converted: dict[int, np.ndarray]) -> Any:
-    pair = part.element_spec if is_stream(part) else part
-    if not (isinstance(pair, tuple | list) and len(pair) == 2):
-        raise InputError(f"{name} must be an (x, y) pair, or a tf.data.Dataset of such pairs.")
+    sides = part.element_spec if is_stream(part) else part
+    if not (isinstance(sides, tuple | list) and len(sides) in (2, 3)):
+        raise InputError(
+            f"{name} must be an (x, y) pair, (x, y, weights), or a tf.data.Dataset of either."
+        )
     if is_stream(part):
-        if all(spec.shape[:1].as_list() == [None] for side in pair for spec in leaves(side)):
-            raise InputError(
-                f"{name} is already in batches, but `batch_size` decides those. "
-                "Return single examples: remove .batch(), or add .unbatch()."
-            )
-        if any(spec.dtype.name == "string" for spec in leaves(pair[1])):
-            raise InputError(
-                f"y of {name} is text, but a tf.data.Dataset needs its classes numbered from 0. "
-                "Map y through keras.layers.StringLookup(vocabulary=names, num_oov_indices=0)."
-            )
-        return part
-    x, y = (each(lambda given: as_array(given, converted), side) for side in pair)
-    counts = [len(array) for array in (*leaves(x), *leaves(y))]
+        from sweep.data.streams import check_stream
+
+        return check_stream(name, part)
+    x, y, *weights = (each(lambda given: as_array(given, converted), side) for side in sides)
+    counts = [len(array) for side in (x, y, *weights) for array in leaves(side)]
     if len(set(counts)) > 1:
         raise InputError(
             f"the arrays of {name} hold different numbers of examples: {counts}. "
@@ -80,43 +80,20 @@ def _check_part(name: str, part: Any, converted: dict[int, np.ndarray]) -> Any:
         raise InputError(f"{name} has no examples.")
     if not all(map(is_finite, leaves(x))):
         raise InputError(f"x of {name} has NaN or infinite values. Fill or drop them in load().")
-    return x, y
+    return (x, y, check_weights(name, y, weights[0])) if weights else (x, y)
 
 
 def example_shapes(part: Any) -> tuple[Any, ...]:
     """The shapes of x and y in one of a part's examples."""
     if is_stream(part):
-        return tuple(each(lambda spec: tuple(spec.shape), side) for side in part.element_spec)
-    return tuple(each(lambda array: array.shape[1:], side) for side in part)
+        return tuple(each(lambda spec: tuple(spec.shape), side) for side in part.element_spec[:2])
+    return tuple(each(lambda array: array.shape[1:], side) for side in part[:2])
 
 
 def labels_of(part: Any) -> Any:
     """A part's y, or for a stream the y of its first examples."""
     if not is_stream(part):
         return part[1]
-    # Large targets, such as images, are not classes, so one of them is enough.
-    sizes = [spec.shape.num_elements() for spec in leaves(part.element_spec[1])]
-    count = _SCANNED_EXAMPLES + 1 if all(size and size <= 1000 for size in sizes) else 1
-    for batch in part.take(count).map(lambda x, y: y).batch(count).as_numpy_iterator():
-        return batch
-    raise InputError("a tf.data.Dataset has no examples.")
+    from sweep.data.streams import first_labels
 
-
-def check_mixed(y: np.ndarray, target: Target) -> None:
-    """Refuses a long stream whose first labels, `y`, come in order of class.
-
-    That order would hide classes from `labels_of`, and defeat the shuffle.
-    """
-    labels = y.argmax(axis=-1) if target.kind == "one_hot" else y
-    is_one_label_each = target.kind in ("classes", "one_hot") and labels.size == len(y)
-    if len(y) <= _SCANNED_EXAMPLES or not is_one_label_each:
-        return
-    labels = labels.ravel()
-    runs = 1 + np.count_nonzero(labels[1:] != labels[:-1])
-    if runs == len(np.unique(labels)) and runs <= len(labels) // 2:
-        raise InputError(
-            f"train is not mixed: its first {_SCANNED_EXAMPLES:,} examples "
-            f"{'all have the same class' if runs == 1 else 'come one class after another'}. "
-            "Shuffle its source, such as the list of files, before you make the tf.data.Dataset. "
-            'If y is not classes, return "task": "regress".'
-        )
+    return first_labels(part)

@@ -54,6 +54,7 @@ class ModelTrainer(Trainer):
         self.gpu_warning = check_gpus(spec, setup.gpus)
         self._device, self._devices = find_devices()
         self._data = data_for(setup)
+        self.notes = self._data.notes
         self._train, self._validation = map(to_device, (self._data.train, self._data.validation))
         source = spec.init_from
         self._warm_start = WarmStart(source, setup.base, setup.paths) if source else None

@@ -20,7 +20,7 @@ import psutil
 
 from sweep.errors import InputError, SweepError
 from sweep.internals.python import shut_down
-from sweep.protocol import Assignment, GpuUnusable, Idle, Leave, Ready, Refused
+from sweep.protocol import Assignment, GpuUnusable, Idle, Leave, Noted, Ready, Refused
 from sweep.usercode import importing
 from sweep.worker.assignment import train_assignment
 from sweep.worker.channel import Channel, FilesChanged
@@ -74,6 +74,8 @@ def serve(setup: Setup, create_trainer: Callable[[Setup], Trainer]) -> None:
         link.send(_refusal(error, setup))
         link.recv()
         return
+    if trainer.notes:
+        link.send(Noted(trainer.notes))
     if trainer.gpu_warning:
         link.send(GpuUnusable(trainer.gpu_warning))
     observer.look_at_watched()

@@ -10,6 +10,7 @@ class Trainer(ABC):
     """Trains trials. Each worker makes one, which raises InputError then if it cannot work."""
 
     gpu_warning: str | None = None  # why it trains on the CPU, though its worker has a GPU
+    notes: tuple[str, ...] = ()  # what the user should know, which `check` and `run` print once
 
     def width(self, params: Params) -> int:
         """How many trials with the shape of this configuration to train as one stack."""
