@@ -11,13 +11,15 @@ from contextlib import ExitStack
 from functools import partial
 from types import FunctionType
 from typing import Any
+from warnings import catch_warnings, simplefilter
 
 import cloudpickle
 import keras
 import numpy as np
 
+from sweep.engine.probing import cause_of
 from sweep.errors import SweepError
-from sweep.internals.keras import layers_of, naming_lambdas
+from sweep.internals.keras import layers_of, naming_lambdas, sharing_objects
 from sweep.store.weights import Arrays
 from sweep.usercode.ownership import is_user_file
 
@@ -37,34 +39,40 @@ def pack_architecture(model: keras.Model) -> Arrays:
     try:
         code = own_code(model)
         # Keras saves a lambda's bytecode without its globals, so refer to the pickled one instead.
-        with naming_lambdas(model, name_of):
+        with naming_lambdas(model, name_of), sharing_objects():
             config = keras.saving.serialize_keras_object(model)
         config.pop("compile_config", None)
         packed = {_CONFIG: json.dumps(config).encode()}
         if code:
             packed[_CODE] = _pickled(code)
     except Exception as error:
-        packed = {_PROBLEM: " ".join(str(error).split())[:200].encode()}
+        return pack_problem(f"Keras cannot describe the network: {cause_of(error)}")
     return {name: np.frombuffer(content, np.uint8) for name, content in packed.items()}
+
+
+def pack_problem(problem: str) -> Arrays:
+    """What a checkpoint holds in place of a description that is of no use: the reason."""
+    return {_PROBLEM: np.frombuffer(problem.encode(), np.uint8)}
 
 
 def unpack_architecture(arrays: Arrays) -> keras.Model:
     """The model that `pack_architecture` described in `arrays`, with fresh weights."""
     if _CONFIG not in arrays:
-        cause = arrays[_PROBLEM].tobytes().decode() if _PROBLEM in arrays else "none was saved"
-        raise SweepError(f"Keras could not describe the network: {cause}")
+        problem = arrays[_PROBLEM].tobytes().decode() if _PROBLEM in arrays else None
+        raise SweepError(problem or "The checkpoint does not describe its network.")
     try:
         code = cloudpickle.loads(arrays[_CODE].tobytes()) if _CODE in arrays else {}
         config = json.loads(arrays[_CONFIG].tobytes(), object_hook=partial(_trimmed, code))
-        with keras.saving.custom_object_scope(code):
+        with keras.saving.custom_object_scope(code), sharing_objects(), catch_warnings():
+            simplefilter("ignore")  # of layers that it leaves unbuilt, which a call will build
             return keras.saving.deserialize_keras_object(config, code)
     except Exception as error:
-        raise SweepError(f"Keras could not rebuild the network: {str(error)[-300:]}") from error
+        raise SweepError(f"Keras cannot rebuild the network: {cause_of(error)}") from error
 
 
 def stock_config(arrays: Arrays) -> bytes | None:
     """Keras's description of a network, if it has one and none of the user's code."""
-    return arrays[_CONFIG].tobytes() if arrays.keys() == {_CONFIG} else None
+    return arrays[_CONFIG].tobytes() if _CONFIG in arrays and _CODE not in arrays else None
 
 
 def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from sweep.engine.architecture import GROUP, own_code, unpack_architecture
+from sweep.engine.architecture import GROUP, own_code
 from sweep.engine.backends.tensorflow.batches import batches_of, to_device
 from sweep.engine.options import settings_of
 from sweep.engine.program import Program, Variant
 from sweep.engine.recipe import Recipe
-from sweep.engine.variables import matched, restore, weight_variables
+from sweep.engine.saving import model_from
+from sweep.engine.variables import NATIVE, matched
 from sweep.errors import SweepError
-from sweep.internals.keras import layers_of
 from sweep.store.files import replacing
 from sweep.store.weights import WEIGHTS, read_arrays
 
@@ -21,22 +21,18 @@ def load_model(checkpoint: Path, recipe: Recipe) -> keras.Model:
     """The model in the folder `checkpoint`. Only if Keras could not describe the network is it
     built again from `recipe`.
     """
-    weights = read_arrays(checkpoint, WEIGHTS)[0]
+    arrays = {
+        k: v for g in (WEIGHTS, NATIVE, GROUP) for k, v in read_arrays(checkpoint, g)[0].items()
+    }
     try:
-        model = unpack_architecture(read_arrays(checkpoint, GROUP)[0])
-        restore(weight_variables(model), weights)
+        return model_from(arrays)
     except SweepError as problem:
         if recipe.run.spec.model is None:
             raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
         try:
-            model = recipe.network().model
+            return model_from(arrays, lambda: recipe.network().model)
         except SweepError as error:
             raise SweepError(f"{problem} So `build` must run again. {error}") from None
-        restore(weight_variables(model), weights)
-    for layer in layers_of(model):
-        if isinstance(layer, keras.layers.Normalization):
-            layer.finalize_state()  # it computes with copies of its weights
-    return model
 
 
 def evaluate(checkpoint: Path, recipe: Recipe) -> dict[str, float]:

@@ -1,15 +1,19 @@
 """A Keras model's variables under the names that a checkpoint gives them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
+from sweep.engine.backends.tensorflow import native
 from sweep.errors import InputError
+from sweep.internals.keras import layers_of, lookup_of
 from sweep.store.weights import WEIGHTS, Arrays
 
 RANDOM, METRICS, OPTIMIZER = "random/", "metrics/", "optimizer/"
+NATIVE = "native/"  # the backend's own variables, which are not keras.Variable
+GENERATOR = "/generator"  # ends the name of one that is the state of a random generator
 
 Variables = dict[str, keras.Variable]
 Tensor = Any  # the backend's
@@ -21,21 +25,54 @@ def weight_variables(model: keras.Model) -> Variables:
     named: Variables = {}
     for variable in model.weights:
         # A path starts with the model's own name only if the layer was built inside a call to it.
-        name = stem = WEIGHTS + variable.path.removeprefix(f"{model.name}/")
-        copies = 1
-        while name in named:
-            copies += 1
-            name = f"{stem}_{copies}"
-        named[name] = variable
+        named[_unused(WEIGHTS + variable.path.removeprefix(f"{model.name}/"), named)] = variable
     return named
 
 
+def native_variables(model: keras.Model) -> Variables:
+    """The backend's own variables and generators that the model's layers hold as attributes."""
+    named: Variables = {}
+    for layer in layers_of(model):
+        kinds = (native.VARIABLE, native.GENERATOR)
+        for path, held in () if lookup_of(layer) else attributes_of(layer, kinds):
+            variable, end = (held, "") if isinstance(held, kinds[0]) else (held.state, GENERATOR)
+            if not any(variable is other for other in named.values()):
+                named[_unused(f"{NATIVE}{layer.name}/{path}", named, end)] = variable
+    return named
+
+
+def attributes_of(holder: Any, kinds: Any) -> Iterator[tuple[str, Any]]:
+    """The attributes of these `kinds`, alone or in lists and dicts, with paths like `both/0`."""
+
+    def search(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, kinds):
+            yield path, value
+        elif isinstance(value, list | tuple | dict):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                if not isinstance(item, str | int | float):
+                    yield from search(f"{path}/{key}", item)
+
+    for name, value in list(vars(holder).items()):
+        if not name.startswith("_self_"):  # TensorFlow's index of the other attributes
+            yield from search(name, value)
+
+
+def _unused(stem: str, named: Variables, end: str = "") -> str:
+    name, copies = stem + end, 1
+    while name in named:
+        copies += 1
+        name = f"{stem}_{copies}{end}"
+    return name
+
+
 def model_variables(model: keras.Model) -> Variables:
-    """The model's weights, the state of its random layers, and its metrics' sums."""
+    """The model's weights, the state of its random layers, its metrics' sums, and its
+    `native_variables`.
+    """
     named = weight_variables(model)
     metrics = _distinct((v for metric in model.metrics for v in metric.variables), named.values())
     random = _distinct(model.variables, [*named.values(), *metrics])
-    return named | numbered(RANDOM, random) | numbered(METRICS, metrics)
+    return named | numbered(RANDOM, random) | numbered(METRICS, metrics) | native_variables(model)
 
 
 def numbered(group: str, variables: Iterable[keras.Variable]) -> Variables:

@@ -8,8 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import keras
 from pydantic import Field
 
+from sweep.engine import adapted
+from sweep.engine.variables import GENERATOR, NATIVE, native_variables, weight_variables, within
 from sweep.errors import InputError, SweepError
 from sweep.search.ranking import leaders
 from sweep.spec.options import Section, parse_options
@@ -20,6 +23,7 @@ from sweep.store.paths import StudyPaths
 from sweep.store.weights import FILE, WEIGHTS, Arrays, read_arrays, write_arrays
 
 KEY = ("init_from",)
+_BY_NAME = "Layers are matched by name, so give them the same names in both."
 
 
 class _Source(Section):
@@ -93,7 +97,38 @@ class WarmStart:
         origin = self._find_checkpoint()
         if not (origin / FILE).exists():
             raise InputError(f"{origin} was not saved by a model or sweep.keras.fit.", KEY)
-        return read_arrays(origin, WEIGHTS)[0], {"origin": str(origin)}
+        groups = (read_arrays(origin, group)[0] for group in (WEIGHTS, NATIVE, adapted.ADAPTED))
+        return {k: v for group in groups for k, v in group.items()}, {"origin": str(origin)}
+
+    def apply(self, model: keras.Model, pin: bool = True) -> None:
+        """Gives a built model the source's weights, statistics and vocabularies. Call it before the
+        model is traced. Unless `pin` is false, the source is first copied into the study.
+        """
+        if pin:
+            self.pin()
+        variables = weight_variables(model) | {
+            name: variable
+            for name, variable in native_variables(model).items()
+            if name in self._start[0] and not name.endswith(GENERATOR)
+        }
+        for name, array in self.weights_for(variables).items():
+            variables[name].assign(array)
+        adapted.refresh_statistics(model)
+        layers = {layer.name: layer for layer in adapted.adaptable_layers(model)}
+        source = {learned["name"]: learned for learned in adapted.unpack_adapted(self._start[0])}
+        if (ours := layers.keys() - source.keys()) and (theirs := source.keys() - layers.keys()):
+            raise InputError(
+                f"the network needs the vocabulary or bins of {min(ours)}, but that trial has "
+                f"those of {min(theirs)}. {_BY_NAME}",
+                KEY,
+            )
+        for name in layers.keys() & source.keys():
+            try:
+                adapted.teach(layers[name], source[name])
+            except (KeyError, RuntimeError, ValueError) as error:
+                raise InputError(
+                    f"{name} cannot take what it had in that trial: {error}", KEY
+                ) from None
 
     def weights_for(self, wanted: Mapping[str, Any]) -> Arrays:
         """An array for each of the `wanted` variables. They are matched by name, unlike those of a
@@ -105,10 +140,9 @@ class WarmStart:
         shown, shape = name.removeprefix(WEIGHTS), tuple(variable.shape)
         arrays = self._start[0]
         if name not in arrays:
-            known = ", ".join(other.removeprefix(WEIGHTS) for other in arrays)
+            known = ", ".join(other.removeprefix(WEIGHTS) for other in within(WEIGHTS, arrays))
             raise InputError(
-                f"the network needs {shown}, but that trial has only {known}. Layers are matched "
-                "by name, so give them the same names in both.",
+                f"the network needs {shown}, but that trial has only {known}. {_BY_NAME}",
                 KEY,
             )
         array = arrays[name]
@@ -119,4 +153,4 @@ class WarmStart:
             raise InputError(
                 f"{shown} has shape {array.shape} in that trial, but {shape} here. {cure}", KEY
             )
-        return array.reshape(shape).astype(variable.dtype)
+        return array.reshape(shape).astype(keras.backend.standardize_dtype(variable.dtype))

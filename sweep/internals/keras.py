@@ -6,8 +6,10 @@ from typing import Any
 
 import keras
 from keras.src.backend.common import global_state
+from keras.src.layers.preprocessing.index_lookup import IndexLookup
 from keras.src.models import Functional as Functional
 from keras.src.random.seed_generator import global_seed_generator as global_seed_generator
+from keras.src.saving.serialization_lib import ObjectSharingScope
 from keras.src.trainers.data_adapters import array_data_adapter, array_slicing
 from keras.src.utils.python_utils import pythonify_logs as pythonify_logs
 
@@ -77,3 +79,29 @@ def naming_lambdas(model: keras.Model, name: Callable[[Any], str]) -> AbstractCo
     """Within the block, Keras describes the function of a Lambda layer as `name(function)`."""
     layers = layers_of(model, keras.layers.Lambda)
     return overridden(layers, "_serialize_function_to_config", lambda _: name)
+
+
+def sharing_objects() -> AbstractContextManager[Any]:
+    """Within the block, a layer that is described or loaded twice stays one layer."""
+    return ObjectSharingScope()
+
+
+@contextmanager
+def own_session() -> Iterator[None]:
+    """The block has Keras's settings, but a fresh global seed generator and fresh name counts.
+    Whatever it does to them is undone, even by `clear_session`.
+    """
+    before, policy = global_state.GLOBAL_STATE_TRACKER, keras.config.dtype_policy()
+    global_state.GLOBAL_STATE_TRACKER = type(before)()
+    try:
+        keras.config.set_dtype_policy(policy)
+        yield
+    finally:
+        global_state.GLOBAL_STATE_TRACKER = before
+
+
+def lookup_of(layer: Any) -> Any:
+    """The layer that holds this one's vocabulary, which may be itself, or else None."""
+    if isinstance(layer, keras.layers.TextVectorization):
+        return layer._lookup_layer
+    return layer if isinstance(layer, IndexLookup) else None

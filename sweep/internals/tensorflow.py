@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
+from tensorflow.python.ops import stateful_random_ops
 
 
 def call_unchecked(function: Any, tensors: list[Any]) -> Any:
@@ -51,3 +52,20 @@ def noting_draws() -> Iterator[list[str]]:
         yield draws
     finally:
         op_callbacks.remove_op_callback(note)
+
+
+@contextmanager
+def own_seeds(seed: int) -> Iterator[None]:
+    """The block has this global seed and a global generator of its own, and moves neither of the
+    program's.
+    """
+    eager, generator = context.context(), stateful_random_ops.global_generator
+    before = eager._seed, getattr(eager, "_rng", None)
+    set_seed_without_restart(seed)
+    if generator is not None:
+        stateful_random_ops.global_generator = tf.random.Generator.from_seed(seed)
+    try:
+        yield
+    finally:
+        eager._seed, eager._rng = before
+        stateful_random_ops.global_generator = generator
