@@ -15,7 +15,7 @@ def build(
     The first convolution has `filters` filters of side `kernel`, and the second twice as many. The
     dense layer has `units`, with `dropout` on both sides of it.
     """
-    if len(data.input_shape) not in (2, 3):
+    if isinstance(data.input_shape, dict) or len(data.input_shape) not in (2, 3):
         raise InputError(f"cnn needs images, but an input has shape {data.input_shape}.", ("data",))
     model = keras.Sequential([keras.Input(data.input_shape)])
     if len(data.input_shape) == 2:

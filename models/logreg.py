@@ -3,6 +3,7 @@
 import keras
 
 from sweep import Data
+from sweep.models.inputs import chain
 
 REVISION = 1
 
@@ -10,4 +11,4 @@ REVISION = 1
 def build(data: Data) -> keras.Model:
     """One dense layer from the flattened input to the outputs that `data` needs."""
     output = keras.layers.Dense(data.outputs, kernel_initializer="zeros", name="output")
-    return keras.Sequential([keras.Input(data.input_shape), keras.layers.Flatten(), output])
+    return chain(data, [output])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import keras
 
 from sweep import Data, InputError
+from sweep.models.inputs import chain
 
 REVISION = 1
 
@@ -25,10 +26,9 @@ def build(
         if layers != (128,):
             raise InputError("give layers, or depth and width, but not both.", ("params", "layers"))
         layers = [width] * (1 if depth is None else depth)
-    model = keras.Sequential([keras.Input(data.input_shape), keras.layers.Flatten()])
+    hidden = []
     for index, units in enumerate([layers] if isinstance(layers, int) else layers, 1):
-        model.add(keras.layers.Dense(units, activation, name=f"hidden_{index}"))
+        hidden.append(keras.layers.Dense(units, activation, name=f"hidden_{index}"))
         if dropout:
-            model.add(keras.layers.Dropout(dropout))
-    model.add(keras.layers.Dense(data.outputs, name="output"))
-    return model
+            hidden.append(keras.layers.Dropout(dropout))
+    return chain(data, [*hidden, keras.layers.Dense(data.outputs, name="output")])

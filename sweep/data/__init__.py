@@ -1,7 +1,7 @@
 """A `model` trainer's examples. Arrays and tables of numbers need no framework.
 
-`loading.load_data` is the way in. It calls a loader (loaders.py): the user's `load()`, a built-in's
-or the one for tables (tables/). It then checks the train, validation and test parts (splits.py),
-and works out whether y holds classes or amounts (targets.py). A module that imports
-TensorFlow, such as streams.py, is itself imported only when the data calls for it.
+`loading.load_data` is the way in. It calls a loader (loaders.py): the user's `load()`, a
+built-in's, or those in tables/ and images/, which share splitting.py. It then checks the train,
+validation and test parts (splits.py), and works out whether y holds classes or amounts
+(targets.py). TensorFlow, which streams.py needs, is imported only when the data calls for it.
 """

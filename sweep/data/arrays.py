@@ -1,11 +1,26 @@
 """Arrays as the engine holds them: in memory that TensorFlow can use without a copy."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sweep.data.uneven import Uneven, values_of, with_values
+
 _ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class OnDemand:
+    """Stands in for a float32 array that is too large to hold, until its part becomes a stream."""
+
+    shape: tuple[int, ...]
+    example: Callable[[int], np.ndarray]  # gives the one at a position
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
 
 def each(function: Callable[..., Any], first: Any, *others: Any) -> Any:
@@ -30,25 +45,38 @@ def aligned(array: np.ndarray, dtype: Any) -> np.ndarray:
     shareable = array.flags.c_contiguous and array.flags.writeable
     if shareable and array.dtype == dtype and array.ctypes.data % _ALIGNMENT == 0:
         return array
-    size = array.size * np.dtype(dtype).itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    copy = memory[start : start + size].view(dtype).reshape(array.shape)
+    copy = empty_aligned(array.shape, dtype)
     copy[...] = array
     return copy
 
 
-def as_array(given: Any, converted: dict[int, np.ndarray]) -> np.ndarray:
+def empty_aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """As `np.empty`, in memory that TensorFlow can share."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def as_array(given: Any, converted: dict[int, Any]) -> Any:
     """An array with the values of `given`: a list, a DataFrame, a sparse matrix or the like.
 
+    Examples that differ in shape become an `Uneven`.
     `converted` keeps each result by `id`, so that data given twice, as in `(x, x)`, is held once.
     """
+    if isinstance(given, OnDemand):
+        return given
     if id(given) not in converted:
-        array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
-        if array.dtype == object:
-            array = np.array(array.tolist())
-        if array.dtype.kind in "biuf":
-            wide_float = array.dtype.kind == "f" and array.itemsize > 4
-            array = aligned(array, np.float32 if wide_float else array.dtype.newbyteorder("="))
+        array: Any
+        try:
+            array = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+            if array.dtype == object:
+                array = np.array(array.tolist())
+        except ValueError:  # which is how NumPy refuses rows of different lengths
+            array = Uneven.of(given)
+        if (values := values_of(array)).dtype.kind in "biuf":
+            wide_float = values.dtype.kind == "f" and values.itemsize > 4
+            dtype = np.float32 if wide_float else values.dtype.newbyteorder("=")
+            array = with_values(array, aligned(values, dtype))
         converted[id(given)] = array
     return converted[id(given)]

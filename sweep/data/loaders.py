@@ -1,4 +1,4 @@
-"""Finds the function that loads a sweep file's `data`: the user's, a built-in's or a table's."""
+"""Finds the function that loads a sweep file's `data`: the user's, a built-in's or our own."""
 
 import importlib
 import inspect
@@ -20,6 +20,10 @@ def import_loader(source: Source, base: Path, seed: int) -> Callable[[], Any]:
     `base` is the sweep file's folder, and `seed` decides how a table is split.
     """
     name, options = _name_and_options(source)
+    if is_image_folder(source, base):
+        from sweep.data.images import loader
+
+        return partial(loader.load, options, base, seed)
     if name is None:
         from sweep.data import tables  # pandas is slow to import, and only tables need it
 
@@ -35,11 +39,19 @@ def import_loader(source: Source, base: Path, seed: int) -> Callable[[], Any]:
     return partial(load, **options)
 
 
+def is_image_folder(source: Source, base: Path) -> bool:
+    """Whether `source` is a folder of images. With a `name` or `target`, a folder is not that."""
+    name, options = _name_and_options(source)
+    if name is not None or "target" in options or not isinstance(options.get("path"), str):
+        return False
+    return (base / Path(options["path"]).expanduser()).is_dir()
+
+
 def is_preloadable(source: Source) -> bool:
-    """Whether `source` is a table, or a built-in that says it can load without a framework."""
+    """Whether `source` can load without a framework: a table with no text, or some built-ins."""
     name, options = _name_and_options(source)
     if name is None or ":" in name:
-        return name is None
+        return name is None and "target" in options and not options.get("text")
     module = importlib.import_module(f"sweep.models.datasets.{name}")
     return hasattr(module, "is_local") and module.is_local(**options)
 

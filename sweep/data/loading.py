@@ -8,9 +8,11 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from sweep.data.arrays import each, leaves
+from sweep.data.imbalance import imbalance_notes
 from sweep.data.loaders import KEY, Source, import_loader
-from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of
+from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of, needs_stream
 from sweep.data.targets import Target, Task, describe_targets
+from sweep.data.uneven import values_of, with_values
 from sweep.errors import InputError
 from sweep.spec.options import Section, parse_options
 from sweep.usercode.importing import describe_error
@@ -67,10 +69,10 @@ class _Returned(Section):
 def load_data(source: Source, base: Path, seed: int) -> Data:
     """Loads and checks the data that `source`, the sweep file's `data`, names.
 
-    `base` is the sweep file's folder, and `seed` decides how a table is split.
+    `base` is the sweep file's folder, and `seed` decides how a table or folder is split.
     """
     try:
-        return _describe(_parse(import_loader(source, base, seed)()))
+        return _describe(_parse(import_loader(source, base, seed)()), seed)
     except InputError as error:
         raise InputError(str(error), error.key or KEY) from None
     except Exception as error:
@@ -88,7 +90,7 @@ def _parse(returned: Any) -> _Returned:
         raise InputError(f"load(){place}: {error}") from None
 
 
-def _describe(returned: _Returned) -> Data:
+def _describe(returned: _Returned, seed: int) -> Data:
     parts = check_parts(returned.train, returned.validation, returned.test, returned.batched)
     labels = {name: labels_of(part) for name, part in parts.items()}
     info = returned.info or {}
@@ -99,8 +101,13 @@ def _describe(returned: _Returned) -> Data:
         each(check_mixed, labels["train"], targets)
     for name, part in parts.items():
         if not is_stream(part):
-            parts[name] = (part[0], each(Target.encode, targets, part[1]), *part[2:])
+            parts[name] = (part[0], each(_encode, targets, part[1]), *part[2:])
+            if needs_stream(part):
+                from sweep.data.streams import as_stream
+
+                parts[name] = as_stream(parts[name], seed if name == "train" else None)
     names = each(lambda target: list(target.names), targets)
+    info = ({"classes": names} if any(leaves(names)) else {}) | info
     return Data(
         train=parts["train"],
         validation=parts["validation"],
@@ -109,6 +116,10 @@ def _describe(returned: _Returned) -> Data:
         outputs=each(lambda target: target.outputs, targets),
         task="regress" if all(t.kind == "numbers" for t in leaves(targets)) else "classify",
         targets=targets,
-        info=({"classes": names} if any(leaves(names)) else {}) | info,
-        notes=returned.notes,
+        info=info,
+        notes=(*returned.notes, *imbalance_notes(labels["train"], targets, info.get("classes"))),
     )
+
+
+def _encode(target: Target, y: Any) -> Any:
+    return with_values(y, target.encode(values_of(y)))

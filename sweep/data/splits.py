@@ -1,36 +1,17 @@
-"""The train, validation and test parts: splitting rows into them, and checking a loader's own.
+"""The train, validation and test parts that a loader returns, and their checks.
 
 A part is `(x, y)` or `(x, y, weights)`, as arrays or as a stream: a `tf.data.Dataset` of single
 examples.
 """
 
+from collections import defaultdict
+from itertools import chain, starmap
 from typing import Any
 
-import numpy as np
-
-from sweep.data.arrays import as_array, each, is_finite, leaves
+from sweep.data.arrays import OnDemand, as_array, each, is_finite, leaves
+from sweep.data.uneven import Uneven, common_shape, values_of, with_shape
 from sweep.data.weights import check_weights
 from sweep.errors import InputError
-
-
-def split_rows(strata: np.ndarray, validation: float, test: float, seed: int) -> dict[str, Any]:
-    """The positions of each part's rows, drawn at random.
-
-    `strata` numbers each row's class. `validation` and `test` are the shares to hold out of every
-    class, which keeps a training row however rare it is.
-    """
-    shuffled = np.random.default_rng(seed).permutation(len(strata))
-    stratum, counts = strata[shuffled], np.bincount(strata)
-    rank = np.empty_like(shuffled)  # of each row within its class
-    rank[stratum.argsort(kind="stable")] = np.concatenate([np.arange(count) for count in counts])
-    sizes = counts[stratum]
-    validated = np.minimum(np.round(sizes * validation), sizes - 1)
-    held_out = np.minimum(validated + np.round(sizes * test), sizes - 1)
-    return {
-        "train": shuffled[rank >= held_out],
-        "validation": shuffled[rank < validated],
-        "test": shuffled[(rank >= validated) & (rank < held_out)],
-    }
 
 
 def is_stream(part: Any) -> bool:
@@ -44,13 +25,16 @@ def check_parts(train: Any, validation: Any, test: Any, batched: bool | None) ->
     `batched` is False if the loader says that a stream holds single examples.
     """
     given = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
-    converted: dict[int, np.ndarray] = {}
+    converted: dict[int, Any] = {}
     parts = {name: _check_part(name, part, converted) for name, part in given.items()}
     if is_stream(train) and batched is None:
         from sweep.data.streams import refuse_batches
 
         refuse_batches(parts["train"])
+    parts |= _with_common_shapes({name: p for name, p in parts.items() if not is_stream(p)})
     for name, part in parts.items():
+        if not is_stream(part) and len(part) == 3:
+            parts[name] = (*part[:2], check_weights(name, *part[1:]))
         if (shapes := example_shapes(part)) != (expected := example_shapes(parts["train"])):
             raise InputError(
                 f"an (x, y) example has shapes {expected} in train, but {shapes} in {name}. "
@@ -59,7 +43,7 @@ def check_parts(train: Any, validation: Any, test: Any, batched: bool | None) ->
     return parts
 
 
-def _check_part(name: str, part: Any, converted: dict[int, np.ndarray]) -> Any:
+def _check_part(name: str, part: Any, converted: dict[int, Any]) -> Any:
     sides = part.element_spec if is_stream(part) else part
     if not (isinstance(sides, tuple | list) and len(sides) in (2, 3)):
         raise InputError(
@@ -78,9 +62,37 @@ def _check_part(name: str, part: Any, converted: dict[int, np.ndarray]) -> Any:
         )
     if not counts[0]:
         raise InputError(f"{name} has no examples.")
-    if not all(map(is_finite, leaves(x))):
+    if not all(isinstance(a, OnDemand) or is_finite(values_of(a)) for a in leaves(x)):
         raise InputError(f"x of {name} has NaN or infinite values. Fill or drop them in load().")
-    return (x, y, check_weights(name, y, weights[0])) if weights else (x, y)
+    return (x, y, *weights)
+
+
+def _with_common_shapes(parts: dict[str, Any]) -> dict[str, Any]:
+    """Lets a length vary in every part of arrays, if it varies in any."""
+    shapes = defaultdict(list)
+    for index, side in chain.from_iterable(map(enumerate, parts.values())):
+        for key, array in _keyed(side).items():
+            shapes[index, key, len(array.shape)].append(array.shape[1:])
+
+    def widened(index: int, key: Any, array: Any) -> Any:
+        alike = shapes[index, key, len(array.shape)]
+        varies = any(None in shape for shape in alike)
+        return with_shape(array, common_shape(alike)) if varies else array
+
+    def widened_side(index: int, side: Any) -> Any:
+        arrays = {key: widened(index, key, array) for key, array in _keyed(side).items()}
+        return arrays if isinstance(side, dict) else arrays[None]
+
+    return {name: tuple(starmap(widened_side, enumerate(part))) for name, part in parts.items()}
+
+
+def _keyed(side: Any) -> dict[Any, Any]:
+    return side if isinstance(side, dict) else {None: side}
+
+
+def needs_stream(part: Any) -> bool:
+    """Whether a part of arrays holds a stand-in for one, and so must become a stream."""
+    return any(isinstance(array, Uneven | OnDemand) for side in part for array in leaves(side))
 
 
 def example_shapes(part: Any) -> tuple[Any, ...]:
@@ -91,9 +103,9 @@ def example_shapes(part: Any) -> tuple[Any, ...]:
 
 
 def labels_of(part: Any) -> Any:
-    """A part's y, or for a stream the y of its first examples."""
+    """A part's y, or that of a stream's first examples. One of varying length has a row a step."""
     if not is_stream(part):
-        return part[1]
+        return each(values_of, part[1])
     from sweep.data.streams import first_labels
 
     return first_labels(part)

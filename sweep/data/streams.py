@@ -1,12 +1,15 @@
-"""Checks a part that is a stream: a `tf.data.Dataset` of single examples."""
+"""Checks and makes streams: parts that are a `tf.data.Dataset` of single examples."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from sweep.data.arrays import each, leaves
+from sweep.data.arrays import OnDemand, each, leaves
 from sweep.data.targets import Target
+from sweep.data.uneven import Uneven, as_steps
 from sweep.data.weights import BAD_WEIGHTS, like_y, weight_shape
 from sweep.errors import InputError
 
@@ -96,11 +99,34 @@ def first_labels(stream: Any) -> Any:
     return each(lambda *arrays: np.concatenate(arrays), *found)
 
 
-def as_steps(array: np.ndarray, shape: tuple[int | None, ...]) -> np.ndarray:
-    """The values of examples of this `shape`, with one row for each step along its varying axes."""
-    varying = [axis for axis, length in enumerate(shape) if length is None]
-    step: Any = shape[max(varying, default=-1) + 1 :]
-    return np.reshape(array, (-1, *step))
+def as_stream(part: tuple[Any, ...], seed: int | None) -> Any:
+    """A part of arrays and their stand-ins, as a stream. With a `seed`, its order is mixed."""
+    rows = np.arange(len(leaves(part[1])[0]))
+    if seed is not None:  # a stream's own shuffle reaches only so far
+        rows = np.random.default_rng(seed).permutation(rows)
+    with tf.device("CPU:0"):
+        readers = [each(_reader, side) for side in part]
+    is_slow = any(isinstance(array, OnDemand) for array in leaves(part[0]))
+    return tf.data.Dataset.from_tensor_slices(rows).map(
+        lambda row: tuple(each(lambda read: read(row), side) for side in readers),
+        num_parallel_calls=tf.data.AUTOTUNE if is_slow else None,
+    )
+
+
+def _reader(array: Any) -> Callable[[tf.Tensor], tf.Tensor]:
+    """A function for a graph, which gives the example of `array` at a position."""
+    shape = array.shape[1:]
+    if isinstance(array, OnDemand):
+        return lambda row: tf.ensure_shape(
+            tf.numpy_function(array.example, [row], tf.float32, stateful=False), shape
+        )
+    if not isinstance(array, Uneven):
+        return partial(tf.gather, tf.constant(array))
+    values, shapes = tf.constant(array.values), tf.constant(array.shapes)
+    starts = tf.constant(np.append(0, array.shapes.prod(axis=1).cumsum()))
+    return lambda row: tf.ensure_shape(
+        tf.reshape(values[starts[row] : starts[row + 1]], shapes[row]), shape
+    )
 
 
 def check_mixed(y: np.ndarray, target: Target) -> None:

@@ -6,22 +6,24 @@ from typing import Any
 import numpy as np
 
 from sweep.data.arrays import aligned, each, is_finite
+from sweep.data.uneven import Shape, Uneven, values_of, with_values
 from sweep.errors import InputError
 
 BAD_WEIGHTS = "the weights of {} must be finite numbers, and none may be negative."
-Shape = tuple[int | None, ...]
 
 
 def check_weights(part: str, y: Any, weights: Any) -> Any:
     """The `weights` of the arrays `y` in the `part` of this name: float32, and a dict if y is."""
 
-    def checked(labels: np.ndarray, array: np.ndarray) -> np.ndarray:
-        shape = weight_shape(part, labels.shape[1:], array.shape[1:])
+    def checked(labels: Any, given: Any) -> Any:
+        shape, array = weight_shape(part, labels.shape[1:], given.shape[1:]), values_of(given)
+        if isinstance(given, Uneven) and (given.shapes != labels.shapes[:, : len(shape)]).any():
+            raise InputError(f"an example of {part} has not one weight for each step of its y.")
         if array.dtype.kind not in "biuf" or not is_finite(array) or array.min() < 0:
             raise InputError(BAD_WEIGHTS.format(part))
         if not array.any():
             raise InputError(f"the weights of {part} are all 0, so no example would count.")
-        return aligned(array if shape else array.reshape(-1), np.float32)
+        return with_values(given, aligned(array if shape else array.reshape(-1), np.float32))
 
     return each(checked, y, like_y(part, y, weights))
 

@@ -1,16 +1,22 @@
 """The `model` trainer, as far as it can go without TensorFlow. The engine does the rest."""
 
 import ast
+from contextlib import suppress
 
+from sweep.data.loaders import import_loader, is_image_folder
 from sweep.engine import options
 from sweep.errors import InputError
 from sweep.extras import require_tensorflow
+from sweep.models import pretrained
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.usercode.description import Description, find_function, literal_defaults
+from sweep.usercode.fingerprints import fingerprint_bytes
 from sweep.usercode.importing import builtin_folder, qualified
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
+
+_BASE_WEIGHTS = "the cached ImageNet weights"
 
 
 def describe(file: SweepFile) -> Description:
@@ -28,7 +34,10 @@ def describe(file: SweepFile) -> Description:
         description.defaults |= literal_defaults(build, tree)
     description.may_differ_in_stack = options.MAY_DIFFER_IN_STACK - own
     description.mutable = options.MUTABLE
-    _add_data(description, spec)
+    _add_data(description, file)
+    if _is_pretrained(spec):  # trials on random weights must not be ranked with later ones
+        weights = pretrained.cached_weights()
+        description.fingerprints[_BASE_WEIGHTS] = fingerprint_bytes(weights) if weights else ""
     options.check(spec, own)
     return description
 
@@ -38,6 +47,10 @@ def preload(setup: Setup) -> None:
     from sweep.engine.preload import preload
 
     preload(setup)
+    # Keras decodes images without running TensorFlow, so every worker can share this one copy.
+    if is_image_folder(source := setup.spec.data or {}, setup.base):
+        with suppress(Exception):  # a worker meets the fault too, and reports it
+            import_loader(source, setup.base, setup.spec.seed)()
 
 
 def create(setup: Setup) -> Trainer:
@@ -45,7 +58,14 @@ def create(setup: Setup) -> Trainer:
     require_tensorflow()
     from sweep.engine.trainer import ModelTrainer
 
-    return ModelTrainer(setup)
+    trainer = ModelTrainer(setup)
+    if _is_pretrained(setup.spec):
+        trainer.notes += pretrained.notes()
+    return trainer
+
+
+def _is_pretrained(spec: Spec) -> bool:
+    return qualified(spec.model or "", "build") == "sweep.models.transfer:build"
 
 
 def _own_parameters(build: ast.FunctionDef, spec: Spec) -> set[str]:
@@ -55,7 +75,8 @@ def _own_parameters(build: ast.FunctionDef, spec: Spec) -> set[str]:
     return own
 
 
-def _add_data(description: Description, spec: Spec) -> None:
+def _add_data(description: Description, file: SweepFile) -> None:
+    spec = file.spec
     data = {"name": spec.data} if isinstance(spec.data, str) else spec.data or {}
     name, path = data.get("name"), data.get("path")
     if isinstance(name, str) and ":" in name:
@@ -65,8 +86,15 @@ def _add_data(description: Description, spec: Spec) -> None:
         raise InputError(f"a file is written `data: {cure}`.", ("data",))
     elif isinstance(name, str):
         description.add_builtin(name, builtin_folder() / "datasets", "load", "data")
-    if isinstance(path, str):
-        found = description.existing(path, "data")
-        for file in sorted(found.glob("[!.]*")) if found.is_dir() else [found]:
-            if file.is_file():
-                description.add_file(file)
+    if not isinstance(path, str):
+        return
+    found = description.existing(path, "data")
+    if is_image_folder(data, file.base):
+        if file.study.resolve().is_relative_to(found.resolve()):
+            cause = "the study would lie among the images. Give the classes a folder of their own."
+            raise InputError(cause, ("data", "path"))
+        description.add_file(found)
+        return
+    for each in sorted(found.glob("[!.]*")) if found.is_dir() else [found]:
+        if each.is_file():
+            description.add_file(each)

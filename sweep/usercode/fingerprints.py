@@ -8,6 +8,7 @@ A fingerprint's prefix says which of these it is.
 import ast
 import hashlib
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ import xxhash
 
 from sweep.protocol import Stamp
 from sweep.spec.names import digest
+from sweep.usercode.image_files import is_image, visible_files
 from sweep.usercode.ownership import is_user_module
 
 Role = Literal["module", "script"]
@@ -30,8 +32,12 @@ _TYPE_GUARDS = ("TYPE_CHECKING", "typing.TYPE_CHECKING")
 
 
 def stamp_of(path: Path | str) -> Stamp:
-    """What shows, without reading a file, that it has not been written to."""
+    """What shows, without reading a file or a folder of images, that it has not been written to."""
     status = os.stat(path)  # noqa: PTH116 (which takes text too)
+    if stat.S_ISDIR(status.st_mode):
+        stamps = {name: stamp_of(file) for name, file in _images(path).items()}
+        whole = xxhash.xxh32_intdigest(ascii(stamps).encode())
+        return sum(stamp[0] for stamp in stamps.values()), whole, whole
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -50,7 +56,10 @@ def fingerprint_source(source: bytes, role: Role) -> str:
 
 
 def fingerprint_bytes(path: Path) -> str:
-    """The fingerprint of a file that counts byte for byte."""
+    """The fingerprint of a file that counts byte for byte, or of all the images in a folder."""
+    if path.is_dir():
+        images = {name: fingerprint_bytes(file) for name, file in _images(path).items()}
+        return xxhash.xxh3_128_hexdigest(ascii(images).encode())
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
@@ -103,6 +112,11 @@ def effective_tree(source: bytes, role: Role) -> ast.Module:
             if not node.names:
                 tree.body.remove(node)
     return tree
+
+
+def _images(folder: Path | str) -> dict[str, Path]:
+    files = {name: Path(folder, name) for name in visible_files(folder) if is_image(name)}
+    return {name: file for name, file in files.items() if file.is_file()}
 
 
 def _names(tree: ast.AST) -> set[str]:

@@ -1,4 +1,5 @@
 import sys
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,3 +90,49 @@ def test_sequences_that_look_like_batches_are_settled_by_the_loader(returning):
     with pytest.raises(InputError, match='"batched": False'):
         returning(alike)
     assert returning(alike, batched=False).outputs == 4
+
+
+def listed(stream):
+    return [tf.nest.map_structure(lambda a: a.tolist(), e) for e in stream.as_numpy_iterator()]
+
+
+def test_lists_of_varying_length_become_a_mixed_stream(returning):
+    x = [list(range(1, length)) for length in LENGTHS]
+    names = ["odd" if len(words) % 2 else "even" for words in x]
+    data = returning((x, names, LENGTHS), test=(np.ones((2, 7), int), names[:2]))
+    expected = [(words, len(words) % 2, len(words) + 1) for words in x]
+    assert listed(data.validation) == expected
+    assert listed(data.train) != expected and sorted(listed(data.train)) == sorted(expected)
+    assert data.train.element_spec[0] == tf.TensorSpec([None], tf.int64)
+    assert data.test.element_spec[0].shape == [None] and data.info["classes"] == ["even", "odd"]
+
+
+def test_lists_may_have_a_label_and_a_weight_for_each_step(returning):
+    x = [np.full((length, 2), 0.5) for length in LENGTHS]
+    y = [np.arange(length) for length in LENGTHS]
+    data = returning(({"steps": x, "whole": X[:6]}, y, y))
+    assert (data.input_shape, data.outputs) == ({"steps": (None, 2), "whole": (2,)}, 5)
+    first = ({"steps": [[0.5, 0.5]] * 3, "whole": [0, 1]}, [0, 1, 2], [0, 1, 2])
+    assert listed(data.validation)[0] == first
+    with pytest.raises(InputError, match="one weight for each step"):
+        returning((x, y, y[::-1]))
+
+
+def test_one_long_example_does_not_pad_the_rest(returning):
+    x = [np.ones(3, np.float32)] * 2000 + [np.ones(10**6, np.float32)]
+    tracemalloc.start()
+    data = returning((x, np.arange(2001) % 2))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert data.input_shape == (None,) and peak < 50e6
+
+
+@pytest.mark.parametrize("form", [tuple, stream])
+def test_imbalance_is_pointed_out(returning, form):
+    rare = (np.arange(12) < 2).astype(int)
+    (note,) = returning(form((X, rare))).notes
+    assert "class 0 has 10 and class 1 2" in note and "accuracy of 0.83" in note
+    assert all(cure in note for cure in ("`class_weight: balanced`", "`val_auc`", "`val_f1`"))
+    (note,) = returning(form((X, {"even": Y, "rare": np.eye(2)[rare]}))).notes
+    assert "of 'rare'" in note
+    assert not returning(form((X, rare / 2))).notes

@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from reader import PAGES, Reader, blocks, examples, never_run, shortened
 from ruamel.yaml import YAML
 from support import REPOSITORY
@@ -120,9 +121,15 @@ def test_data(reader):
     houses = pd.DataFrame({"address": "Main Street", "area": area, "price": area * 3010.5})
     houses.to_csv(reader.root / "houses.csv", index=False)
     houses.drop(columns="price").to_csv(reader.root / "new_houses.csv", index=False)
-    prices = reader.follow(short=True)["prices"]
+    for number in range(20):
+        (folder := reader.root / "pets" / ("cats", "dogs")[number % 2]).mkdir(0o777, True, True)
+        Image.new("L", (8, 8), number).save(folder / f"{number}.png")
+    Image.new("RGB", (9, 9)).save(reader.root / "new_pet.jpg")
+    made = reader.follow(short=True)
+    prices = made["prices"]
+    assert made["labels"].tolist() in (["cats"], ["dogs"])
     assert np.abs(prices - houses.price).mean() < houses.price.std() / 4
-    assert statuses(reader) == complete("houses", "variant0")
+    assert statuses(reader) == complete("houses", "pets", "variant0")
 
 
 def test_own_code(reader, project):

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from support import REPOSITORY, Project
 
 import sweep
@@ -69,3 +70,28 @@ def test_an_exported_model_and_its_preparation_predict_new_rows(copy):
     new = table[4000:]
     predicted = preparation.decode(model(preparation.apply(new.drop(columns="outcome"))))
     assert np.mean(predicted == new.outcome) > new.outcome.value_counts(normalize=True).max() + 0.1
+
+
+def test_a_folder_of_images_from_check_to_a_new_images_label(project):
+    for number in range(40):
+        (folder := project.root / "pets" / ("dark", "light")[number >= 32]).mkdir(0o777, True, True)
+        Image.new("RGB", (8, 8), (number + 200 * (number >= 32),) * 3).save(
+            folder / f"{number}.png"
+        )
+    keys = {"model": "logreg", "minimize": "val_loss", "epochs": 30, "trials": 2, "workers": 2}
+    project.sweep(**keys, data={"path": "pets"}, params={"lr": [0.1, 0.2]})
+    checked = project.cli("check", "s.yaml")
+    assert "Images of 8 x 8, in rgb" in checked and checked.count("Note: the classes are imb") == 1
+    assert project.run().count("Note: the classes are imbalanced") == 1
+    assert sweep.load(project.study).best.evaluate()["accuracy"] == 1
+
+    sweep.load(project.study).best.trained().export(project.root / "best.keras")
+    model = keras.saving.load_model(project.root / "best.keras")
+    preparation = sweep.Preparation.load(project.root / "best.preparation.json")
+    Image.new("L", (20, 30), 250).save(new := project.root / "new.jpg")
+    assert preparation.decode(model(preparation.apply(new))).tolist() == ["light"]
+
+    new.rename(project.root / "pets/light/new.jpg")
+    assert "pets" in project.run(expect=2)
+    with pytest.raises(sweep.SweepError, match="pets has changed"):
+        sweep.load(project.study).best.evaluate()

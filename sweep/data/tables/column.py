@@ -77,8 +77,8 @@ class Column:
     def text(self) -> pa.Array:
         """Each cell as text, or null for one that would be missing in a column of numbers."""
         if self._plain_numbers is not None:
-            return self._raw_text
-        text = pc.utf8_trim_whitespace(self._raw_text)
+            return self.raw_text
+        text = pc.utf8_trim_whitespace(self.raw_text)
         absent = pc.is_in(pc.ascii_lower(text), NO_NUMBER)
         if missing := self.reading.missing:
             absent = pc.or_(absent, pc.is_in(text, pa.array(missing)))
@@ -92,7 +92,7 @@ class Column:
     @cached_property
     def labels(self) -> Labels:
         """The cells as categories."""
-        codes, distinct = pd.factorize(self._raw_text.fill_null("").to_pandas())
+        codes, distinct = pd.factorize(self.raw_text.fill_null("").to_pandas())
         missing = set(map(as_label, self.reading.missing or []))
         labels = ["" if label in missing else label for label in map(as_label, distinct)]
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
@@ -148,7 +148,8 @@ class Column:
         return days.to_numpy(float)
 
     @cached_property
-    def _raw_text(self) -> pa.Array:
+    def raw_text(self) -> pa.Array:
+        """Each cell as it is written, or null for an empty one."""
         return pa.array(self.cells.astype(TEXT).array)
 
     # Most columns are numbers that Arrow can cast, which spares matching each cell to a pattern.
@@ -156,7 +157,7 @@ class Column:
     @cached_property
     def _plain_numbers(self) -> np.ndarray | None:
         """The numbers, if no cell needs trimming or is a word for a missing one."""
-        return None if self.reading.missing else _floats(self._raw_text)
+        return None if self.reading.missing else _floats(self.raw_text)
 
     @cached_property
     def _with_point(self) -> np.ndarray | None:

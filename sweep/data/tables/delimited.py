@@ -30,8 +30,11 @@ QUOTED = '"[^"]*(?:""[^"]*)*"'
 BLANK = re.compile(r'\s*(?:"\s*"\s*)?')
 
 
-def read(path: Path, reading: Reading, wanted: Collection[str]) -> Table:
-    """The table in a CSV file, whose header is the line that names one of the `wanted` columns."""
+def read(path: Path, reading: Reading, wanted: Collection[str], optional: str = "") -> Table:
+    """The table in a CSV file, whose header is the line that names one of the `wanted` columns.
+
+    A file with no header has those of `reading.columns`, among which it may lack `optional`.
+    """
     try:
         content = path.read_text(reading.encoding).removeprefix("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
@@ -40,15 +43,21 @@ def read(path: Path, reading: Reading, wanted: Collection[str]) -> Table:
             "`encoding`, such as cp1252 for Excel's plain CSV or utf-16 for its Unicode text.",
             "encoding",
         ) from None
-    separator, above = _find_header(content, path.name, reading, wanted)
-    content = content[sum(map(len, islice(io.BytesIO(content), above))) :]
+    if not content or content.isspace():
+        raise TableError(f"{path.name} is empty.", "path")
+    if named := _match_columns(content, path.name, reading, optional):
+        (separator, names), above = named, -1
+        content = separator.join("_" * len(names)).encode() + b"\n" + content
+    else:
+        separator, above = _find_header(content, path.name, reading, wanted)
+        content = content[sum(map(len, islice(io.BytesIO(content), above))) :]
     if separator.isascii():
         frame = _read_rows(content, separator, above, path.name)
     else:
         content = content.replace(separator.encode(), STAND_IN.encode())
         frame = _read_rows(content, STAND_IN, above, path.name)
         frame = frame.replace(STAND_IN, separator, regex=True)
-    frame.columns = frame.iloc[0].fillna("")
+    frame.columns = names if named else frame.iloc[0].fillna("")
     return Table(_without_blank_rows(frame.iloc[1:]), path.name, reading, separator)
 
 
@@ -69,9 +78,10 @@ def _read_rows(content: bytes, separator: str, above: int, source: str) -> pd.Da
     lines = above + 1 + heights.cumsum() - heights
     for ragged in (row for row, text in zip(uneven, fitted, strict=True) if not text):
         if not all(map(BLANK.fullmatch, ragged.text.split(separator))):
+            names = "`columns`" if above < 0 else "the header"
             raise TableError(
                 f"{source}, line {lines[ragged.number - 1]} has "
-                f"{counted(ragged.actual_columns, 'cell')} and the header has {len(header)}: "
+                f"{counted(ragged.actual_columns, 'cell')} and {names} has {len(header)}: "
                 f"{quoted(ragged.text)}. Delete the line if it is "
                 "not a row; otherwise give it one cell for each column, with quotes around any "
                 "that holds the separator."
@@ -158,12 +168,35 @@ def _names(line: str, separator: str) -> list[str]:
     return [tidy(in_quotes[1:-1].replace('""', '"') or bare) for in_quotes, bare in cells]
 
 
+def _match_columns(
+    content: bytes, source: str, reading: Reading, optional: str
+) -> tuple[str, list[str]] | None:
+    """The separator and the columns' names that `columns` implies, or None if there is a header."""
+    if not (columns := reading.columns):
+        return None
+    first = next(line for line in io.BytesIO(content) if line.strip()).decode().rstrip("\n")
+    splits = {separator: _names(first, separator) for separator in reading.separator or SEPARATORS}
+    known = set(map(loose, columns))
+    for cells in splits.values():
+        if len(known.intersection(map(loose, cells))) == len(cells) >= len(known) - 1:
+            return None  # as new rows may have, though the training file did not
+    for names in (columns, [name for name in columns if loose(name) != loose(optional)]):
+        for separator, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
+            is_split = len(cells) > 1 or all(len(other) == 1 for other in splits.values())
+            if is_split and len(cells) >= len(names) and not any(cells[len(names) :]):
+                return separator, names
+    raise TableError(
+        f"`columns` has {counted(len(columns), 'name')}, but the first row of {source} has "
+        f"{counted(max(map(len, splits.values())), 'cell')}: {quoted(first)}. Name every column, "
+        "and set `separator` if it is not a comma, semicolon, tab or |.",
+        "columns",
+    )
+
+
 def _find_header(
     content: bytes, source: str, reading: Reading, wanted: Collection[str]
 ) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
-    if not content or content.isspace():
-        raise TableError(f"{source} is empty.", "path")
     keys = set(map(loose, wanted))
     splits = [
         (separator, above, list(filter(None, _names(line.decode(), separator))))
@@ -176,6 +209,7 @@ def _find_header(
         raise TableError(
             f"{source} has no column {name!r}. Its first {HEADER_WITHIN} lines must include a "
             "header that names the columns, split by a comma, semicolon, tab, | or `separator`. "
+            "If it has no header, name every column in order under `columns`. "
             + suggest(name, map(quoted, names[:50])),
             "target",
         )

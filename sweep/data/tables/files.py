@@ -15,17 +15,22 @@ from sweep.data.tables.table import Table
 
 
 def read(
-    path: Path, reading: Reading, wanted: Collection[str], ignore: Collection[str] = ()
+    path: Path,
+    reading: Reading,
+    wanted: Collection[str],
+    ignore: Collection[str] = (),
+    optional: str = "",
 ) -> Table:
     """The table in the file at `path`, whose cells are written as `reading` says.
 
     `wanted` names columns that the file must have, which is how a CSV's header is known. The arrays
-    of an .npz file that `ignore` names are not read.
+    of an .npz file that `ignore` names are not read. A CSV with no header may lack the column
+    `optional`.
     """
     suffix = path.suffix.lower()
     try:
         if suffix in (".csv", ".tsv", ".tab", ".txt", ".data"):
-            return delimited.read(path, reading, wanted)
+            return delimited.read(path, reading, wanted, optional)
         if suffix in (".parquet", ".pq"):
             return in_memory(_parquet(path), reading, path.name)
         if suffix == ".npz":
@@ -36,6 +41,9 @@ def read(
         raise TableError(f"there is no file {path}.", "path") from None
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise TableError(f"cannot read {path} as a {suffix} file: {error}", "path") from None
+    if path.is_dir():
+        cause = f"{path.name} is a folder. Name a table's file, or for images remove `target`."
+        raise TableError(cause, "path")
     raise TableError(
         f"{path.name} is not a .csv, .tsv, .parquet or .npz file. Save it as one of those.", "path"
     )

@@ -12,11 +12,13 @@ from sweep.data.tables.words import loose, quoted
 from sweep.data.targets import FEW_CLASSES, Task, decide_task
 from sweep.wording import counted
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "category", "text"]
 
 MAX_CATEGORIES = 1000
 FAULTS_SHOWN = 5
 LIKE_NUMBER = re.compile(r"(?:[A-Z]{1,3}[$ ])?\W{0,3}\d[\d\s.,']*(?:[eE][-+]?\d+)?\D{0,8}")
+LIKE_LABEL = re.compile(r"[^\W\d]|[<>≤≥]|\d\+|\d-\d|^'.*'$")  # 3rd, <5, 3+, 1-4 and '2'
+DIGITS = re.compile(r"\d[\d.,]*")
 LIKE_DATE = re.compile(
     r"\d{1,4}([-/. ])(?:\d{1,2}|[^\W\d]{3,9})\1\d{2,4}\b.*|\w{3,9} \d{1,2}, \d{4}.*|\d+:\d\d.*"
 )
@@ -30,6 +32,8 @@ def labelled_rows(table: Table, target: Column) -> np.ndarray:
     labelled = np.array([name != "" for name in names], bool)[codes]
     if target.decimal_marks:
         labelled &= target.present
+        if table.reading.missing and target.decimal_marks == [","]:  # -200,0 is -200 too
+            labelled &= ~np.isnan(target.numbers)
     elif table.reading.missing is None and (doubtful := labelled & ~target.present).any():
         raise target.fault(
             doubtful,
@@ -58,29 +62,55 @@ def target_task(target: Column, options: Options) -> Task:
 
 def target_classes(target: Column) -> np.ndarray:
     """A number for each row's class in the `target` column, which must be fit to learn from."""
-    names, codes = _checked_labels(target)
-    distinct, merged = np.unique(list(map(target.reading.spelling, names)), return_inverse=True)
-    if len(distinct) == 1:
+    codes = _numbered(target)
+    if (count := codes.max() + 1) == 1:
         raise target.fault(codes == 0, "is the only class: there is nothing to learn.")
-    if _nearly_unique(len(distinct), len(codes)):
+    if _nearly_unique(count, len(codes)):
         raise TableError(
-            f"{target} has {len(distinct)} classes in {len(codes)} rows, too few of each to learn "
+            f"{target} has {count} classes in {len(codes)} rows, too few of each to learn "
             "from. Check `target`, or set `task` to regress.",
             "target",
         )
-    return merged[codes]
+    return codes
+
+
+def groups_of(column: Column) -> np.ndarray:
+    """A number for each row's group, in the column that `group` names."""
+    names, codes = column.labels
+    if "" in names:
+        raise column.fault(codes == names.index(""), "is missing, and every row needs a `group`.")
+    return _numbered(column)
+
+
+def order_of(column: Column) -> np.ndarray:
+    """Each row's number or date, in the column that `order` names."""
+    is_number = column.stored_as == "number" or _kind_of_cells(column) == "number"
+    values = column.numbers if is_number else column.dates
+    if (missing := np.isnan(values)).any():
+        raise column.fault(missing, "is missing, and every row needs an `order`.")
+    return values
+
+
+def weights_of(column: Column) -> np.ndarray:
+    """Each row's weight, in the column that `weight` names."""
+    if (faulty := ~(column.numbers >= 0)).any():
+        raise column.fault(faulty, "is no `weight`, which must be a number of 0 or more.")
+    return column.numbers.astype(np.float32)
 
 
 def input_kinds(table: Table, target: str, options: Options) -> dict[str, Kind]:
     """The kind of each input column, by name. Several columns' faults are reported together."""
     listed: dict[str, str] = {}
-    for key in ("ignore", "numeric", "categorical"):
+    for key in ("ignore", "numeric", "categorical", "text"):
         for entry in getattr(options, key):
             spread = [name for name in table.columns if name.startswith(f"{entry}[")]
             for name in spread if entry in table.shapes else [table.find(entry, key).name]:
                 if listed.setdefault(name, key) != key:
                     raise TableError(f"{name!r} is also under `{listed[name]}`. Keep one.", key)
     listed[target] = "ignore"
+    for key in ("group", "order", "weight"):
+        if (entry := getattr(options, key)) is not None:
+            listed.setdefault(table.find(entry, key).name, "ignore")
     kinds, faults = {}, []
     for name, column in table.columns.items():
         try:
@@ -106,6 +136,8 @@ def _kind(column: Column, listed: str | None) -> Kind | None:
     """
     if listed == "ignore":
         return None
+    if listed == "text":
+        return "text"
     if listed == "categorical":
         _checked_labels(column)
         return "category"
@@ -120,13 +152,15 @@ def _kind(column: Column, listed: str | None) -> Kind | None:
     if kind == "date":
         _ = column.dates
     elif kind == "category":
-        count, rows = len(_checked_labels(column).names), len(column.cells)
+        count = len(set(map(column.reading.spelling, column.labels.names)))
+        rows = len(column.cells)
         if count > MAX_CATEGORIES or _nearly_unique(count, rows):
             raise TableError(
-                f"{column} has {count} different values in {rows} rows, like names or "
-                f"identifiers. List it under `ignore`, or under `categorical` to use up to "
-                f"{MAX_CATEGORIES} of the commonest."
+                f"{column} has {count} different values in {rows} rows, like names, identifiers "
+                "or free text. List it under `ignore`, under `text` to learn from its words, or "
+                f"under `categorical` to use up to {MAX_CATEGORIES} of the commonest."
             )
+        _checked_labels(column)
     else:
         doubt = "could be a number or a code. List the column under `numeric` or `categorical`."
         if not column.separator:
@@ -151,8 +185,21 @@ def _kind_of_cells(column: Column) -> Kind:
     patterns: dict[Kind, re.Pattern[str]] = {"date": LIKE_DATE, "number": LIKE_NUMBER}
     for kind, pattern in patterns.items():
         if 3 * sum(bool(pattern.fullmatch(cell[:100])) for cell in distinct) >= len(distinct):
-            return kind
+            return "category" if kind == "number" and _are_labels(column, distinct) else kind
     return "category"
+
+
+def _are_labels(column: Column, distinct: list[str]) -> bool:
+    """Whether cells that hold digits are labels, like 1st and 2nd, and not amounts with units."""
+    labels = [cell for cell in distinct if LIKE_LABEL.search(cell)]
+    numbers = {digits for cell in distinct for digits in DIGITS.findall(cell)}
+    if not labels or len(numbers) > FEW_CLASSES or len(distinct) > len(column.cells) / 2:
+        return False
+    if len(labels) == len(distinct):
+        return True
+    # Among plain numbers, a word may stand for no value, and a lone cell may be a slip.
+    counts = column.text.to_pandas().value_counts()
+    return all(DIGITS.search(label) and counts[label] > 1 for label in labels)
 
 
 def _unless_row_numbers(column: Column) -> Kind | None:
@@ -180,6 +227,11 @@ def _checked_labels(column: Column) -> Labels:
                     f"may be {quoted(first)} spelt another way. Set `spellings` to merge or keep.",
                 )
     return column.labels
+
+
+def _numbered(column: Column) -> np.ndarray:
+    names, codes = _checked_labels(column)
+    return np.unique(list(map(column.reading.spelling, names)), return_inverse=True)[1][codes]
 
 
 def _nearly_unique(distinct: int, rows: int) -> bool:

@@ -26,6 +26,7 @@ class Reading(Section):
 
     model_config = ConfigDict(strict=False, coerce_numbers_to_str=True)  # as in `missing: -999`
 
+    columns: Words | None = Field(None, min_length=1)
     encoding: str = "utf-8"
     separator: str | None = Field(None, pattern=SEPARATOR, description='one character, such as ";"')
     decimal: Literal[".", ","] | None = None
@@ -38,14 +39,29 @@ class Reading(Section):
         return label if self.spellings == "keep" else loose(label)
 
 
-class Options(Reading):
+class Shares(Section):
+    """The keys that say how much of the data is held out."""
+
+    model_config = ConfigDict(strict=False)
+
+    validation: float = Field(0.15, gt=0, le=0.5)
+    test: float = Field(0.15, ge=0, lt=0.5)
+
+
+class Options(Shares, Reading):
     """Every key of a table: how to read it, what to predict, and how to split it."""
+
+    other_names = {"sample_weight": "weight", "header": "columns", "names": "columns"}
 
     path: str | None = None
     target: str = Field(description="the name of the column to predict")
     task: Task | None = None
-    validation: float = Field(0.15, gt=0, le=0.5)
-    test: float = Field(0.15, ge=0, lt=0.5)
+    group: str | None = Field(None, description="the name of one column")
+    order: str | None = Field(None, description="the name of one column")
+    weight: str | None = Field(None, description="the name of one column")
     ignore: Words = []
     numeric: Words = []
     categorical: Words = []
+    text: Words = []
+    vocabulary: int = Field(10_000, gt=2)
+    text_length: int = Field(256, gt=0)

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from sweep.data.images.pixels import Pixels
 from sweep.data.tables import files
 from sweep.data.tables.kinds import MAX_CATEGORIES, Kind
-from sweep.data.tables.options import Reading
+from sweep.data.tables.options import Options, Reading
 from sweep.data.tables.table import Table
-from sweep.data.tables.words import loose, quoted, tidy
+from sweep.data.tables.text import FEATURES, Tokenized
+from sweep.data.tables.words import loose, quoted, some, tidy
 from sweep.data.targets import Task
 from sweep.errors import InputError
 from sweep.spec.options import parse_arguments
-
-NAMES_SHOWN = 30
 
 
 class Scaled(BaseModel):
@@ -103,16 +103,20 @@ class Preparation(BaseModel):
         reading: How the sweep file said that cells are written.
         numbers: The input columns of numbers or dates, each with its mean and scale.
         labels: The input columns of categories, each with its `categories`.
+        texts: The input columns of free text, each with its `vocabulary`.
         target: The predicted column. For classes, its `categories` name the network's outputs.
         shape: The shape of one input where the table is one array of images, or else None.
+        images: How each file is read, where the data was a folder of images and not a table.
     """
 
     format: Literal[1] = 1
     reading: Reading
     numbers: list[Scaled]
     labels: list[Labelled]
+    texts: list[Tokenized] = []
     target: Scaled | Labelled
     shape: tuple[int, ...] | None = None
+    images: Pixels | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -121,35 +125,39 @@ class Preparation(BaseModel):
         try:
             return cls.model_validate_json(file.read_bytes())
         except FileNotFoundError:
-            raise InputError(f"There is no {file}. Only a study of a table has one.") from None
+            cause = f"There is no {file}. Only a study of a table or of a folder of images has one."
+            raise InputError(cause) from None
         except ValidationError as error:
             cause = error.errors()[0]["msg"]
             raise InputError(f"{file} is not a preparation of format 1: {cause}.") from None
 
-    def apply(self, rows: Any, **reading: Any) -> np.ndarray:
+    def apply(self, rows: Any, **reading: Any) -> Any:
         """The network's input for new rows, prepared as the training rows were.
 
         Args:
             rows: A file's path, a DataFrame, a mapping of columns, or a list of mappings of cells.
-                Columns are found by name, and any others are ignored.
+                Columns are found by name, and any others are ignored. For a model of a folder of
+                images, it is an image's path or a list of paths.
             **reading: Keys such as `encoding` or `decimal`, in place of the sweep file's.
         """
+        if self.images:
+            return self.images.inputs(rows)
         options = parse_arguments(Reading, self.reading.model_dump() | reading)
-        names = [column.name for column in self.numbers + self.labels]
+        names = [column.name for column in self.numbers + self.labels + self.texts]
         if isinstance(rows, np.ndarray) and not rows.dtype.names:
             arrays = {name.partition("[")[0] for name in names}
             if len(arrays) > 1:
                 raise InputError("Columns are found by name: pass a DataFrame or a mapping.")
             rows = {arrays.pop(): rows}
         if isinstance(rows, str | os.PathLike):
-            table = files.read(Path(rows), options, names)
+            table = files.read(Path(rows), options, names, optional=self.target.name)
             for label in self.labels:
                 label.check_encoding(table)
         else:
             table = files.in_memory(rows, options)
         if absent := [quoted(name) for name in names if not table.get(name)]:
             raise InputError(
-                f"{table.source} has no column {_some(absent)}, which the "
+                f"{table.source} has no column {some(absent)}, which the "
                 "model was trained on. Add it, with empty cells if need be, or list it under "
                 "`ignore` and train again. If it is there, pass the file's own `encoding`."
             )
@@ -182,33 +190,43 @@ class Preparation(BaseModel):
             "numbers": [quoted(column.name) for column in self.numbers if column.kind == "number"],
             "dates": [quoted(column.name) for column in self.numbers if column.kind == "date"],
             "categories": [f"{quoted(c.name)} ({len(c.categories)})" for c in self.labels],
+            "text": [f"{quoted(c.name)} ({len(c.vocabulary):,} tokens)" for c in self.texts],
             "classes": list(map(quoted, target.categories)) if isinstance(target, Labelled) else [],
         }
         task = "classify" if lists["classes"] else "regress"
-        return [f"Table, to {task} {quoted(target.name)}:"] + [
-            f"  {kind}: {_some(names)}" for kind, names in lists.items() if names
-        ]
+        title = f"Table, to {task} {quoted(target.name)}:"
+        if self.images:
+            title = "Images of {} x {}, in {}:".format(*self.images.size, self.images.color_mode)
+        return [title] + [f"  {kind}: {some(names)}" for kind, names in lists.items() if names]
 
     @classmethod
     def fit(
-        cls, table: Table, rows: np.ndarray, kinds: Mapping[str, Kind], target: str, task: Task
+        cls, table: Table, rows: np.ndarray, kinds: Mapping[str, Kind], options: Options, task: Task
     ) -> Self:
         """Learns a preparation from the rows at the positions `rows`, and looks at no others.
 
-        `kinds` says what each input column holds, and `target` names the column to predict.
+        `kinds` says what each input column holds, and `options` are the table's keys.
         """
+        target = table.find(options.target).name
         output = Labelled(name=target) if task == "classify" else Scaled(name=target, kind="number")
         preparation = cls(
             reading=Reading(**table.reading.model_dump(include=set(Reading.model_fields))),
             numbers=[
                 Scaled(name=name, kind=kind).fit(table, rows)
                 for name, kind in kinds.items()
-                if kind != "category"
+                if kind in ("number", "date")
             ],
             labels=[
                 Labelled(name=name).fit(table, rows, MAX_CATEGORIES)
                 for name, kind in kinds.items()
                 if kind == "category"
+            ],
+            texts=[
+                Tokenized(name=name, length=options.text_length).fit(
+                    table, rows, options.vocabulary
+                )
+                for name, kind in kinds.items()
+                if kind == "text"
             ],
             target=output.fit(table, rows),
         )
@@ -238,11 +256,17 @@ class Preparation(BaseModel):
 
     @property
     def width(self) -> int:
-        """How many inputs a row becomes."""
+        """How many inputs a row's numbers and categories become."""
         return self.numeric + sum(self.categories)
 
-    def inputs(self, table: Table) -> np.ndarray:
-        """The network's input for a table that has been read: numbers, then one-hot blocks."""
+    def inputs(self, table: Table) -> Any:
+        """The network's input for a table that has been read. It is a dict if there is text."""
+        if not self.texts:
+            return self._features(table)
+        tokens = {text.name: text.encode(table) for text in self.texts}
+        return tokens | ({FEATURES: self._features(table)} if self.width else {})
+
+    def _features(self, table: Table) -> np.ndarray:
         x = np.zeros((len(table), self.width), np.float32)
         start = 0
         for number in self.numbers:
@@ -256,8 +280,3 @@ class Preparation(BaseModel):
             x[np.arange(len(table)), start + label.encode(table)] = 1
             start += width
         return x.reshape(len(x), *self.shape) if self.shape else x
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

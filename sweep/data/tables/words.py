@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 WITH_POINT = re.compile(r"-?[0-9]{1,15}\.[0-9]+(?:[eE][-+][0-9]{1,2})?")
+NAMES_SHOWN = 30
 
 
 def tidy(text: Any) -> str:
@@ -29,3 +30,9 @@ def quoted(value: Any) -> str:
     """A cell or name as a message shows it: in quotes, escaped, and cut short if it is long."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def some(names: list[str], most: int = NAMES_SHOWN) -> str:
+    """The first `most` of these names as a message lists them, and a count of the rest."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128_hexdigest as digest
 
 import sweep
+from sweep.usercode.fingerprints import stamp_of
 from sweep.worker.setup import Setup
 
 _ALWAYS = ("cloudpickle", "joblib", "numpy", "pydantic")
@@ -38,7 +39,7 @@ class Expectations(NamedTuple):
             if version := _version(name):
                 packages[module] = (name, version)
         code = {path: {digest(content)} for path, content in setup.code.items()}
-        sizes = {path: {path.stat().st_size} for path in setup.watched if path.exists()}
+        sizes = {path: {_size(path)} for path in setup.watched if path.exists()}
         return cls(folder, _PYTHON, _own_code(), packages, code, sizes)
 
     def allowing_edits(self) -> "Expectations":
@@ -63,13 +64,17 @@ class Expectations(NamedTuple):
                 found.append(f"has {name} {version}, not {wanted}")
             elif not (version or importlib.util.find_spec(module)):  # as from tensorflow-cpu
                 found.append(f"lacks the package {name}")
-        for files, measure in ((self.code, _file_digest), (self.sizes, os.path.getsize)):
+        for files, measure in ((self.code, _file_digest), (self.sizes, _size)):
             for path, allowed in files.items():
                 if not os.access(path, os.R_OK):
                     found.append(f"cannot see {path}")
                 elif measure(path) not in allowed:
                     found.append(f"sees another {path}")
         return found
+
+
+def _size(path: Path) -> int:
+    return stamp_of(path)[0]
 
 
 def _imported(setup: Setup) -> set[str]:
