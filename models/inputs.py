@@ -22,7 +22,7 @@ def table_input(data: Data) -> tuple[dict[str, Any], list[Any]]:
     """The inputs of a table with text, and in a list the one for its other columns, if any."""
     texts = data.info["vocabularies"]
     x = {
-        name: keras.Input(shape, dtype="int32" if name in texts else "float32")
+        name: keras.Input(shape, name=name, dtype="int32" if name in texts else "float32")
         for name, shape in data.input_shape.items()
     }
     return x, [x[name] for name in x if name not in texts]

@@ -40,7 +40,7 @@ def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
         files, own_code = network.export(path)
     say(f"Wrote trial {trial.number} after epoch {network.epoch} to {files[0]}")
     for file in files[1:]:
-        say(f"Prepare new rows for it with sweep.Preparation.load({str(file)!r})")
+        say(f"Prepare its input with sweep.Preparation.load({str(file)!r})")
     if own_code:
         say(f"keras.models.load_model will need custom_objects for {', '.join(own_code)}.")
 

@@ -146,14 +146,21 @@ def test_text_becomes_tokens_of_the_training_rows_words(tmp_path):
     with pytest.raises(InputError, match="under `text`"):
         load(tmp_path, table)
     loaded = load(tmp_path, table, text="note")
-    words, x = loaded["info"]["vocabularies"]["note"], loaded["train"][0]
-    assert words[:4] == ["", "[UNK]", "très", "bien"] and len(words) == 4 + len(x["note"])
-    assert (x["note"] > 1).all() and (loaded["test"][0]["note"] == [2, 3, 1]).all()
+    words, x = loaded["info"]["vocabularies"]["note_tokens"], loaded["train"][0]
+    assert words[:4] == ["", "[UNK]", "très", "bien"] and len(words) == 4 + len(x["note_tokens"])
+    assert (x["note_tokens"] > 1).all() and (loaded["test"][0]["note_tokens"] == [2, 3, 1]).all()
     np.testing.assert_array_equal(x["features"], load(tmp_path, people())["train"][0])
     new = table[:3].assign(note=["bien\xa0TRÈS", None, "bien bien bien bien"])
-    assert preparation(loaded).apply(new)["note"].tolist() == [[3, 2, 0], [0, 0, 0], [3, 3, 3]]
+    assert preparation(loaded).apply(new)["note_tokens"].tolist() == [
+        [3, 2, 0],
+        [0, 0, 0],
+        [3, 3, 3],
+    ]
     small = load(tmp_path, table[["note", "label"]], text="note", vocabulary=3, text_length=2)
-    assert list(small["train"][0]) == ["note"] and (small["train"][0]["note"] == [2, 1]).all()
+    assert (
+        list(small["train"][0]) == ["note_tokens"]
+        and (small["train"][0]["note_tokens"] == [2, 1]).all()
+    )
 
 
 def test_a_table_without_text_needs_no_framework(tmp_path):

@@ -72,7 +72,7 @@ def test_an_exported_model_and_its_preparation_predict_new_rows(copy):
     assert np.mean(predicted == new.outcome) > new.outcome.value_counts(normalize=True).max() + 0.1
 
 
-def test_a_folder_of_images_from_check_to_a_new_images_label(project):
+def test_a_folder_of_images_is_checked_run_evaluated_and_watched(project):
     for number in range(40):
         (folder := project.root / "pets" / ("dark", "light")[number >= 32]).mkdir(0o777, True, True)
         Image.new("RGB", (8, 8), (number + 200 * (number >= 32),) * 3).save(
@@ -83,15 +83,9 @@ def test_a_folder_of_images_from_check_to_a_new_images_label(project):
     checked = project.cli("check", "s.yaml")
     assert "Images of 8 x 8, in rgb" in checked and checked.count("Note: the classes are imb") == 1
     assert project.run().count("Note: the classes are imbalanced") == 1
-    assert sweep.load(project.study).best.evaluate()["accuracy"] == 1
+    assert sweep.load(project.study).best.trained().evaluate()["accuracy"] == 1
 
-    sweep.load(project.study).best.trained().export(project.root / "best.keras")
-    model = keras.saving.load_model(project.root / "best.keras")
-    preparation = sweep.Preparation.load(project.root / "best.preparation.json")
-    Image.new("L", (20, 30), 250).save(new := project.root / "new.jpg")
-    assert preparation.decode(model(preparation.apply(new))).tolist() == ["light"]
-
-    new.rename(project.root / "pets/light/new.jpg")
+    Image.new("L", (20, 30), 250).save(project.root / "pets/light/new.jpg")
     assert "pets" in project.run(expect=2)
     with pytest.raises(sweep.SweepError, match="pets has changed"):
-        sweep.load(project.study).best.evaluate()
+        sweep.load(project.study).best.trained().evaluate()

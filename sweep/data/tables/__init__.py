@@ -21,7 +21,6 @@ from sweep.data.tables.notes import missing_codes, row_counters
 from sweep.data.tables.options import Options, TableError
 from sweep.data.tables.preparation import Labelled, Preparation
 from sweep.data.tables.table import Table
-from sweep.data.tables.text import FEATURES
 from sweep.spec.options import parse_arguments, parse_options
 from sweep.wording import counted
 
@@ -69,7 +68,7 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
     strata = kinds.target_classes(target) if task == "classify" else np.zeros(len(table), int)
     parts = _split(table, strata, options, seed)
     preparation = Preparation.fit(table, parts["train"], inputs, options, task)
-    _check_inputs(table, preparation)
+    _check_size(table, preparation)
     notes = _notes(table, preparation, options)
     if left_out := len(table) - sum(map(len, parts.values())):
         notes.append(
@@ -89,7 +88,7 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
         "categories": preparation.categories,
     }
     if preparation.texts:
-        info["vocabularies"] = {text.name: text.vocabulary for text in preparation.texts}
+        info["vocabularies"] = {text.key: text.vocabulary for text in preparation.texts}
     if isinstance(preparation.target, Labelled):
         info["classes"] = preparation.target.categories
     else:
@@ -120,9 +119,7 @@ def _split(table: Table, strata: np.ndarray, options: Options, seed: int) -> dic
     )
 
 
-def _check_inputs(table: Table, preparation: Preparation) -> None:
-    if preparation.width and any(text.name == FEATURES for text in preparation.texts):
-        raise TableError(f"{FEATURES!r} is x's key for the other columns. Rename this one.", "text")
+def _check_size(table: Table, preparation: Preparation) -> None:
     width = preparation.width + sum(text.length for text in preparation.texts)
     if len(table) * width > MAX_VALUES:
         raise TableError(

@@ -15,7 +15,7 @@ from sweep.data.tables import files
 from sweep.data.tables.kinds import MAX_CATEGORIES, Kind
 from sweep.data.tables.options import Options, Reading
 from sweep.data.tables.table import Table
-from sweep.data.tables.text import FEATURES, Tokenized
+from sweep.data.tables.text import Tokenized
 from sweep.data.tables.words import loose, quoted, some, tidy
 from sweep.data.targets import Task
 from sweep.errors import InputError
@@ -263,8 +263,8 @@ class Preparation(BaseModel):
         """The network's input for a table that has been read. It is a dict if there is text."""
         if not self.texts:
             return self._features(table)
-        tokens = {text.name: text.encode(table) for text in self.texts}
-        return tokens | ({FEATURES: self._features(table)} if self.width else {})
+        tokens = {text.key: text.encode(table) for text in self.texts}
+        return tokens | ({"features": self._features(table)} if self.width else {})
 
     def _features(self, table: Table) -> np.ndarray:
         x = np.zeros((len(table), self.width), np.float32)

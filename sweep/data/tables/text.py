@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from sweep.data.tables.options import TableError
 from sweep.data.tables.table import Table
 
-FEATURES = "features"  # the key in x of all the other columns' inputs
 _CHUNK = 2000  # rows whose words are held at once
 
 
@@ -20,6 +19,11 @@ class Tokenized(BaseModel):
     name: str
     vocabulary: list[str] = []
     length: int
+
+    @property
+    def key(self) -> str:
+        """This column's key in x, which Keras wants as its input's name too."""
+        return f"{self.name}_tokens".replace("/", "_")
 
     def encode(self, table: Table) -> np.ndarray:
         """The tokens of this column in each of the table's rows."""
