@@ -24,12 +24,14 @@ class Target:
         outputs: The number of classes or flags, or else the width of y.
         names: The classes in the order of their numbers, where the labels are text.
         scale: What 1 in y is in the user's own units, since a table's amounts are scaled.
+        may_be_classes: Whether these amounts add up to 1 as soft labels do, and no task was given.
     """
 
     kind: Literal["classes", "one_hot", "flags", "numbers"]
     outputs: int
     names: tuple[str, ...] = ()
     scale: float = 1.0
+    may_be_classes: bool = False
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """The labels `y` as the engine takes them: classes as int32, and all else as float32."""
@@ -64,6 +66,12 @@ def decide_task(values: np.ndarray, subject: str, in_table: bool) -> Task:
     )
 
 
+def are_shares(y: np.ndarray) -> bool:
+    """Whether the last axis of `y` divides 1 among several classes, as soft labels do."""
+    is_wide = y.ndim > 1 and y.shape[-1] > 1
+    return bool(is_wide and y.min() >= 0 and np.allclose(y.sum(axis=-1), 1, atol=1e-3))
+
+
 def describe_targets(labels: list[Any], task: Task | None, outputs: Any, info: Mapping) -> Any:
     """The `Target` of the data, or a dict of them where y is a dict.
 
@@ -92,11 +100,14 @@ def _describe(task: Task | None, scale: float, outputs: int | None, *parts: np.n
             is_one_hot = all((part.sum(axis=-1) == 1).all() for part in parts)
             return Target("one_hot" if is_one_hot else "flags", width)
     if task == "regress" or (task is None and first.dtype.kind == "f"):
-        return Target("numbers", outputs or width, scale=scale)
+        is_unclear = task is None and all(map(are_shares, parts))
+        return Target("numbers", outputs or width, scale=scale, may_be_classes=is_unclear)
     values = np.unique(np.concatenate([np.unique(part) for part in parts])).astype(float)
     if (values != values.round()).any():
-        if width > 1 and all(np.allclose(part.sum(axis=-1), 1, atol=1e-3) for part in parts):
+        if all(map(are_shares, parts)):
             return Target("one_hot", width)
+        if values[0] >= 0 and values[-1] <= 1:
+            return Target("flags", width)
         raise InputError('y has fractions, so it is not classes. Return "task": "regress".')
     if task is None and outputs is None:
         decide_task(values, "y", in_table=False)  # these are classes, unless it raises a question

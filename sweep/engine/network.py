@@ -1,11 +1,11 @@
 """A Keras model as a pure function: from its state and a batch to a loss and the next state.
 
-The state is a dict of tensors under their names in a checkpoint. Beside the model's variables it
-holds `totals/`, the epoch's sums of the loss and the other means.
+The state is a dict of tensors under their names in a checkpoint: the model's variables, and the
+totals of its measures.
 """
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -15,169 +15,200 @@ from keras import ops
 
 from sweep.data.loading import Data
 from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import batch_size, first_examples
+from sweep.engine.backends.tensorflow.batches import first_examples
 from sweep.engine.backends.tensorflow.dropout import dropout_layers
-from sweep.engine.heads import Head, check_softmax, find_heads, pair_up
-from sweep.engine.variables import METRICS, Tensor, Tensors, model_variables, values_of, within
-from sweep.errors import InputError
+from sweep.engine.heads import combined
+from sweep.engine.limits import check_trainable, stated_batch_size, stateful_batch_size
+from sweep.engine.measures import Batch, Measures
+from sweep.engine.variables import (
+    METRICS,
+    RANDOM,
+    Tensor,
+    Tensors,
+    model_variables,
+    numbered,
+    values_of,
+    within,
+)
+from sweep.internals.keras import global_seed_generator, seeded_by
 from sweep.store.weights import WEIGHTS, Arrays
 
-TOTALS = "totals/"
-EXAMPLES = TOTALS + "examples"
+GLOBAL_SEED = "global_seed"  # the state of what keras.random draws from when it is given no seed
+_OUTSIDE = "outside/"
 
 Shape = tuple[int | None, ...]
 
 
 class Network:
-    """A built `model`, checked on a sample of `data`. `initial` is its state before training."""
+    """A built `model`, checked on a sample of `data`. `initial` is its state before training.
 
-    def __init__(self, model: keras.Model, data: Data) -> None:
-        _check_trainable(model)
-        self.model = model
-        loss = getattr(model, "loss", None)
-        self.has_own_loss = loss is not None or _overrides(model, "compute_loss")
-        # A subclassed model, and the losses and metrics of any model, are built by their first use.
-        self.sample = first_examples(data.train)
-        x, y = self.prepare(self.sample)
-        outputs = model(x, training=False)
-        check_softmax(model, outputs)
-        self._output_sizes = {
-            size for part in keras.tree.flatten(outputs) for size in part.shape[1:]
-        }
-        if self.has_own_loss:
-            self._own_loss(x, y, outputs, training=False)
-        reported = model.compute_metrics(x, y, outputs) if model.compiled else {}
-        reported = reported or model.get_metrics_result()
-        model.reset_metrics()
+    `wanted` names the metrics that are needed, since some are computed only then.
+    `start` gives the model other initial weights, once it has them all.
+    """
 
-        # Keras weighs the loss of each output by batch and not by example, so we sum these.
-        self._output_losses = [
-            metric
-            for metric in model.metrics
-            if type(metric) is keras.metrics.Mean and metric.name.endswith("_loss")
-        ]
-        parts = [metric.name for metric in self._output_losses]
-        self._keras_metrics = [name for name in reported if name not in ("loss", *parts)]
-        self.heads = self._find_heads(data, y, outputs)
-        means = ["loss", *parts, *self._measure_heads(y, outputs)[1]]
-        self._means = [name for name in dict.fromkeys(means) if name not in self._keras_metrics]
-        self.metric_names = self._means + self._keras_metrics
-
+    def __init__(
+        self,
+        model: keras.Model,
+        data: Data,
+        wanted: Collection[str] = (),
+        start: Callable[[keras.Model], None] = lambda model: None,
+    ) -> None:
+        check_trainable(model)
+        self.model, self.runs_eagerly = model, getattr(model, "run_eagerly", False)
+        self.stateful_batch_size = stateful_batch_size(model)
+        size = self.stateful_batch_size or stated_batch_size(model) or 2
+        self.sample = first_examples(data.train, size)
+        with _unchanged(model):
+            self.measures = Measures(model, data, self.prepare(self.sample), wanted)
+        start(model)
         self.dropouts = dropout_layers(model)
         self.dropout_rates = np.array([layer.rate for layer in self.dropouts], np.float64)
-        self.variables = model_variables(model)
+        self._seeds = global_seed_generator()
+        self.variables = model_variables(model) | {GLOBAL_SEED: self._seeds.state}
         self.weights = within(WEIGHTS, self.variables)
         trained = set(map(id, model.trainable_weights))
         self.trainable = [name for name, weight in self.weights.items() if id(weight) in trained]
         self.kernels = [n for n in self.trainable if self.weights[n].name.endswith("kernel")]
         self.parameters = int(model.count_params())
-        self.totals = (EXAMPLES, *(TOTALS + name for name in self._means))
-        self.initial = values_of(self.variables) | dict.fromkeys(self.totals, np.zeros((), "f4"))
+        totals = dict.fromkeys(self.measures.totals, np.zeros((), "f4"))
+        self.initial = values_of(self.variables) | totals
         self._metric_sums = within(METRICS, self.initial)
-        self.sums = [*self._metric_sums, *self.totals]
+        self.sums = [*self._metric_sums, *totals]
+        self.is_pure = True  # whether a tensor can stand for every variable, as the fast paths need
+        self.random_names = [n for n in self.variables if n.startswith((RANDOM, GLOBAL_SEED))]
+        hashed = {id(layer.seed_generator.state) for layer in self.dropouts}
+        self.noise_names = [n for n in self.random_names if id(self.variables[n]) not in hashed]
+
+    def note_variables(self, used: list[Any] | None) -> None:
+        """Takes note of the variables that a traced step `used` though the state should stand for
+        them all, or None if it could not be traced. Those that a step changes join the state.
+        """
+        known = {id(backend.stored(variable)) for variable in self.variables.values()}
+        outside = numbered(_OUTSIDE, (v for v in used or () if id(v) not in known))
+        self.is_pure = used is not None and len(outside) == len(used)
+        if not outside:
+            return
+        before = values_of(outside)
+        with self.set_to(self.initial) as model, seeded_by(self._seeds):
+            model(self.prepare(self.sample, ops.zeros(2, "int32")).x, training=True)
+        for name, after in values_of(outside).items():
+            if not np.array_equal(after, before[name]):
+                self.variables[name], self.initial[name] = outside[name], before[name]
+                self.is_pure = False
+        self.assign(self.initial)
 
     def shapes(self, loose: bool = False) -> tuple[Shape, ...]:
         """The shapes of `initial`. If `loose`, a weight's sizes are None, unless an output has
         them.
         """
         return tuple(
-            tuple(size if size in self._output_sizes else None for size in array.shape)
+            tuple(size if size in self.measures.output_sizes else None for size in array.shape)
             if loose and name in self.weights
             else array.shape
             for name, array in self.initial.items()
         )
 
-    def prepare(self, batch: Any, seed: Tensor | None = None) -> tuple[Any, Any]:
-        """The input and target of a batch. Only training batches have a `seed`."""
-        x, y = batch
+    def assign(self, state: Mapping[str, Any]) -> None:
+        """Sets the model's own variables to their values in `state`."""
+        for name, variable in self.variables.items():
+            variable.assign(state[name])
+
+    @contextmanager
+    def set_to(self, state: Arrays) -> Iterator[keras.Model]:
+        """Gives the model, with `state` in its own variables for as long as the block lasts."""
+        try:
+            self.assign(self.initial | state)
+            yield self.model
+        finally:
+            self.assign(self.initial)
+
+    def prepare(self, raw: Any, seed: Tensor = None, class_weights: Tensor = None) -> Batch:
+        """A batch of the data as the network takes it. Only training has the other arguments."""
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(raw)
         if seed is not None and hasattr(self.model, "augment"):
             x, y = self.model.augment(x, y, seed)
-        return x, self.model.targets(x, y) if hasattr(self.model, "targets") else y
+        loss_weights = weights
+        if class_weights is not None:
+            loss_weights = combined(weights, backend.gather(class_weights, _class_numbers(y)))
+        y = self.model.targets(x, y) if hasattr(self.model, "targets") else y
+        return Batch(x, y, weights, loss_weights)
 
-    def measure(self, state: Tensors, x: Any, y: Any, training: bool) -> tuple[Tensor, Tensors]:
-        """The loss on the batch `x`, `y`, and the entries of `state` that the batch changes."""
-        with self._scope(state) as scope:
-            for part in self._output_losses:
-                part.reset_state()
-            outputs = self.model(x, training=training)
-            losses, means = self._measure_heads(y, outputs)
-            if self.has_own_loss:
-                losses = [self._own_loss(x, y, outputs, training)]
-            else:
-                losses += [ops.sum(extra) for extra in self.model.losses]
-            loss = backend.add_n([ops.cast(part, "float32") for part in losses])
-            if self._keras_metrics and self.model.compiled:
-                self.model.compute_metrics(x, y, outputs)
-            means |= {part.name: part.result() for part in self._output_losses} | {"loss": loss}
-        current = {name: scope.get_current_value(v) for name, v in self.variables.items()}
-        changes = {name: value for name, value in current.items() if value is not state[name]}
-        examples = batch_size(x)
-        changes[EXAMPLES] = state[EXAMPLES] + examples
-        for name in self._means:
-            changes[TOTALS + name] = state[TOTALS + name] + examples * means[name]
-        return loss, changes
+    def prepared(self, state: Tensors, plain: bool, *arguments: Any) -> tuple[Batch, Tensors]:
+        """`prepare(*arguments)`, and the entries of `state` that its random draws change."""
+        if not (hasattr(self.model, "augment") or hasattr(self.model, "targets")):
+            return self.prepare(*arguments), {}
+        shared = {
+            name: value for name, value in state.items() if plain or name in self.random_names
+        }
+        with self._holding(shared, plain) as changes:
+            batch = self.prepare(*arguments)
+        return batch, changes
 
-    def results(self, arrays: Arrays) -> dict[str, float]:
-        """The metrics of one trial, from the sums in its state `arrays`."""
-        examples = float(arrays[EXAMPLES])
-        results = {name: float(arrays[TOTALS + name]) / examples for name in self._means}
-        if self._keras_metrics:
-            values = self._read_metrics({name: arrays[name] for name in self._metric_sums})
-            results |= {name: float(np.mean(values[name])) for name in self._keras_metrics}
-        return results
+    def train(self, state: Tensors, batch: Batch, plain: bool) -> tuple[Tensor, Tensors]:
+        """The training loss on `batch`, and the entries of `state` that the batch changes.
+
+        If `plain`, the state goes through the model's own variables, as it does in Keras.
+        """
+        with self._holding(state, plain) as changes:
+            loss, totals = self.measures.train(state, batch, plain)
+        return loss, changes | totals
+
+    def test(self, state: Tensors, batch: Batch, plain: bool) -> Tensors:
+        """The entries of `state` that validating on `batch` changes, and what it has seen."""
+        with self._holding(state, plain) as changes:
+            totals = self.measures.test(state, batch, plain)
+        return changes | totals
+
+    def results(self, arrays: Arrays, validating: bool = False) -> dict[str, float]:
+        """The metrics of one trial that follow from the sums in its state `arrays`."""
+        sums = {name: arrays[name] for name in self._metric_sums}
+        of_keras = self._read_metrics(sums) if self.measures.keras_names else {}
+        return self.measures.results(arrays, of_keras, validating)
 
     @cached_property
     def _read_metrics(self) -> Callable[[Arrays], Tensors]:
         def results(sums: Tensors) -> Tensors:
-            with self._scope(sums):
+            with self._holding(sums, plain=False):
                 return self.model.get_metrics_result()
 
+        if self.runs_eagerly:
+            return lambda sums: results(keras.tree.map_structure(ops.convert_to_tensor, sums))
         return backend.trace(results, backend.specs_of(self._metric_sums))
 
-    def _scope(self, state: Tensors) -> keras.StatelessScope:
-        scope = keras.StatelessScope(collect_losses=True)
-        for name in self.variables.keys() & state.keys():
-            scope.add_update((self.variables[name], state[name]))  # unlike a mapping, of any shape
-        return scope
-
-    def _own_loss(self, x: Any, y: Any, outputs: Any, training: bool) -> Tensor:
-        # Like `fit`, this allows for an override that takes no `training`.
-        taken = inspect.signature(self.model.compute_loss).parameters
-        flag = {"training": training} if "training" in taken else {}
-        return self.model.compute_loss(x, y, outputs, None, **flag)
-
-    def _measure_heads(self, y: Any, outputs: Any) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """The losses that follow from the data, and the means to report beside their sum."""
-        pairs = pair_up(self.model, y, outputs) if self.heads else {}
-        losses, means = [], {}
-        for head in self.heads:
-            loss, name, figure = head.measure(*pairs[head.name])
-            losses.append(loss)
-            if head.name is not None and not self.has_own_loss:
-                means[head.metric("loss")] = loss
-            means[head.metric(name)] = figure
-        return losses, means
-
-    def _find_heads(self, data: Data, y: Any, outputs: Any) -> list[Head]:
-        if self.has_own_loss and self._keras_metrics:
-            return []
-        try:
-            return find_heads(self.model, data, y, outputs)
-        except InputError:
-            if self.has_own_loss:
-                return []  # it may mean something else by its outputs
-            raise
+    @contextmanager
+    def _holding(self, state: Tensors, plain: bool) -> Iterator[Tensors]:
+        """Within the block the model has `state`. The dict that it gives then gets the changes."""
+        changes: Tensors = {}
+        if plain:
+            self.assign(state)
+            with seeded_by(self._seeds):
+                yield changes
+            changes |= {name: backend.read(variable) for name, variable in self.variables.items()}
+            return
+        held = {name: variable for name, variable in self.variables.items() if name in state}
+        with seeded_by(self._seeds), keras.StatelessScope(collect_losses=True) as scope:
+            for name, variable in held.items():
+                scope.add_update((variable, state[name]))  # unlike a mapping, of any shape
+            yield changes
+        current = {name: scope.get_current_value(variable) for name, variable in held.items()}
+        changes |= {name: value for name, value in current.items() if value is not state[name]}
 
 
-def _overrides(model: keras.Model, method: str) -> bool:
-    return getattr(type(model), method) is not getattr(keras.Model, method)
+def _class_numbers(y: Tensor) -> Tensor:
+    if y.ndim > 1 and y.shape[-1] == 1:
+        y = y[..., 0]
+    elif y.ndim > 1 and keras.backend.is_float_dtype(y.dtype):
+        return backend.argmax(y, -1, "int32")
+    return ops.cast(ops.round(y), "int32")
 
 
-def _check_trainable(model: Any) -> None:
-    if not isinstance(model, keras.Model):
-        raise InputError(f"build must return a keras.Model, not {type(model).__name__}.")
-    cure = "Train it in a `function` with sweep.keras.fit"
-    if _overrides(model, "train_step"):
-        raise InputError(f"the engine would ignore this model's train_step. {cure}.")
-    if model.compute_dtype == "float16":
-        raise InputError(f"float16 needs loss scaling. {cure}, or use mixed_bfloat16.")
+@contextmanager
+def _unchanged(model: keras.Model) -> Iterator[None]:
+    """Undoes what running the model within the block does to its state."""
+    trainable = set(map(id, model.trainable_weights))
+    variables = {n: v for n, v in model_variables(model).items() if id(v) not in trainable}
+    before = values_of(variables)
+    yield
+    for name, variable in variables.items():
+        variable.assign(before[name])
+    model.reset_metrics()

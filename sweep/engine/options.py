@@ -25,6 +25,10 @@ class _Settings(Section):
     weight_decay: Annotated[float, _NOT_NEGATIVE] = 0.004
     l2: Annotated[float, _NOT_NEGATIVE] = 0.0
     clip_norm: Annotated[float | None, _POSITIVE] = None
+    class_weight: Annotated[
+        Literal["balanced"] | dict[Any, Annotated[float, Field(ge=0)]] | None,
+        Field(description="balanced, or a mapping of classes to weights from 0 up"),
+    ] = None
     batch_size: Annotated[int, _COUNT] = 32
     steps_per_epoch: Annotated[int | None, _COUNT] = None
     patience: Annotated[int | None, _COUNT] = None
@@ -43,9 +47,15 @@ _NEEDS = {
     "final_lr": ("schedule", ("half_life", "cosine")),
 }
 DEFAULTS: dict[str, Any] = dict(_Settings())
-MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {"optimizer", "batch_size", "steps_per_epoch"}
+MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {
+    "optimizer",
+    "batch_size",
+    "steps_per_epoch",
+    "class_weight",
+}
 MUTABLE = (MAY_DIFFER_IN_STACK - {"schedule", "patience"}) | {"batch_size"}
-_NETWORK_SETTINGS = ("l2", "weight_decay", "momentum")  # layers have a use for these names too
+# Layers and losses have a use for these names too.
+_NETWORK_SETTINGS = ("l2", "weight_decay", "momentum", "class_weight")
 _OTHER_NAMES = {
     "learning_rate": "Did you mean lr?",
     "epochs": "Set `epochs` at the top. Each trial is scored at its best epoch.",

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import keras
-from keras import layers, regularizers
+from keras import constraints, layers, regularizers
 
 from sweep.engine.architecture import parts_of, stock_config
 from sweep.engine.network import Network
@@ -24,6 +24,7 @@ _PLAIN = (
     *(keras.Sequential, Functional),
 )
 _PLAIN_REGULARIZERS = (regularizers.L1, regularizers.L2, regularizers.L1L2, type(None))
+_PLAIN_CONSTRAINTS = (constraints.MaxNorm, constraints.NonNeg, constraints.UnitNorm, type(None))
 _PLAIN_ACTIVATIONS = frozenset(
     "linear relu relu6 leaky_relu elu selu gelu silu mish tanh sigmoid softplus softmax".split()  # noqa: SIM905
 )
@@ -36,11 +37,21 @@ def outline_of(network: Network, architecture: Arrays) -> Hashable | None:
     """
     model, config, parts = network.model, stock_config(architecture), parts_of(network.model)
     has_own_code = model.compiled or hasattr(model, "augment") or hasattr(model, "targets")
-    if config is None or has_own_code or not all(_is_plain(part, network) for part in parts):
+    if (
+        config is None
+        or has_own_code
+        or not network.is_pure
+        or not all(_is_plain(part, network) for part in parts)
+    ):
         return None
     essentials = json.dumps(json.loads(config, object_hook=_without_sizes))
     dropping = tuple(part in network.dropouts for part in parts)
-    return essentials, dropping, *map(tuple, (network.initial, network.trainable, network.heads))
+    # These can be set after a layer is made, and its description then lacks them.
+    attached = [part.activity_regularizer for part in parts]
+    attached += [each for w in model.weights for each in (w.regularizer, w.constraint)]
+    penalties = json.dumps(keras.saving.serialize_keras_object(attached))
+    names = map(tuple, (network.initial, network.trainable, network.measures.heads))
+    return essentials, dropping, penalties, *names
 
 
 def _is_plain(part: Any, network: Network) -> bool:
@@ -49,6 +60,8 @@ def _is_plain(part: Any, network: Network) -> bool:
     if type(part) not in _PLAIN or getattr(part, "axis", -1) != -1:
         return False
     penalties = (part.activity_regularizer, *(weight.regularizer for weight in part.weights))
+    if any(type(weight.constraint) not in _PLAIN_CONSTRAINTS for weight in part.weights):
+        return False
     activation = getattr(part, "activation", keras.activations.linear)
     return getattr(activation, "__name__", None) in _PLAIN_ACTIVATIONS and all(
         type(penalty) in _PLAIN_REGULARIZERS for penalty in penalties

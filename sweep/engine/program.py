@@ -5,8 +5,9 @@ share their seed, so they share their dropout masks too.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from keras import ops
@@ -18,14 +19,17 @@ from sweep.engine.backends.tensorflow.dropout import hashed_masks
 from sweep.engine.backends.tensorflow.layout import Layout
 from sweep.engine.backends.tensorflow.loop import Loop
 from sweep.engine.backends.tensorflow.replicas import Replicas, Results
-from sweep.engine.network import TOTALS, Network, Shape
+from sweep.engine.measures import TOTALS, Batch
+from sweep.engine.network import Network, Shape
 from sweep.engine.optimizers import optimizer_for
-from sweep.engine.variables import OPTIMIZER, RANDOM, Tensor, Tensors
+from sweep.engine.variables import OPTIMIZER, Tensor, Tensors
 from sweep.store.weights import Arrays
 
 STEPS = OPTIMIZER + "steps"
 GRADIENT_NORM = TOTALS + "grad_norm"
 SETTINGS = ("momentum", "weight_decay", "l2", "clip_norm")
+
+Path = Literal["fast", "plain", "eager"]  # verification.py explains these
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Variant:
     momentum: bool = False
     l2: bool = False
     clip: bool = False
+    classes: int = 0  # how many have a weight
     stacked: bool = False
     width: int | None = None  # of a stack; None serves any, at the cost of a copy each step
     xla: bool = False
@@ -43,6 +48,13 @@ class Variant:
     own_graph: bool = False  # keeps the training step out of the loop's graph
     devices: tuple[str, ...] = ()  # to split each batch over, where there are several
     shapes: tuple[Shape, ...] = ()  # of the network's arrays; by default its own
+    path: Path = "fast"
+    noise: int | None = None  # the seed of a trace that draws from the backend's own generator
+
+    def on(self, path: Path, noise: int | None = None) -> "Variant":
+        """The same training for one trial, on a slower `path`."""
+        slower = Variant(self.optimizer, self.momentum, self.l2, self.clip, self.classes, path=path)
+        return slower if path == "eager" else replace(slower, own_graph=self.own_graph, noise=noise)
 
 
 class Program:
@@ -54,6 +66,7 @@ class Program:
 
     def __init__(self, network: Network, variant: Variant) -> None:
         self._network, self.variant = network, variant
+        self._is_plain = variant.path != "fast"
         self._optimizer = optimizer_for(variant.optimizer, variant.momentum)
         self._layout = Layout(network, flipped=variant.stacked or variant.xla)
         self._replicas = Replicas(network, variant.devices) if variant.devices else None
@@ -62,6 +75,7 @@ class Program:
             "rates": backend.tensor_spec((None, *self._stack_axis)),  # by step; the last holds on
             "seed": backend.tensor_spec((2,), "int32"),
             "dropout": backend.specs_of(network.dropout_rates),
+            "class_weights": backend.tensor_spec((variant.classes,)),
         }
         self._training: Loop | None = None
         self._testing: Loop | None = None
@@ -85,23 +99,19 @@ class Program:
             self._training = self._loop(step, batches, arrays, self._constants, xla)
         return self._training
 
-    def test(self, state: dict[str, Any], batches: Batches, constants: Arrays) -> Tensors:
-        """The sums in `state`, with the loss and metrics of `batches` added to them. `constants`
-        gives `l2` and the `dropout` rates.
-        """
-        arrays = self._network.initial
-        constants = {name: constants[name] for name in ("l2", "dropout")}
+    def testing(self, batches: Batches) -> Loop:
+        """The loop that validates on batches like these. Its constants are `l2` and `dropout`."""
         if self._testing is None:
-            specs = {name: self._constants[name] for name in constants}
-            self._testing = self._loop(self._test_step, batches, arrays, specs)
-        state = {name: state[name] for name in arrays}
-        for pause in self._testing.run(batches, 0, 0, state, constants):
-            state = pause.state
-        return {name: state[name] for name in self._network.sums}
+            seen = dict.fromkeys(self._network.measures.seen_names, np.zeros(0, np.float32))
+            specs = {name: self._constants[name] for name in ("l2", "dropout")}
+            self._testing = self._loop(
+                self._test_step, batches, self._network.initial | seen, specs
+            )
+        return self._testing
 
     def is_shared(self, name: str) -> bool:
         """Whether the state's tensor `name` has no axis of trials."""
-        return not self.variant.stacked or name.startswith(RANDOM)
+        return not self.variant.stacked or name in self._network.random_names
 
     def _loop(
         self, step: Any, batches: Batches, arrays: Arrays, constants: Any, xla: bool = False
@@ -109,22 +119,30 @@ class Program:
         network = self._network
         shapes = dict(zip(network.initial, self.variant.shapes or network.shapes(), strict=True))
         shapes |= {_slot(s, n): shapes[n] for n in network.trainable for s in self._optimizer.slots}
+        shapes |= dict.fromkeys(network.measures.seen_names, (None,))
         state = {}
         for name, array in arrays.items():
             stack_axis = () if self.is_shared(name) else self._stack_axis
             state[name] = backend.tensor_spec(stack_axis + shapes.get(name, ()), array.dtype)
-        flip, inline = self._layout.flip, self.variant.inline
-        with self._layout.products(), padded_first(network.model):
-            return Loop(step, batches, state, constants, relayout=flip, xla=xla, inline=inline)
+        flip, inline, eager = self._layout.flip, self.variant.inline, self.variant.path == "eager"
+        with ExitStack() as shortcuts:
+            if not self._is_plain:
+                shortcuts.enter_context(self._layout.products())
+                shortcuts.enter_context(padded_first(network.model))
+            return Loop(
+                step, batches, state, constants, relayout=flip, xla=xla, inline=inline, eager=eager
+            )
 
-    def _train_step(self, state: Tensors, batch: Any, index: Tensor, constants: Tensors) -> Tensors:
-        network = self._network
-        x, y = network.prepare(batch, constants["seed"] + ops.stack([0, index]))
+    def _train_step(self, state: Tensors, raw: Any, index: Tensor, constants: Tensors) -> Tensors:
+        network, seed = self._network, constants["seed"] + ops.stack([0, index])
+        class_weights = constants["class_weights"] if self.variant.classes else None
+        batch, drawn = network.prepared(state, self._is_plain, raw, seed, class_weights)
+        state, x = state | drawn, batch.x
         with hashed_masks(network.dropouts, constants["dropout"]):
             if self._replicas:
-                gradients, changes = self._replicas.split(self._differentiate, state, x, y)
+                gradients, changes = self._replicas.split(self._differentiate, state, batch)
             else:
-                gradients, changes = self._each_trial(self._differentiate, state, x, y)
+                gradients, changes = self._each_trial(self._differentiate, state, batch)
         state = self._penalize(state | changes, x, constants["l2"])
         if self.variant.l2:
             # Waiting for the penalty lets XLA update the kernels in place, and not in a copy.
@@ -147,23 +165,28 @@ class Program:
         }
         return self._constrain(self._update(state, gradients, settings))
 
-    def _test_step(self, state: Tensors, batch: Any, index: Tensor, constants: Tensors) -> Tensors:
-        x, y = self._network.prepare(batch)
+    def _test_step(self, state: Tensors, raw: Any, index: Tensor, constants: Tensors) -> Tensors:
+        network, flip = self._network, self._layout.flip
+        batch, drawn = network.prepared(state, self._is_plain, raw)
 
         def measure(own: Tensors) -> Results:
-            return {}, self._network.measure(self._layout.flip(own), x, y, training=False)[1]
+            return {}, flip(network.test(flip(own), batch, self._is_plain))
 
         # A network may ask for dropout outside training too.
-        with hashed_masks(self._network.dropouts, constants["dropout"]):
-            changes = self._each_trial(measure, state)[1]
-        return self._penalize(state | changes, x, constants["l2"])
+        with hashed_masks(network.dropouts, constants["dropout"]):
+            changes = self._each_trial(measure, state | drawn)[1]
+        return self._penalize(state | drawn | changes, batch.x, constants["l2"])
 
-    def _differentiate(self, state: Tensors, x: Any, y: Any, share: Any = 1.0) -> Results:
+    def _differentiate(self, state: Tensors, batch: Batch, share: Any = 1.0) -> Results:
         """One trial's gradients, of `share` times its loss, and the other changes to its state."""
-        weights = {name: state[name] for name in self._network.trainable}
+        network = self._network
+        weights = {
+            name: backend.stored(network.weights[name]) if self._is_plain else state[name]
+            for name in network.trainable
+        }
 
         def measure() -> tuple[Tensor, Tensors]:
-            return self._network.measure(self._layout.flip(state), x, y, training=True)
+            return network.train(self._layout.flip(state), batch, self._is_plain)
 
         gradients, changes = backend.gradients(measure, weights, share)
         return gradients, self._layout.flip(changes)
@@ -180,7 +203,7 @@ class Program:
         if not (self.variant.l2 and (kernels := self._network.kernels)):
             return state
         squares = backend.add_n([self._sum_of_squares(state[name]) for name in kernels])
-        return state | {TOTALS + "loss": state[TOTALS + "loss"] + batch_size(x) * l2 * squares}
+        return state | self._network.measures.penalized(state, batch_size(x), l2 * squares)
 
     def _update(self, state: Tensors, gradients: Tensors, settings: Tensors) -> Tensors:
         spread: dict[Any, Tensors] = {}

@@ -62,7 +62,8 @@ class Recipe:
         before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             builder, data = self.builder, self.data
-            return Network(builder.build(data, builder.arguments(self.params), self.seed), data)
+            model = builder.build(data, builder.arguments(self.params), self.seed)
+            return Network(model, data, self.run.spec.objective_names)
         finally:
             sys.dont_write_bytecode = before
 

@@ -3,15 +3,11 @@
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from sweep.engine.architecture import GROUP, own_code
-from sweep.engine.backends.tensorflow.batches import batches_of, to_device
-from sweep.engine.options import settings_of
-from sweep.engine.program import Program, Variant
 from sweep.engine.recipe import Recipe
 from sweep.engine.saving import model_from
-from sweep.engine.variables import NATIVE, matched
+from sweep.engine.variables import NATIVE
 from sweep.errors import SweepError
 from sweep.store.files import replacing
 from sweep.store.weights import WEIGHTS, read_arrays
@@ -33,21 +29,6 @@ def load_model(checkpoint: Path, recipe: Recipe) -> keras.Model:
             return model_from(arrays, lambda: recipe.network().model)
         except SweepError as error:
             raise SweepError(f"{problem} So `build` must run again. {error}") from None
-
-
-def evaluate(checkpoint: Path, recipe: Recipe) -> dict[str, float]:
-    """The metrics that training reports, for the weights in `checkpoint` on the test data."""
-    network, examples = recipe.network(), recipe.data.test
-    if examples is None:
-        raise SweepError("The data has no test part. Return one from load(), under `test`.")
-    weights = matched(network.weights, read_arrays(checkpoint, WEIGHTS)[0])
-    settings = settings_of(recipe.params, recipe.builder.own)
-    sums = Program(network, Variant(l2=bool(settings["l2"]))).test(
-        network.initial | weights,
-        batches_of(to_device(examples), settings["batch_size"]),
-        {"l2": np.array(settings["l2"], np.float32), "dropout": network.dropout_rates},
-    )
-    return network.results({name: np.asarray(value) for name, value in sums.items()})
 
 
 def export_model(checkpoint: Path, recipe: Recipe, path: Path) -> list[str]:

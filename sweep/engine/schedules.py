@@ -18,3 +18,13 @@ def learning_rates(settings: Mapping[str, Any], epochs: np.ndarray) -> np.ndarra
         case "cosine":
             return final + (first - final) * (1 + np.cos(np.pi * np.minimum(periods, 1))) / 2
     return np.full(len(epochs), first, float)
+
+
+def rates_of(stack: list[dict[str, Any]], epoch: int, steps: int | None) -> np.ndarray:
+    """The rates of the epoch after `epoch` whole ones, as steps x trials, for trials with these
+    settings. There is one row if no rate changes within the epoch, or its `steps` are unknown.
+    """
+    if not steps or all(settings["schedule"] == "constant" for settings in stack):
+        steps = 1
+    epochs = epoch + np.arange(steps) / steps
+    return np.stack([learning_rates(settings, epochs) for settings in stack], axis=1)

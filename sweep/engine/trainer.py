@@ -3,10 +3,11 @@
 import json
 import math
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import keras
+import numpy as np
 
 from sweep.data.splits import is_stream
 from sweep.engine import options
@@ -15,12 +16,14 @@ from sweep.engine.backends.tensorflow.batches import Batches, batches_of, is_end
 from sweep.engine.backends.tensorflow.devices import check_gpus, find_devices
 from sweep.engine.builder import Builder
 from sweep.engine.cache import CachedNetwork, NetworkCache
+from sweep.engine.choice import checked_program
+from sweep.engine.classes import Scorer, class_names, class_weights
+from sweep.engine.limits import check_whole_batches
 from sweep.engine.network import Network
 from sweep.engine.pictures import write_pictures
 from sweep.engine.preload import data_for
 from sweep.engine.program import Program, Variant
-from sweep.engine.stack import RECORDED, Stack, StackedTrial
-from sweep.engine.variables import restore
+from sweep.engine.stack import RECORDED, CannotStack, Feed, Stack, StackedTrial
 from sweep.engine.warm_start import WarmStart
 from sweep.engine.workload import epochs_per_trial, trials_per_shape
 from sweep.errors import InputError, RefusedError
@@ -33,7 +36,6 @@ from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
 from sweep.worker.trial import Trial
 
-_DENSE_VALIDATION_BATCH = 500
 # Tracing a stack costs about as much as this many small steps, and an epoch's upkeep as that many.
 _TRACE_STEPS, _EPOCH_STEPS = 8000, 30
 # `stack: 1` promises the same bits after a budget is raised, so its choices cannot depend on one.
@@ -58,7 +60,8 @@ class ModelTrainer(Trainer):
         self._train, self._validation = map(to_device, (self._data.train, self._data.validation))
         source = spec.init_from
         self._warm_start = WarmStart(source, setup.base, setup.paths) if source else None
-        self._networks = NetworkCache(self._builder, self._data)
+        self._networks, self._scorer = NetworkCache(self._network), Scorer(self._data)
+        self._balanced = cache(partial(class_weights, "balanced", self._data))
         self._trials_per_shape = trials_per_shape(spec)
         self._check()
         if preparation := self._data.info.get("preparation"):
@@ -74,61 +77,92 @@ class ModelTrainer(Trainer):
         if stack == "auto" and not self._repays_tracing(settings):
             return 1
         with suppress(Exception):  # training it alone will report the fault
-            plan = self._networks.get(params, self._spec.seed).plan
-            if stack == "auto":
-                return plan.width(settings["batch_size"], self._device)
-            return stack if plan.can_stack else 1
+            cached = self._cached(params, self._spec.seed)
+            if cached.plan.can_stack and cached.findings.can_stack:
+                best = cached.plan.width(settings["batch_size"], self._device)
+                return best if stack == "auto" else stack
         return 1
 
     def train(self, trials: list[Trial]) -> None:
-        first = trials[0]
-        cached = self._networks.get(first.params, first.seed)
-        stack = [self._stacked(trial, cached.network) for trial in trials]
+        if self._warm_start and self._warm_start.pin():
+            self._networks.clear()  # another worker may have pinned other weights
+        cached = self._cached(trials[0].params, trials[0].seed)
+        network = cached.network
+        stack = [self._stacked(trial, network) for trial in trials]
+        try:
+            self._train_stack(cached, stack)
+        except CannotStack:
+            for stacked in stack:
+                self._train_stack(cached, [stacked])
+        finally:
+            if not cached.findings.can_stack:
+                # What trained outside the state must not reach the next trial.
+                network.assign(network.initial)
+            if any(verdict.path == "eager" for verdict in cached.findings.verdicts.values()):
+                self._networks.clear()
+        for stacked in stack if hasattr(network.model, "pictures") else ():
+            with network.set_to(stacked.arrays) as model:
+                pictures = model.pictures(model, self._data)
+            write_pictures(pictures, TrialPaths(stacked.trial.dir).pictures)
+
+    def _train_stack(self, cached: CachedNetwork, stack: list[StackedTrial]) -> None:
         settings = stack[0].settings
-        batches = self._batches(settings, first.seed)
-        # A stream's shuffle depends on the global seed too.
-        backend.set_seed(first.seed, restart=cached.plan.has_hidden_randomness)
-        size = settings["batch_size"]
-        if cached.plan.is_dense and not cached.network.has_own_loss:
-            size = max(size, _DENSE_VALIDATION_BATCH)
-        program_for = partial(self._program, cached, batches)
-        validation, objectives = batches_of(self._validation, size), self._spec.objectives
-        Stack(
-            stack, cached.network, cached.architecture, program_for, batches, validation, objectives
-        ).train()
-        self._draw(cached.network, stack)
+        # A stateful layer carries each row's state on to the same row of the next batch.
+        seed = None if cached.network.stateful_batch_size else stack[0].trial.seed
+        batches = self._batches(settings, seed)
+        feed = Feed(batches, self._validation, self._class_weights(settings), self._scorer)
+        program_for = partial(self._program, cached, feed)
+        objectives = self._spec.objectives
+        Stack(stack, cached.network, cached.architecture, program_for, feed, objectives).train()
 
-    def _settings(self, params: Params) -> dict[str, Any]:
-        return options.settings_of(params, self._builder.own)
+    def _network(self, arguments: Params, seed: int) -> Network:
+        model, wanted = self._builder.build(self._data, arguments, seed), self._spec.objective_names
+        if self._warm_start:
+            return Network(model, self._data, wanted, partial(self._warm_start.apply, pin=False))
+        return Network(model, self._data, wanted)
 
-    def _batches(self, settings: dict[str, Any], seed: int) -> Batches:
+    def _cached(self, params: Params, seed: int) -> CachedNetwork:
+        return self._networks.get(self._builder.arguments(params), seed)
+
+    def _settings(self, params: Params, network: Network | None = None) -> dict[str, Any]:
+        settings = options.settings_of(params, self._builder.own)
+        if network and (size := network.stateful_batch_size):
+            check_whole_batches(self._data, size, params.get("batch_size", size))
+            settings["batch_size"] = size
+        return settings
+
+    def _batches(self, settings: dict[str, Any], seed: int | None) -> Batches:
         return batches_of(self._train, settings["batch_size"], seed, settings["steps_per_epoch"])
 
+    def _class_weights(self, settings: dict[str, Any]) -> np.ndarray:
+        if (setting := settings["class_weight"]) is None:
+            return np.zeros(0, np.float32)
+        return self._balanced() if setting == "balanced" else class_weights(setting, self._data)
+
     def _stacked(self, trial: Trial, network: Network) -> StackedTrial:
-        stacked = StackedTrial(trial, self._settings(trial.params))
+        stacked = StackedTrial(trial, self._settings(trial.params, network))
         if trial.checkpoint:
             stacked.restore(trial.checkpoint, network)
         elif self._warm_start:
-            self._warm_start.pin()
-            stacked.arrays = self._warm_start.weights_for(network.weights)
             trial.log(f"Starting from the weights of {self._warm_start.origin}.")
         return stacked
 
     def _program(
-        self, cached: CachedNetwork, batches: Batches, stack: list[StackedTrial]
-    ) -> Program:
-        """Chooses how the trials in `stack` run, and returns the program that does so."""
+        self, cached: CachedNetwork, feed: Feed, stack: list[StackedTrial]
+    ) -> tuple[Program, Batches]:
+        """Chooses how the trials in `stack` run: the program, and the validation batches."""
         plan, settings, width = cached.plan, stack[0].settings, len(stack)
         is_simple = not (is_stream(self._train) or self._devices)
         is_one_cpu = self._device == "CPU" and not self._devices
         is_at_hand = is_simple and self._device in keras.tree.flatten(self._train)[0].device
-        size, steps = settings["batch_size"], batches.steps or 1
+        size, steps = settings["batch_size"], feed.batches.steps or 1
         xla = is_at_hand and plan.wants_xla(size, steps * self._epochs_on_one_program(), width)
         variant = Variant(
             optimizer=settings["optimizer"],
             momentum=any(stacked.settings["momentum"] for stacked in stack),
             l2=any(stacked.settings["l2"] for stacked in stack),
             clip=any(stacked.settings["clip_norm"] for stacked in stack),
+            classes=len(feed.class_weights),
             stacked=width > 1,
             width=width if xla and width > 1 else None,
             xla=xla,
@@ -137,7 +171,7 @@ class ModelTrainer(Trainer):
             devices=self._devices,
         )
         epochs = max((self._spec.epochs or 1) - stack[0].trial.epoch, 1)
-        return cached.program(variant, plan.spare_width(size, steps * epochs))
+        return checked_program(cached, variant, plan.spare_width(size, steps * epochs), feed, stack)
 
     def _repays_tracing(self, settings: dict[str, Any]) -> bool:
         """Whether the study has enough trials of each shape for a stack's extra trace."""
@@ -152,12 +186,6 @@ class ModelTrainer(Trainer):
         if self._spec.stack == 1:
             return _EXACT_EPOCHS
         return max(self._trials_per_shape / 2, 1) * epochs_per_trial(self._spec)
-
-    def _draw(self, network: Network, stack: list[StackedTrial]) -> None:
-        for stacked in stack if hasattr(network.model, "pictures") else ():
-            restore(network.weights, stacked.arrays)
-            pictures = network.model.pictures(network.model, self._data)
-            write_pictures(pictures, TrialPaths(stacked.trial.dir).pictures)
 
     def _check(self) -> None:
         """Refuses a sweep that can train nothing. A fault in some trials fails only those."""
@@ -176,12 +204,13 @@ class ModelTrainer(Trainer):
         raise problems[0]
 
     def _check_configuration(self, params: Params) -> None:
-        spec, network = self._spec, self._networks.get(params, self._spec.seed).network
+        spec, network = self._spec, self._cached(params, self._spec.seed).network
         if not network.trainable:
             raise InputError("the network has no weights to train.")
         if "l2" in set(spec.space.swept) - self._builder.own and not network.kernels:
             raise InputError("the network has no kernel for this to act on.", ("params", "l2"))
-        reported = [*network.metric_names, *(f"val_{name}" for name in network.metric_names)]
+        measures = network.measures
+        reported = [*measures.names, *(f"val_{name}" for name in measures.validation_names)]
         reported += [*RECORDED, *(["grad_norm"] if "clip_norm" in spec.params else [])]
         if error := spec.unreported_objective(reported):
             raise error
@@ -189,8 +218,14 @@ class ModelTrainer(Trainer):
             raise InputError("validation never ends. Remove its .repeat().", ("data",))
         if is_endless(self._train) and not self._settings(params)["steps_per_epoch"]:
             raise InputError("train never ends. Add the parameter steps_per_epoch.", ("data",))
-        if self._warm_start:
-            self._warm_start.weights_for(network.weights)
+        self._settings(params, network)
+        weighted = spec.space.parameters.get("class_weight")
+        for setting in options.extremes(weighted) if weighted else ():
+            self._class_weights(self._settings({"class_weight": setting}))
+        for metric, (head, name) in measures.scores.items():
+            if name == "f1" and (positive := self._scorer.positive_class(head.name)) is not None:
+                label = class_names(self._data, head.name)[positive]
+                self.notes = (*self.notes, f"val_{metric} is the F1 of {label!r}, the rarer class.")
 
 
 def _extreme(index: int, parameter: Parameter) -> Any:

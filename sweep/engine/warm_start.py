@@ -49,10 +49,10 @@ class WarmStart:
         """The folder of the checkpoint that the weights came from."""
         return self._start[1]["origin"]
 
-    def pin(self) -> None:
+    def pin(self) -> bool:
         """Copies the weights into the study, since their source may train on, move or go.
 
-        The first worker to do so decides for all.
+        The first worker to do so decides for all. Returns whether this was the first call.
         """
         if not self._copy.exists():
             aside = self._copy.with_name(f".{uuid.uuid4().hex}.{self._copy.name}")
@@ -66,8 +66,9 @@ class WarmStart:
                     raise
             finally:
                 shutil.rmtree(aside, ignore_errors=True)
-        if not self._is_pinned:
+        if is_first := not self._is_pinned:
             self._start, self._is_pinned = read_arrays(self._copy), True
+        return is_first
 
     def _find_checkpoint(self) -> Path:
         path, number = self._path, self._source.trial

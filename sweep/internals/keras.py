@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import keras
-from keras.src.backend.common import global_state
+from keras.src.backend.common import global_state, masking
 from keras.src.layers.preprocessing.index_lookup import IndexLookup
 from keras.src.models import Functional as Functional
 from keras.src.random.seed_generator import global_seed_generator as global_seed_generator
@@ -28,7 +28,33 @@ def logits_of(output: Any) -> Any:
 
 def mask_of(output: Any) -> Any:
     """The mask that a layer has put on `output`, or else None."""
-    return getattr(output, "_keras_mask", None)
+    return masking.get_keras_mask(output)
+
+
+def set_mask(output: Any, mask: Any) -> None:
+    """Puts `mask`, which may be None, on `output`."""
+    masking.set_keras_mask(output, mask)
+
+
+def output_loss_trackers(model: keras.Model) -> list[keras.Metric]:
+    """The means of each output's loss, which `compile` adds to a model with several outputs."""
+    return list(model._compile_loss.metrics) if model.compiled and model._compile_loss else []
+
+
+def wrapped_function(metric: keras.metrics.MeanMetricWrapper) -> tuple[Any, dict[str, Any]]:
+    """The function whose mean a metric is, and the keyword arguments that it is given."""
+    return metric._fn, metric._fn_kwargs
+
+
+@contextmanager
+def seeded_by(generator: keras.random.SeedGenerator) -> Iterator[None]:
+    """Within the block, keras.random draws from `generator` when it is given no seed."""
+    before = global_state.get_global_attribute("global_seed_generator")
+    global_state.set_global_attribute("global_seed_generator", generator)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("global_seed_generator", before)
 
 
 def is_profiling(callback: keras.callbacks.TensorBoard) -> bool:

@@ -62,7 +62,7 @@ class SavedNetwork:
             raise SweepError(
                 "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
             )
-        from sweep.engine.restore import evaluate
+        from sweep.engine.evaluation import evaluate
 
         return evaluate(self._checkpoint.path, self._recipe())
 

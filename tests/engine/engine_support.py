@@ -63,9 +63,14 @@ class Coordinator:
 
 
 class Worker:
-    """Trials are known by name. Training a name again resumes it."""
+    """Trials are known by name. Training a name again resumes it.
 
-    def __init__(self, folder, model="logreg", data="digits", **keys):
+    Unless it `may_be_slow`, training must stay on the fast path: a fault there would otherwise
+    pass unseen, since the plain path takes over.
+    """
+
+    def __init__(self, folder, model="logreg", data="digits", may_be_slow=False, **keys):
+        self._may_be_slow = may_be_slow
         goal = {} if "maximize" in keys else {"minimize": "val_loss"}
         spec = Spec(**{"model": model, "data": data, "trials": 1, "epochs": 99, **goal, **keys})
         self.setup = Setup(spec, HERE, StudyPaths(Path(folder)))
@@ -98,8 +103,12 @@ class Worker:
             elif isinstance(message, Ended):
                 self.ended[names[message.number]] = message
         if self.ended[names[0]].status == "failed":
-            raise RuntimeError(self.setup.paths.trial(names[0]).log.read_text())
+            raise RuntimeError(self.log(names[0]))
+        assert self._may_be_slow or "sweep: this" not in self.log(names[0]), self.log(names[0])
         return self.weights(names[0]) if self.checkpoints(names[0]) else None
+
+    def log(self, name):
+        return self.setup.paths.trial(name).log.read_text()
 
     def checkpoints(self, name):
         return list_checkpoints(self.setup.paths.trial(name))

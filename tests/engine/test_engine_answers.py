@@ -190,7 +190,7 @@ def test_a_trial_is_the_same_after_others(noisy, tmp_path):
 
 
 def test_so_is_one_that_draws_from_tensorflows_own_generator(tmp_path):
-    worker = Worker(tmp_path, "nets.py:unseeded_noise", DATA)
+    worker = Worker(tmp_path, "nets.py:unseeded_noise", DATA, may_be_slow=True)
     assert_same(worker.train(2, first=SGD), worker.train(2, second=SGD))
 
 

@@ -18,7 +18,14 @@ ADAM = {"lr": 0.05, "batch_size": 16}
 @pytest.fixture
 def loops(monkeypatch):
     """An entry for each loop that is traced. A program has two: to train and to validate."""
-    return spy(monkeypatch, "while_loop")
+    traced, loop = [], tf.while_loop
+
+    def noting(*args, **keys):
+        traced.extend([] if tf.executing_eagerly() else [keys])
+        return loop(*args, **keys)
+
+    monkeypatch.setattr(tf, "while_loop", noting)
+    return traced
 
 
 @pytest.mark.parametrize("xla", [False, True])

@@ -14,6 +14,7 @@ from sweep.data.arrays import aligned
 from sweep.data.splits import is_stream
 from sweep.engine.backends.tensorflow.operations import specs_of
 from sweep.errors import InputError
+from sweep.internals.tensorflow import own_seeds
 
 _GPU_DATA_BYTES = 2 * 2**30  # more than this stays in main memory
 _SHUFFLE_EXAMPLES, _SHUFFLE_BYTES = 10_000, 64 * 2**20
@@ -55,11 +56,21 @@ def to_device(arrays: Any) -> Any:
     return tf.nest.map_structure(convert, arrays)
 
 
-def first_examples(examples: Any) -> Any:
-    """A batch of two examples from arrays or a stream, to build and check a network with."""
+def first_examples(examples: Any, count: int) -> Any:
+    """A batch of the first `count` examples of arrays or a stream."""
     if is_stream(examples):
-        return next(iter(examples.take(2).batch(2)))
-    return tf.nest.map_structure(lambda array: tf.constant(array[:2]), examples)
+        return next(iter(_batched(examples.take(count), count)))
+    return tf.nest.map_structure(lambda array: tf.constant(array[:count]), examples)
+
+
+def has_one_shape(examples: Any) -> bool:
+    """Whether all `examples` have the same shape. Batches of any others are padded with zeros."""
+    specs = tf.nest.flatten(examples.element_spec) if is_stream(examples) else []
+    return all(spec.shape.is_fully_defined() for spec in specs)
+
+
+def _batched(stream: Any, size: int) -> Any:
+    return stream.batch(size) if has_one_shape(stream) else stream.padded_batch(size)
 
 
 def is_endless(examples: Any) -> bool:
@@ -87,6 +98,11 @@ class ArrayBatches:
         self._pass: tuple[int, list[np.ndarray]] = (-1, [])
         self.steps: int | None = steps or self._pass_steps
         self.position: list[int] = []  # nothing to remember: the epoch and step say it all
+
+    def first(self, count: int = 1) -> "Batches":
+        """An epoch of only the first `count` batches, which are the same each time."""
+        steps = min(count, self._pass_steps)
+        return ArrayBatches(self._tensors, self._batch_size, self._seed, steps)
 
     def signature(self) -> Any:
         """The specs of a chunk's source."""
@@ -143,12 +159,16 @@ class StreamBatches:
         self._iterator: Any = None
         self.position = [0, 0]  # the pass, and the batches taken from it
 
+    def first(self, count: int = 1) -> "Batches":
+        examples = first_examples(self._dataset, count * self._batch_size)
+        return StreamBatches(tf.data.Dataset.from_tensor_slices(examples), self._batch_size)
+
     def signature(self) -> Any:
-        return tf.data.IteratorSpec(self._dataset.batch(self._batch_size).element_spec)
+        return tf.data.IteratorSpec(_batched(self._dataset, self._batch_size).element_spec)
 
     def chunk(self, epoch: int, step: int, most: int) -> Chunk:
         if self._iterator is None:
-            batches = self._shuffled().batch(self._batch_size).skip(self.position[1])
+            batches = _batched(self._shuffled(), self._batch_size).skip(self.position[1])
             self._iterator = iter(batches.prefetch(2))
         return Chunk(self._iterator, most)
 
@@ -185,9 +205,13 @@ class StreamBatches:
             return self._dataset
         specs = tf.nest.flatten(self._dataset.element_spec)
         size = sum((spec.shape.num_elements() or 1) * spec.dtype.size for spec in specs)
+        if not has_one_shape(self._dataset):
+            sample = tf.nest.flatten(first_examples(self._dataset, self._batch_size))
+            size = max(sum(tf.size(part[0]).numpy() * part.dtype.size for part in sample), 1)
         buffer = min(_SHUFFLE_EXAMPLES, max(_SHUFFLE_BYTES // size, self._batch_size))
         seed = int(np.random.default_rng([self._seed, self.position[0]]).integers(1, 2**31))
-        return self._dataset.shuffle(buffer, seed, reshuffle_each_iteration=False)
+        with own_seeds(self._seed):  # the order depends on the global seed too
+            return self._dataset.shuffle(buffer, seed, reshuffle_each_iteration=False)
 
 
 Batches = ArrayBatches | StreamBatches

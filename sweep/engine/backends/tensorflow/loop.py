@@ -32,6 +32,7 @@ class Loop:
     `state` and `constants` are structures of TensorSpecs; a step that keeps its state in variables
     leaves them out. `relayout` converts the state on its way into the loop and back out of it.
     `inline` runs a graph of small CPU operations on the caller's thread, which has less overhead.
+    `eager` traces nothing, and calls `step` for each batch.
     """
 
     def __init__(
@@ -44,9 +45,10 @@ class Loop:
         relayout: Callable[[Any], Any] = lambda state: state,
         xla: bool = False,
         inline: bool = False,
+        eager: bool = False,
     ) -> None:
         self._signature = (state, constants, batches.signature(), *[tf.TensorSpec((), "int32")] * 2)
-        self._inline = inline
+        self._inline, self._eager = inline, eager
         self._chunk_steps = 1  # it grows once their speed is known
 
         def run(*flat: Any) -> list[tf.Tensor]:
@@ -54,34 +56,41 @@ class Loop:
 
             def body(state: Any, batch: Any, done: tf.Tensor) -> Any:
                 after = step(state, batch, first + done, constants)
-                return tf.nest.map_structure(_shaped_like, after, state)
+                return after if eager else tf.nest.map_structure(_shaped_like, after, state)
 
             done, state = batches.repeat(body, relayout(state), source, steps)
             return [done, *tf.nest.flatten(relayout(state))]
 
         specs = tf.nest.flatten(self._signature)
         with self._executor():
-            self._plain = plain = trace(run, *specs)
+            self._plain = plain = run if eager else trace(run, *specs)
         self._full = trace(lambda *flat: plain(*flat), *specs, xla=True) if xla else plain
 
     def run(
-        self, batches: Batches, epoch: int, step: int = 0, state: Any = (), constants: Any = ()
+        self,
+        batches: Batches,
+        epoch: int,
+        step: int = 0,
+        state: Any = (),
+        constants: Any = (),
+        one_by_one: bool = False,
     ) -> Iterator[Pause]:
         """Runs the rest of the epoch that follows `epoch` whole ones, from `step`.
 
-        The result does not depend on where the chunks end.
+        The result does not depend on where the chunks end. With `one_by_one`, each is one step.
         """
         more = True
         while more:
             most = self._chunk_steps if batches.steps is None else batches.steps - step
-            chunk = batches.chunk(epoch, step, min(most, self._chunk_steps))
+            chunk = batches.chunk(epoch, step, 1 if one_by_one else min(most, self._chunk_steps))
             arguments = (state, constants, chunk.source, np.int32(step), np.int32(chunk.steps))
             started = time.perf_counter()
             # XLA would compile all over again for the one short batch.
             function = self._plain if chunk.short else self._full
-            flat = tf.nest.flatten(arguments, expand_composites=True)
+            flat = tf.nest.flatten(arguments, expand_composites=not self._eager)
+            flat = list(map(_as_argument, flat))
             with self._executor() if function is self._plain else nullcontext():
-                done, *flat = call_unchecked(function, list(map(_as_argument, flat)))
+                done, *flat = function(*flat) if self._eager else call_unchecked(function, flat)
             done = int(done)
             self._pace(done, time.perf_counter() - started)
             state, step = tf.nest.pack_sequence_as(self._signature[0], flat), step + done

@@ -46,3 +46,13 @@ def gradients(function: Callable[[], Any], weights: Any, scale: Any) -> tuple[An
         loss, other = function()
     found = tape.gradient(loss, weights, tf.convert_to_tensor(scale))
     return {name: tf.convert_to_tensor(g) for name, g in found.items() if g is not None}, other
+
+
+def stored(variable: Any) -> tf.Variable:
+    """TensorFlow's variable behind one of Keras's, or behind itself."""
+    return variable if isinstance(variable, tf.Variable) else variable.value
+
+
+def read(variable: Any) -> tf.Tensor:
+    """The present value of a variable of either kind."""
+    return stored(variable).read_value()

@@ -3,6 +3,9 @@
 Nothing here is timed: the same network, data and device always get the same answer.
 """
 
+from contextlib import suppress
+from typing import Any
+
 import tensorflow as tf
 
 from sweep.engine.backends.tensorflow.convolutions import has_max_pooling
@@ -44,24 +47,29 @@ _COMPILE_NUMBERS = 2 * 10**8  # updated in such a second
 
 
 class Plan:
-    """What the operations in the forward pass of `network` say about how to run it."""
+    """What the operations in the forward pass of `network` say about how to run it.
+
+    `variables` are those that the pass uses beside the state, or None if it cannot be traced.
+    """
 
     def __init__(self, network: Network) -> None:
-        def forward(state: Tensors, batch: tuple[tf.Tensor, tf.Tensor]) -> None:
+        def forward(state: Tensors, raw: Any) -> None:
             # The engine's own dropout suits every plan, and is slow to trace.
             with overridden(network.dropouts, "call", lambda _: lambda x, training=False: x):
-                network.measure(state, *network.prepare(batch, tf.constant([0, 0])), training=True)
+                batch = network.prepared(state, False, raw, tf.constant([0, 0]))[0]
+                network.train(state, batch, plain=False)
 
-        traced = trace(forward, specs_of(network.initial), network.sample)
-        operations = traced.graph.get_operations()
+        graph, self.variables = tf.Graph(), None
+        with suppress(Exception):  # the network's check finds out how it can run
+            graph = trace(forward, specs_of(network.initial), network.sample).graph
+            self.variables = list(graph.variables)
+        operations = graph.get_operations()
         kinds, sample = {op.type for op in operations}, tf.nest.flatten(network.sample)
-        is_numeric = all(tensor.dtype != tf.string for tensor in sample)
+        is_numeric = bool(kinds) and all(tensor.dtype != tf.string for tensor in sample)
         self.is_dense = is_numeric and kinds <= _DENSE | _NOISE
         self._compiles = is_numeric and kinds <= _DENSE
         self.can_stack = is_numeric and kinds <= _DENSE | _NOISE | _CONVOLUTIONAL
-        self.has_max_pooling = has_max_pooling(traced.graph)
-        # Such as tf.random.normal, whose state lives inside TensorFlow and not in a variable.
-        self.has_hidden_randomness = any(k.startswith(("Random", "Truncated")) for k in kinds)
+        self.has_max_pooling = has_max_pooling(graph)
         products = [op.outputs[0].shape for op in operations if op.type in _PRODUCTS]
         self._activations = sum(shape.num_elements() or 0 for shape in products) // len(sample[0])
         self._parameters = network.parameters

@@ -8,12 +8,13 @@ import tensorflow as tf
 
 from sweep.engine.backends.tensorflow.batches import batch_size
 from sweep.engine.backends.tensorflow.dropout import FIRST_ROW
+from sweep.engine.measures import Batch
 from sweep.engine.network import Network
-from sweep.engine.variables import RANDOM, Tensors
+from sweep.engine.variables import Tensors
 from sweep.internals.keras import keeping_losses, layers_of, overridden
 
 Results = tuple[Tensors, Tensors]  # gradients, if there are any, and changes to the state
-Differentiate = Callable[..., Results]  # of the state, x, y and the slice's share of the batch
+Differentiate = Callable[..., Results]  # of the state, a batch and the slice's share of the batch
 
 
 class _Unscaled(tf.distribute.MirroredStrategy):
@@ -31,28 +32,29 @@ class Replicas:
             list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
         )
 
-    def split(self, function: Differentiate, state: Tensors, x: Any, y: Any) -> Results:
-        """What `function` would return for the whole batch `x`, `y`, computed in slices."""
-        size = tf.shape(tf.nest.flatten(x)[0])[0]
+    def split(self, function: Differentiate, state: Tensors, batch: Batch) -> Results:
+        """What `function` would return for the whole `batch`, computed in slices."""
+        size = tf.shape(tf.nest.flatten(batch)[0])[0]
         return tf.cond(
             size >= self._count,
-            lambda: self._in_slices(function, state, x, y, size),
-            lambda: function(state, x, y),
+            lambda: self._in_slices(function, state, batch, size),
+            lambda: function(state, batch),
         )
 
     def _in_slices(
-        self, function: Differentiate, state: Tensors, x: Any, y: Any, size: tf.Tensor
+        self, function: Differentiate, state: Tensors, whole: Batch, size: tf.Tensor
     ) -> Results:
         def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
             index = context.replica_id_in_sync_group
             start, stop = size * index // self._count, size * (index + 1) // self._count
-            return index, start, tf.nest.map_structure(lambda tensor: tensor[start:stop], (x, y))
+            return index, start, stop
 
         @tf.autograph.experimental.do_not_convert
-        def differentiate(index: int, start: tf.Tensor, batch: Any) -> Results:
+        def differentiate(index: int, start: tf.Tensor, stop: tf.Tensor) -> Results:
+            batch = tf.nest.map_structure(lambda t: t if t is None else t[start:stop], whole)
             FIRST_ROW.set(start)
-            share = batch_size(batch) / batch_size(x)
-            return function(self._reseeded(state, index), *batch, share)
+            share = batch_size(batch) / batch_size(whole)
+            return function(self._reseeded(state, index), batch, share)
 
         slices = self._strategy.experimental_distribute_values_from_function(slice_for)
         model = self._network.model
@@ -75,9 +77,8 @@ class Replicas:
 
         Dropout's seeds stay as they are, since its masks go by the row.
         """
-        shared = {id(layer.seed_generator.state) for layer in self._network.dropouts}
         return state | {
             name: state[name] + tf.constant([index, 0], state[name].dtype)
-            for name, variable in self._network.variables.items()
-            if name.startswith(RANDOM) and variable.shape == (2,) and id(variable) not in shared
+            for name in self._network.noise_names
+            if state[name].shape == (2,)
         }

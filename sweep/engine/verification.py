@@ -1,0 +1,205 @@
+"""Checks a fast path against plain Keras on one batch, before it trains a network.
+
+The reference calls the model as Keras's own steps do: eagerly, on the model's own variables, with
+Keras's own losses. A program must give the same outputs, loss, metrics and next state. If it does
+not, the network trains on a slower path:
+
+- "plain" is the reference's steps in a traced loop, which is how `model.fit` runs.
+- "eager" is the reference itself, for what cannot be traced.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.tensorflow.batches import Batches
+from sweep.engine.heads import SEEN
+from sweep.engine.network import Network
+from sweep.engine.places import Places
+from sweep.engine.probing import cause_of
+from sweep.engine.program import STEPS, Path, Program, Variant
+from sweep.engine.variables import OPTIMIZER, Tensors
+from sweep.internals.keras import layers_of
+from sweep.store.weights import WEIGHTS, Arrays
+
+# Each setting is large enough to show in the result, and too small to hide the gradient.
+_SETTINGS = {"momentum": 0.5, "weight_decay": 1e-3, "l2": 1e-4, "clip_norm": 1.0}
+_RATE = 0.1
+# How far a figure and an update may be off, as a share. An update has more room, since rounding
+# can put one activation on the other side of a ReLU's kink.
+_TOLERANCES = {"single": (1e-4, 1e-2), "half": (3e-2, 2e-1)}
+
+
+class Verdict(NamedTuple):
+    """The path that a network needs for one variant of a program."""
+
+    path: Path
+    reason: str = ""  # why that is not the fast one
+    draws: bool = False  # whether it draws from a generator whose state no variable holds
+
+
+class _Outcome(NamedTuple):
+    figures: Arrays  # outputs, losses and metrics
+    state: Arrays
+
+
+@dataclass
+class Check:
+    """One step of training and one of validation for `network`, to be taken on several paths.
+
+    The training step has the shapes of the real ones, so that nothing is compiled twice.
+    """
+
+    network: Network
+    program_for: Callable[[Variant], Program]
+    batches: Batches
+    validation: Batches
+    rate_steps: int  # how many learning rates an epoch has
+    class_weights: np.ndarray
+    seed: int
+
+    def judge(self, fast: Program) -> Verdict:
+        """The fastest path on which the network does what it does in Keras."""
+        if self.network.runs_eagerly:
+            return Verdict("eager", "it is compiled with run_eagerly", draws=True)
+        self._batch, self._validation_batch = self.batches.first(), self.validation.first()
+        self._start = self._generic_state(fast)
+        eager = self.program_for(fast.variant.on("eager"))
+        with backend.noting_draws() as draws:
+            reference = self._run(eager)
+        if draws:
+            reason = f"it draws from the backend's own generator, with {draws[0]}"
+        elif not self.network.is_pure:
+            reason = "it uses variables that Keras does not track"
+        elif not (reason := self._fault(self._comparable(fast, reference), reference)):
+            return Verdict("fast")
+        if fast.variant.stacked:
+            return Verdict("plain", reason)
+        try:
+            plain = self._run(
+                self.program_for(fast.variant.on("plain", self.seed if draws else None))
+            )
+        except Exception as error:
+            return Verdict("eager", f"it cannot be traced: {cause_of(error)}", draws=True)
+        if (draws or self._difference(reference, plain)) and not self._repeats(eager):
+            return Verdict("eager", "it draws or counts in Python, which a trace freezes", True)
+        return Verdict("plain", reason, bool(draws))
+
+    def allows_wider(self, program: Program, wide: Batches, factor: int) -> bool:
+        """Whether the `wide` batches, `factor` times as large, validate to the same figures."""
+        self._start = self._generic_state(program)
+        try:
+            places, state = self._placed(program)
+            expected, found = (
+                places.validate(state, batches)[1][-1].results
+                for batches in (self.validation.first(factor), wide.first())
+            )
+        except Exception:
+            return False
+        return all(np.isclose(found[name], expected[name], 1e-5, 1e-7) for name in expected)
+
+    def _generic_state(self, program: Program) -> Arrays:
+        """A state from which any difference shows. Weights of zero would hide some, and so would an
+        optimizer's first step, which goes by the gradient's sign alone.
+        """
+        state, generator = program.initial(self.network), np.random.default_rng(0)
+        for name, array in state.items():
+            if name in self.network.trainable and array.size and array.min() == array.max():
+                size = 0.2 / np.sqrt(np.prod(array.shape[:-1]))
+                noise = size * (generator.random(array.shape, np.float32) - 0.5)
+                state[name] = np.asarray(array + noise, array.dtype)
+            elif name.startswith(OPTIMIZER + "squares/"):
+                state[name] = np.broadcast_to(array.dtype.type(1), array.shape)
+        return state | {STEPS: np.array(10_000)}
+
+    def _comparable(self, fast: Program, reference: _Outcome) -> Program:
+        """`fast`, but on one device if each of several would draw noise of its own."""
+        noise = self.network.noise_names
+        if any(not np.array_equal(reference.state[name], self._start[name]) for name in noise):
+            return (
+                self.program_for(replace(fast.variant, devices=()))
+                if fast.variant.devices
+                else fast
+            )
+        return fast
+
+    def _fault(self, program: Program, reference: _Outcome) -> str:
+        if not np.isfinite(reference.figures["loss"]):
+            return "its loss is not finite, so nothing can be compared"
+        try:
+            name = self._difference(reference, self._run(program))
+        except Exception as error:
+            return f"the fast path fails: {cause_of(error)}"
+        return name and f"the fast path and Keras differ in {name}"
+
+    def _repeats(self, eager: Program) -> bool:
+        outcomes = []
+        for _ in range(2):
+            backend.set_seed(self.seed, restart=True)
+            outcomes.append(self._run(eager))
+        return not self._difference(*outcomes)
+
+    def _placed(self, program: Program) -> tuple[Places, Tensors]:
+        """The trial is in the last place, so that anything taken from the first one shows."""
+        count = program.variant.width or 2 if program.variant.stacked else 1
+        places = Places(program, self.network, [_SETTINGS] * count)
+        return places, places.pack([places.initial] * (count - 1) + [self._start])
+
+    def _run(self, program: Program) -> _Outcome:
+        places, state = self._placed(program)
+        rates = np.full((self.rate_steps, len(places)), _RATE)
+        constants = places.constants(rates, np.zeros(2, np.int32), self.class_weights)
+        try:
+            *_, pause = program.training(self.batches).run(self._batch, 0, 0, state, constants)
+            program.testing(self.validation)  # traced for the real batches, whose shapes may vary
+            after = places.unpack(pause.state)[-1]
+            figures = self.network.results(after)
+            results, seen = places.validate(state, self._validation_batch)[1][-1]
+        finally:
+            if program.variant.path != "fast":
+                self.network.assign(self.network.initial)
+        figures |= {f"val_{name}": value for name, value in results.items()}
+        return _Outcome(
+            seen[-1] | {name: np.array(value) for name, value in figures.items()},
+            {name: array for name, array in after.items() if name not in self.network.sums},
+        )
+
+    def _difference(self, expected: _Outcome, found: _Outcome) -> str:
+        """The name of the first thing that differs by more than rounding, or else nothing."""
+        is_half = any("16" in layer.dtype_policy.name for layer in layers_of(self.network.model))
+        of_figure, of_update = _TOLERANCES["half" if is_half else "single"]
+        for name, value in expected.figures.items():
+            if not _distance(found.figures[name], value) <= of_figure * _size(value) + 1e-6:
+                return "its outputs" if name.startswith(SEEN) else name
+        updates = {
+            name: _distance(value, self._start[name]) for name, value in expected.state.items()
+        }
+        # A gradient that should be zero, such as a bias's before a normalization, is all rounding.
+        least = of_figure * max(updates[name] for name in self.network.trainable)
+        for name, value in expected.state.items():
+            room = of_update * updates[name] + 1e-6 * _size(value) + 10 * least
+            if not _distance(found.state[name], value) <= (
+                0 if value.dtype.kind in "biu" else room
+            ):
+                return name.removeprefix(WEIGHTS)
+        return ""
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    if first.shape != second.shape:
+        return np.inf
+    if first.dtype.kind in "biu":
+        return float(np.count_nonzero(first != second))
+    if not np.isfinite(distance := np.linalg.norm((first - second).astype("f4", copy=False))):
+        first, second = (
+            np.nan_to_num(a.astype(float), False, 1e30, 2e30, -2e30) for a in (first, second)
+        )
+        distance = np.linalg.norm(first - second)
+    return float(distance)
+
+
+def _size(array: np.ndarray) -> float:
+    return float(np.linalg.norm(array[np.isfinite(array)].astype("f4", copy=False)))
