@@ -81,7 +81,7 @@ class CachedNetwork:
         """
         if self._architecture is None:
             with self.network.set_to(trained) as model:
-                x = self.network.sample[0]
+                x = self.network.prepare(self.network.sample).x
                 self._architecture = checked_architecture(model, x, lambda: self._make().model)
         return self._architecture
 

@@ -12,12 +12,12 @@ from sweep.data.arrays import is_finite
 from sweep.data.loading import Data
 from sweep.data.splits import is_stream
 from sweep.data.targets import Target, are_shares
-from sweep.engine.backends.tensorflow.batches import first_examples
+from sweep.engine.backends.tensorflow.batches import first_examples, unpacked
 from sweep.engine.forms import Probe, rewards_logits
 from sweep.engine.heads import Head, Kind
 from sweep.engine.variables import Tensor
 from sweep.errors import InputError
-from sweep.internals.keras import logits_of, mask_of
+from sweep.internals.keras import logits_of
 
 _TARGETS_SAMPLE = 256
 
@@ -96,7 +96,7 @@ def _kind(
     else:
         target = of_head(data.targets, name)
         kind, classes, unit = target.kind, target.outputs, target.scale
-        _check_labels(data, name, kind, output)
+        _check_labels(data, name, kind)
         if target.may_be_classes:
             if form() != "softmax":
                 raise InputError(
@@ -110,7 +110,7 @@ def _kind(
 
 def _derived_kind(model: keras.Model, data: Data, name: str | None) -> Kind:
     """What `model.targets` gives. Floats are soft labels if they are made of the data's classes."""
-    x, y = first_examples(data.train, _TARGETS_SAMPLE)[:2]
+    x, y = unpacked(first_examples(data.train, _TARGETS_SAMPLE))[:2]
     derived = np.asarray(of_head(model.targets(x, y), name))
     if derived.dtype.kind != "f":
         return "classes"
@@ -178,15 +178,9 @@ def _fit_shapes(
     )
 
 
-def _check_labels(data: Data, name: str | None, kind: str, output: Tensor) -> None:
+def _check_labels(data: Data, name: str | None, kind: str) -> None:
     for part in (data.train, data.validation):
         if is_stream(part):
-            is_padded = None in of_head(part.element_spec[1], name).shape.as_list()
-            if is_padded and mask_of(output) is None and len(part.element_spec) < 3:
-                raise InputError(
-                    "y varies in length, so batches are padded with zeros, which would count as "
-                    "labels. Mask them, with Embedding(mask_zero=True) or a Masking layer."
-                )
             continue
         y = of_head(part[1], name)
         if not is_finite(y):

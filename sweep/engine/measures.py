@@ -21,7 +21,7 @@ from sweep.engine.limits import overrides
 from sweep.engine.matching import find_heads, of_head
 from sweep.engine.metrics import MetricForms
 from sweep.engine.variables import Tensor, Tensors
-from sweep.internals.keras import mask_of, output_loss_trackers, overridden
+from sweep.internals.keras import mask_of, output_loss_trackers, overridden, set_mask
 from sweep.store.weights import Arrays
 
 TOTALS = "totals/"
@@ -38,6 +38,7 @@ class Batch(NamedTuple):
     y: Any
     weights: Any = None  # the examples' own
     loss_weights: Any = None  # those, times the weight of each example's class
+    real: Any = None  # which steps of y are not padding
 
 
 class Measures:
@@ -54,7 +55,7 @@ class Measures:
     def __init__(
         self, model: keras.Model, data: Data, sample: Batch, wanted: Collection[str]
     ) -> None:
-        self._model, (x, y, _, _) = model, sample
+        self._model, x, y = model, sample.x, sample.y
         is_compiled_in = getattr(model, "loss", None) is not None
         self._has_own_loss = is_compiled_in or overrides(model, "compute_loss")
         self._tests_itself = overrides(model, "test_step")
@@ -63,11 +64,7 @@ class Measures:
         outputs = model(x, training=False)
         flat = keras.tree.flatten(outputs)
         self.output_sizes = {size for output in flat for size in output.shape[1:]}
-        is_masked = any(mask_of(output) is not None for output in flat)
         adds_losses = len(model.losses) > sum(bool(w.regularizer) for w in model.trainable_weights)
-        self.depends_on_batches = (
-            is_masked or adds_losses or self._has_own_loss or self._tests_itself
-        )
 
         def own_loss(outputs: Any) -> Tensor:
             return self._own_loss(Batch(x, y), outputs, training=False)
@@ -83,6 +80,10 @@ class Measures:
         self.heads = find_heads(
             model, data, x, y, outputs, own_loss if self._has_own_loss else None
         )
+        self._mask_padding(sample, outputs)
+        is_masked = any(mask_of(output) is not None for output in flat)
+        is_own = self._has_own_loss or self._tests_itself
+        self.depends_on_batches = is_masked or adds_losses or is_own
         self._forms = MetricForms(model, self.heads, x, y, outputs)
         self._measured = [] if self._has_own_loss and self.keras_names else self.heads
         means = ["loss", *parts, *self._measure_heads(sample, outputs, plain=False)[1]]
@@ -95,9 +96,11 @@ class Measures:
             head.metric(name): (head, name)
             for head in (() if self._tests_itself else self.heads)
             for name in (() if head.kind == "numbers" else SCORES)
-            if f"val_{head.metric(name)}" in wanted and head.metric(name) not in self.names
+            if f"val_{head.metric(name)}" in wanted
+            if head.metric(name) not in self.names
+            or (name == "auc" and head in self._forms.roc_heads)
         }
-        self.validation_names, self._logs = [*self.names, *self.scores], []
+        self.validation_names, self._logs = list(dict.fromkeys([*self.names, *self.scores])), []
         self.seen_names = [] if self._tests_itself else list(self._seen(sample, flat))
         if self._tests_itself:
             logs, measured = self._run_test_step(sample, plain=False)
@@ -154,6 +157,7 @@ class Measures:
         self, batch: Batch, outputs: Any, training: bool, plain: bool
     ) -> tuple[Tensor, Means]:
         """The loss of `outputs`, and the batch's means. It also updates Keras's metrics."""
+        self._mask_padding(batch, outputs)
         for part in self._output_losses:
             part.reset_state()
         losses, means = self._measure_heads(batch, outputs, plain)
@@ -164,6 +168,13 @@ class Measures:
                 self._model.compute_metrics(batch.x, batch.y, outputs, batch.loss_weights)
         means |= {part.name: Figure(part.result()) for part in self._output_losses}
         return loss, means | {"loss": Figure(loss)}
+
+    def _mask_padding(self, batch: Batch, outputs: Any) -> None:
+        """Keeps the zeros that pad y from counting as labels, where the network has no mask."""
+        for head in self.heads if batch.real is not None else ():
+            output, real = keras.tree.flatten(outputs)[head.place], of_head(batch.real, head.name)
+            if mask_of(output) is None and real is not None and 1 < real.ndim <= output.ndim:
+                set_mask(output, real)
 
     def _sum(self, losses: list[Tensor]) -> Tensor:
         losses = [*losses, *(ops.sum(extra) for extra in self._model.losses)]
@@ -188,7 +199,7 @@ class Measures:
         """The losses that follow from the data, and the means to report beside their sum."""
         losses, means, flat = [], {}, keras.tree.flatten(outputs)
         for head in self._measured:
-            y, weights, loss_weights = (of_head(part, head.name) for part in batch[1:])
+            y, weights, loss_weights = (of_head(part, head.name) for part in batch[1:4])
             loss, figure = head.measure(y, flat[head.place], weights, loss_weights, plain)
             losses.append(loss)
             if head.name is not None and not self._has_own_loss:
@@ -202,6 +213,7 @@ class Measures:
         means: Means = {}
 
         def loss(x: Any = None, y: Any = None, y_pred: Any = None, *_: Any, **__: Any) -> Tensor:
+            self._mask_padding(batch, y_pred)
             return self._sum(self._measure_heads(batch._replace(y=y), y_pred, plain)[0])
 
         def metrics(x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:

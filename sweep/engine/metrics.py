@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import keras
@@ -24,10 +24,14 @@ _DISTANCES = (
 class MetricForms:
     """Converts the outputs of `heads` for the metrics of `model`, which it has just built from the
     batch `x`, `y` and its `outputs`.
+
+    `roc_heads` are those whose logits were given to a plain AUC, of which Keras makes nonsense. So
+    there is no figure of Keras's to match, and the exact one can take its place.
     """
 
     def __init__(self, model: keras.Model, heads: list[Head], x: Any, y: Any, outputs: Any) -> None:
         self._conversions: dict[keras.Metric, Callable[[Tensor], Tensor]] = {}
+        self.roc_heads: set[Head] = set()
         metrics = [leaf for metric in model.metrics for leaf in getattr(metric, "metrics", ())]
         flat = keras.tree.flatten(outputs)
         head_of = {id(flat[head.place]): head for head in heads if head.kind != "numbers"}
@@ -36,6 +40,8 @@ class MetricForms:
             head, needs_logits = head_of.get(id(output)), _needs_logits(metric)
             if head and needs_logits not in (None, head.gives_logits):
                 self._conversions[metric] = head.logits if needs_logits else head.probabilities
+                if head.kind == "binary" and metric.get_config() == _plain_auc():
+                    self.roc_heads.add(head)
 
         if metrics and head_of:
             with overridden(metrics, "update_state", lambda metric: partial(note, metric)):
@@ -53,6 +59,11 @@ class MetricForms:
             return update(y_true, converted, *args, **keys)
 
         return update_state
+
+
+@cache
+def _plain_auc() -> dict[str, Any]:
+    return keras.metrics.AUC(name="auc").get_config()
 
 
 def _needs_logits(metric: keras.Metric) -> bool | None:

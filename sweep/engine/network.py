@@ -15,7 +15,7 @@ from keras import ops
 
 from sweep.data.loading import Data
 from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import first_examples
+from sweep.engine.backends.tensorflow.batches import first_examples, unpacked
 from sweep.engine.backends.tensorflow.dropout import dropout_layers
 from sweep.engine.heads import combined
 from sweep.engine.limits import check_trainable, stated_batch_size, stateful_batch_size
@@ -124,14 +124,14 @@ class Network:
 
     def prepare(self, raw: Any, seed: Tensor = None, class_weights: Tensor = None) -> Batch:
         """A batch of the data as the network takes it. Only training has the other arguments."""
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(raw)
+        x, y, weights, real = unpacked(raw)
         if seed is not None and hasattr(self.model, "augment"):
             x, y = self.model.augment(x, y, seed)
         loss_weights = weights
         if class_weights is not None:
             loss_weights = combined(weights, backend.gather(class_weights, _class_numbers(y)))
         y = self.model.targets(x, y) if hasattr(self.model, "targets") else y
-        return Batch(x, y, weights, loss_weights)
+        return Batch(x, y, weights, loss_weights, real)
 
     def prepared(self, state: Tensors, plain: bool, *arguments: Any) -> tuple[Batch, Tensors]:
         """`prepare(*arguments)`, and the entries of `state` that its random draws change."""

@@ -31,6 +31,13 @@ class Chunk(NamedTuple):
     short: bool = False  # it is the smaller batch that ends a pass
 
 
+class Padded(NamedTuple):
+    """A batch whose y varies in length."""
+
+    parts: Any
+    real: Any  # like y, and false where it is only padding
+
+
 def batch_order(size: int, seed: int | None, number: int) -> np.ndarray:
     """The order of `size` examples in the pass with this `number`, from 0. No seed, no shuffle."""
     order = np.arange(size, dtype=np.int32)
@@ -70,7 +77,25 @@ def has_one_shape(examples: Any) -> bool:
 
 
 def _batched(stream: Any, size: int) -> Any:
-    return stream.batch(size) if has_one_shape(stream) else stream.padded_batch(size)
+    if has_one_shape(stream):
+        return stream.batch(size)
+
+    def steps(y: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+        varying = [axis + 1 for axis, length in enumerate(spec.shape) if length is None]
+        return tf.ones([tf.shape(y)[axis] for axis in range(max(varying, default=0))], tf.bool)
+
+    if not has_one_shape(stream.map(lambda x, y, *_: y)):
+        specs = stream.element_spec[1]
+        stream = stream.map(
+            lambda *each: Padded(each, tf.nest.map_structure(steps, each[1], specs))
+        )
+    return stream.padded_batch(size)
+
+
+def unpacked(raw: Any) -> tuple[Any, Any, Any, Any]:
+    """The x, y, weights and `Padded.real` of a batch. Either of the last two may be None."""
+    parts, real = raw if isinstance(raw, Padded) else (raw, None)
+    return parts[0], parts[1], parts[2] if parts[2:] else None, real
 
 
 def is_endless(examples: Any) -> bool:
