@@ -18,9 +18,9 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 results = {}
 for network, (labels, params) in json.loads(sys.argv[2]).items():
     data = {"name": "nets.py:load", "labels": labels}
-    worker = Worker(f"{sys.argv[1]}/{network}", f"nets.py:{network}", data)
+    worker = Worker(f"{sys.argv[1]}/{network}", f"nets.py:{network}", data, may_be_slow=True)
     weights = {name: array.tolist() for name, array in worker.train(2, trial=params).items()}
-    results[network] = weights, worker.history["trial"][-1]
+    results[network] = weights, worker.history["trial"][-1], worker.log("trial")
 print(json.dumps(results))
 """
 CASES = {
@@ -34,15 +34,17 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def on_two_devices(tmp_path_factory):
-    """The weights and the last metrics of each case."""
+    """The weights, the last metrics and the log of each case."""
     command = [sys.executable, "-c", SCRIPT, tmp_path_factory.mktemp("devices"), json.dumps(CASES)]
     done = subprocess.run(command, cwd=HERE, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def test_each_device_takes_a_slice_of_the_batch(on_two_devices):
-    assert on_two_devices["counting_rows"][0]["counter/rows"] == 35
+def test_a_layer_that_would_see_only_a_slice_gets_the_whole_batch(on_two_devices):
+    weights, _, log = on_two_devices["counting_rows"]
+    assert "the fast path and Keras differ in counter/rows" in log
+    assert weights["counter/rows"] == 70
 
 
 def sums_activity_penalties():
@@ -53,9 +55,9 @@ def sums_activity_penalties():
 
 @pytest.mark.parametrize("network", ["of_plain_layers", "noisy", "two_heads"])
 def test_two_devices_give_the_result_of_one(on_two_devices, tmp_path, network):
-    if network != "of_plain_layers" and sums_activity_penalties():
-        pytest.xfail("this Keras sums an activity penalty over the batch, so a slice has less")
-    (labels, params), (weights, metrics) = CASES[network], on_two_devices[network]
+    (labels, params), (weights, metrics, log) = CASES[network], on_two_devices[network]
+    # Where Keras sums an activity penalty over the batch, slices would each have less of it.
+    assert bool(log) == (network != "of_plain_layers" and sums_activity_penalties())
     worker = Worker(tmp_path, f"nets.py:{network}", {"name": "nets.py:load", "labels": labels})
     assert_close(weights, worker.train(2, trial=params))
     untimed = {"examples_per_second": 0}
