@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 
@@ -24,10 +25,15 @@ def unscaled(loaded, part, column=0):
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_columns_names_a_file_with_no_header(tmp_path, separator):
-    text = people().to_csv(index=False, header=False, sep=separator)
+    table = people()
+    table.loc[0, "city"] = "Paris, TX"
+    text = table.to_csv(index=False, header=False, sep=separator, quoting=csv.QUOTE_NONNUMERIC)
     with pytest.raises(InputError, match="no header, name every column in order under `columns`"):
         load(tmp_path, text)
-    assert_same_parts(load(tmp_path, "\n" + text, columns=NAMES), load(tmp_path, people()))
+    assert_same_parts(
+        load(tmp_path, "\n" + text.replace("Paris, TX", "Paris,\nTX"), columns=NAMES),
+        load(tmp_path, table),
+    )
     with pytest.raises(InputError, match=r"4 names, but the first row of t\.csv has 6 cells"):
         load(tmp_path, text, columns=NAMES[2:])
     with pytest.raises(InputError, match="line 61 has 2 cells and `columns` has 6"):

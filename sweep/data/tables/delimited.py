@@ -174,8 +174,10 @@ def _match_columns(
     """The separator and the columns' names that `columns` implies, or None if there is a header."""
     if not (columns := reading.columns):
         return None
-    first = next(line for line in io.BytesIO(content) if line.strip()).decode().rstrip("\n")
-    splits = {separator: _names(first, separator) for separator in reading.separator or SEPARATORS}
+    separators = reading.separator or SEPARATORS
+    row = rf"(?m)^(?=.*\S)(?:(?<![^\n {re.escape(separators)}]){QUOTED}|.)+"  # the first with cells
+    first = next(re.finditer(row.encode(), content))[0].decode()
+    splits = {separator: _names(first, separator) for separator in separators}
     known = set(map(loose, columns))
     for cells in splits.values():
         if len(known.intersection(map(loose, cells))) == len(cells) >= len(known) - 1:
@@ -209,8 +211,8 @@ def _find_header(
         raise TableError(
             f"{source} has no column {name!r}. Its first {HEADER_WITHIN} lines must include a "
             "header that names the columns, split by a comma, semicolon, tab, | or `separator`. "
-            "If it has no header, name every column in order under `columns`. "
-            + suggest(name, map(quoted, names[:50])),
+            + suggest(name, map(quoted, names[:50]))
+            + " If it has no header, name every column in order under `columns`.",
             "target",
         )
     # A title may repeat a column's name, but is narrower. The header may leave one column unnamed.

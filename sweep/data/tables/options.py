@@ -26,7 +26,7 @@ class Reading(Section):
 
     model_config = ConfigDict(strict=False, coerce_numbers_to_str=True)  # as in `missing: -999`
 
-    columns: Words | None = Field(None, min_length=1)
+    columns: Words | None = Field(None, min_length=1, description="a name for each column")
     encoding: str = "utf-8"
     separator: str | None = Field(None, pattern=SEPARATOR, description='one character, such as ";"')
     decimal: Literal[".", ","] | None = None
