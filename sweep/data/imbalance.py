@@ -7,6 +7,7 @@ import numpy as np
 
 from sweep.data.targets import Target
 
+ADVICE = "rank trials by `val_auc` or `val_f1`, and try `class_weight: balanced` under `params`."
 _RATIO = 3  # of the commonest class to the rarest
 
 
@@ -39,6 +40,5 @@ def _note(subject: str, y: np.ndarray, target: Target, names: Any) -> list[str]:
     return [
         f"{subject} are imbalanced: of {counts.sum():,} training labels, {common} has "
         f"{counts.max():,} and {rare} {counts.min():,}. Always answering {common} has an accuracy "
-        f"of {counts.max() / counts.sum():.2f}, so rank trials by `val_auc` or `val_f1`, and try "
-        "`class_weight: balanced` under `params`."
+        f"of {counts.max() / counts.sum():.2f}, so {ADVICE}"
     ]

@@ -56,9 +56,12 @@ def preload(setup: Setup) -> None:
 def create(setup: Setup) -> Trainer:
     """Makes the engine's trainer in a worker."""
     require_tensorflow()
+    from sweep.data.imbalance import ADVICE
     from sweep.engine.trainer import ModelTrainer
 
     trainer = ModelTrainer(setup)
+    if setup.spec.objectives[0].metric.endswith(("_auc", "_f1")):  # so the advice has been taken
+        trainer.notes = tuple(note for note in trainer.notes if not note.endswith(ADVICE))
     if _is_pretrained(setup.spec):
         trainer.notes += pretrained.notes()
     return trainer
