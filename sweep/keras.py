@@ -1,11 +1,12 @@
 """For `function` trainers that use Keras. docs/own-code.md shows each of these."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from sweep.integrations.keras.fitting import fit
-from sweep.integrations.keras.state import restore_model, save_model
+from sweep.integrations.keras.state import architecture_of, restore_model, save_model
 
 __all__ = ["fit", "restore", "save"]
 
@@ -15,7 +16,7 @@ def save(model: Any, folder: str | os.PathLike[str]) -> None:
 
     A trial's `weights()` and `model()` read what this wrote.
     """
-    save_model(model, Path(folder))
+    save_model(model, Path(folder), architecture_of(model, None, warnings.warn))
 
 
 def restore(model: Any, folder: str | os.PathLike[str]) -> None:

@@ -37,12 +37,14 @@ def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
     """Writes the trial's network to `path`, and says how to load it. `epoch` is as typed."""
     network = trial.trained(_epoch(epoch))
     with _quiet_tensorflow():
-        files, own_code = network.export(path)
+        files, arguments = network.export(path)
     say(f"Wrote trial {trial.number} after epoch {network.epoch} to {files[0]}")
     for file in files[1:]:
         say(f"Prepare its input with sweep.Preparation.load({str(file)!r})")
-    if own_code:
+    if own_code := arguments.get("custom_objects"):
         say(f"keras.models.load_model will need custom_objects for {', '.join(own_code)}.")
+    if "safe_mode" in arguments:
+        say("keras.models.load_model will need safe_mode=False, since the file holds a lambda.")
 
 
 def _epoch(option: str) -> Any:

@@ -27,6 +27,11 @@ def adaptable_layers(model: keras.Model) -> list[Any]:
     ]
 
 
+def has_constants(model: keras.Model) -> bool:
+    """Whether a trace of the model would keep something that `restore_adapted` sets."""
+    return bool(adaptable_layers(model) or layers_of(model, keras.layers.Normalization))
+
+
 def learned_by(layer: Any) -> Learned:
     """What one of the `adaptable_layers` knows, in a form that JSON can hold."""
     if not (lookup := lookup_of(layer)):

@@ -1,30 +1,34 @@
 """A network's layers, kept in each checkpoint so that it loads with none of the user's files.
 
 Keras's own description is enough for stock layers. The user's layers and functions are pickled
-beside it, by value.
+beside it, by value. As a last resort, the layers themselves are pickled.
 """
 
 import inspect
 import json
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FunctionType
 from typing import Any
-from warnings import catch_warnings, simplefilter
 
 import cloudpickle
 import keras
 import numpy as np
 
+from sweep.engine.backends.tensorflow.native import reduce_native
 from sweep.engine.probing import cause_of
 from sweep.errors import SweepError
 from sweep.internals.keras import layers_of, naming_lambdas, sharing_objects
+from sweep.internals.keras_pickling import pickle_model, unpickle_model
 from sweep.store.weights import Arrays
 from sweep.usercode.ownership import is_user_file
 
 GROUP = "architecture/"
 _CONFIG, _CODE, _PROBLEM = (GROUP + name for name in ("config", "code", "problem"))
+_OBJECTS = GROUP + "objects"
+_MOST_PICKLED = 2**24  # bytes, which every checkpoint would repeat
 
 
 def pack_architecture(model: keras.Model) -> Arrays:
@@ -44,10 +48,22 @@ def pack_architecture(model: keras.Model) -> Arrays:
         config.pop("compile_config", None)
         packed = {_CONFIG: json.dumps(config).encode()}
         if code:
-            packed[_CODE] = _pickled(code)
+            packed[_CODE] = pickled(code)
     except Exception as error:
         return pack_problem(f"Keras cannot describe the network: {cause_of(error)}")
     return {name: np.frombuffer(content, np.uint8) for name, content in packed.items()}
+
+
+def pack_objects(model: keras.Model) -> Arrays:
+    """As `pack_architecture`, but with the layers pickled, so that none needs a `get_config`."""
+    try:
+        with _project_by_value():
+            content = pickle_model(model, reduce_native)
+    except Exception as error:
+        return pack_problem(f"Its layers cannot be pickled: {cause_of(error)}")
+    if len(content) > _MOST_PICKLED:
+        return pack_problem(f"Its layers hold {len(content) >> 20} MB beside their weights.")
+    return {_OBJECTS: np.frombuffer(content, np.uint8)}
 
 
 def pack_problem(problem: str) -> Arrays:
@@ -56,15 +72,16 @@ def pack_problem(problem: str) -> Arrays:
 
 
 def unpack_architecture(arrays: Arrays) -> keras.Model:
-    """The model that `pack_architecture` described in `arrays`, with fresh weights."""
+    """The model that `pack_architecture` or `pack_objects` put in `arrays`, untrained."""
+    if _OBJECTS in arrays:
+        return unpickle_model(arrays[_OBJECTS].tobytes())
     if _CONFIG not in arrays:
         problem = arrays[_PROBLEM].tobytes().decode() if _PROBLEM in arrays else None
         raise SweepError(problem or "The checkpoint does not describe its network.")
     try:
         code = cloudpickle.loads(arrays[_CODE].tobytes()) if _CODE in arrays else {}
         config = json.loads(arrays[_CONFIG].tobytes(), object_hook=partial(_trimmed, code))
-        with keras.saving.custom_object_scope(code), sharing_objects(), catch_warnings():
-            simplefilter("ignore")  # of layers that it leaves unbuilt, which a call will build
+        with keras.saving.custom_object_scope(code), sharing_objects():
             return keras.saving.deserialize_keras_object(config, code)
     except Exception as error:
         raise SweepError(f"Keras cannot rebuild the network: {cause_of(error)}") from error
@@ -76,14 +93,17 @@ def stock_config(arrays: Arrays) -> bytes | None:
 
 
 def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
-    """Keras describes every layer with a name and dtype, which not every `__init__` takes."""
     kind = code.get(str(entry.get("registered_name")))
-    if isinstance(kind, type):
-        taken = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
-            for key in {"name", "trainable", "dtype"} - taken.keys():
-                entry["config"].pop(key, None)
-    return entry
+    return entry | {"config": taken_by(kind, entry["config"])} if isinstance(kind, type) else entry
+
+
+def taken_by(kind: type, config: dict[str, Any]) -> dict[str, Any]:
+    """A layer's `config` less what Keras adds to all, such as dtype, if its class refuses that."""
+    taken = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
+        return config
+    refused = {"name", "trainable", "dtype"} - taken.keys()
+    return {key: value for key, value in config.items() if key not in refused}
 
 
 def parts_of(model: keras.Model) -> list[Any]:
@@ -106,15 +126,22 @@ def own_code(model: keras.Model) -> dict[str, Any]:
     return code
 
 
-def _pickled(code: dict[str, Any]) -> bytes:
-    """Installed libraries are pickled by name, and all other modules by value."""
+def pickled(code: Any) -> bytes:
+    """Classes and functions in a form that loads without the user's files."""
+    with _project_by_value():
+        return cloudpickle.dumps(code)
+
+
+@contextmanager
+def _project_by_value() -> Iterator[None]:
+    """Within the block, installed libraries are pickled by name, and all other modules by value."""
     known = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as registered:
         for name, module in list(sys.modules.items()):
             if name not in known and _is_project(name, getattr(module, "__dict__", {})):
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(code)
+        yield
 
 
 def _is_project(name: str, namespace: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Whether two models give the same outputs. Finding out changes no state in the process."""
 
 import random
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,10 +11,19 @@ import numpy as np
 
 from sweep.engine.adapted import adaptable_layers, learned_by
 from sweep.engine.backends.tensorflow import native
-from sweep.engine.variables import NATIVE, RANDOM, model_variables, values_of, within
+from sweep.engine.variables import (
+    GENERATOR,
+    NATIVE,
+    RANDOM,
+    STATES,
+    model_variables,
+    values_of,
+    within,
+)
 from sweep.internals.keras import layers_of, own_session
 
 _SEED, _ROWS = 20_240_229, 4
+_INCIDENTAL = re.compile(r"_|(name|built|compiled|(unrolled_)?steps_per_execution)$|stop_")
 
 
 @contextmanager
@@ -76,11 +86,12 @@ def made_up_inputs(model: keras.Model, described: Any = None) -> Any:
 def difference(model: keras.Model, copy: keras.Model, x: Any) -> str | None:
     """How `copy` differs from `model` on the batch `x`, as a sentence, or None if it does not.
 
-    Of a model that cannot be called on `x`, such as a GAN, the inner models are compared.
+    Of a model that cannot be called on `x`, such as a GAN, the parts are compared.
     """
-    noise, theirs = (within(RANDOM, model_variables(each)) for each in (model, copy))
-    for name in noise.keys() & theirs.keys():
-        theirs[name].assign(noise[name])
+    for ours, theirs in zip(_passing_state(model), _passing_state(copy), strict=False):
+        theirs.assign(ours)
+    if x is None or not model.built:  # a first call might make new weights
+        return _inner_difference(model, copy)
     try:
         expected = _outputs(model, x)
     except Exception:
@@ -103,18 +114,33 @@ def cause_of(error: BaseException) -> str:
     """The first fault behind one of Keras's errors, which quote whole configurations, in a line."""
     while error.__context__ and not error.__suppress_context__:
         error = error.__context__
-    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "")
+    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").partition("Example:")[0]
     return " ".join(text.split())[:240].rstrip(".") + "."
 
 
 def _inner_difference(model: keras.Model, copy: keras.Model) -> str | None:
     if len(model.layers) != len(copy.layers):
         return "Once loaded, it has other layers."
-    for inner, other in zip(model.layers, copy.layers, strict=True):
-        is_model = isinstance(inner, keras.Model)
-        if is_model and (found := difference(inner, other, made_up_inputs(inner))):
-            return found
+    for part, other in zip((model, *model.layers), (copy, *copy.layers), strict=True):
+        if part is not model and isinstance(part, keras.Model):
+            if found := difference(part, other, made_up_inputs(part)):
+                return found
+            continue
+        for name, value in vars(part).items():
+            is_setting = isinstance(value, str | int | float) and not _INCIDENTAL.match(name)
+            if is_setting and vars(other).get(name, value) != value:
+                return f"Once loaded, {part.name} has another {name}."
     return None
+
+
+def _passing_state(model: keras.Model) -> list[Any]:
+    """The variables that outputs depend on, but that a loaded model starts afresh."""
+    named = model_variables(model).items()
+    return [
+        state
+        for name, state in named
+        if name.startswith((RANDOM, STATES)) or name.endswith(GENERATOR)
+    ]
 
 
 def _outputs(model: keras.Model, x: Any, as_graph: bool = False) -> list[np.ndarray]:
@@ -122,8 +148,6 @@ def _outputs(model: keras.Model, x: Any, as_graph: bool = False) -> list[np.ndar
         with keras.StatelessScope():  # which drops the updates of Keras's own variables
             return model(keras.tree.map_structure(native.as_tensor, x), training=False)
 
-    if x is None:
-        raise ValueError("no inputs are known")
     variables = within(NATIVE, model_variables(model))
     before = values_of(variables)
     try:

@@ -1,15 +1,18 @@
 """Getting a trained model out of a study. Nothing here writes inside the study."""
 
 from pathlib import Path
+from typing import Any
 
 import keras
 
-from sweep.engine.architecture import GROUP, own_code
+from sweep.engine.architecture import GROUP
+from sweep.engine.exporting import write_model
+from sweep.engine.probing import made_up_inputs
 from sweep.engine.recipe import Recipe
-from sweep.engine.saving import model_from
+from sweep.engine.saving import model_from, notes_in
+from sweep.engine.unchecked import unchecked_model_from
 from sweep.engine.variables import NATIVE
 from sweep.errors import SweepError
-from sweep.store.files import replacing
 from sweep.store.weights import WEIGHTS, read_arrays
 
 
@@ -17,32 +20,26 @@ def load_model(checkpoint: Path, recipe: Recipe) -> keras.Model:
     """The model in the folder `checkpoint`. Only if Keras could not describe the network is it
     built again from `recipe`.
     """
-    arrays = {
-        k: v for g in (WEIGHTS, NATIVE, GROUP) for k, v in read_arrays(checkpoint, g)[0].items()
-    }
+    groups = [read_arrays(checkpoint, group)[0] for group in (WEIGHTS, NATIVE, GROUP)]
+    arrays = {name: array for group in groups for name, array in group.items()}
+    spec = recipe.run.spec
+    rebuild = (lambda: recipe.network().model) if spec.model else None
+    if not notes_in(arrays):
+        return unchecked_model_from(arrays, rebuild, bool(spec.init_from))
     try:
         return model_from(arrays)
     except SweepError as problem:
-        if recipe.run.spec.model is None:
+        if not rebuild:
             raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
         try:
-            return model_from(arrays, lambda: recipe.network().model)
+            return model_from(arrays, rebuild)
         except SweepError as error:
             raise SweepError(f"{problem} So `build` must run again. {error}") from None
 
 
-def export_model(checkpoint: Path, recipe: Recipe, path: Path) -> list[str]:
-    """Writes the model in `checkpoint` to the `.keras` file `path`. Returns the names of the user's
-    own classes and functions in it.
+def export_model(checkpoint: Path, recipe: Recipe, path: Path) -> dict[str, Any]:
+    """Writes the model in `checkpoint` to the `.keras` file `path`, if it then loads rightly.
+    Returns the other arguments that `keras.models.load_model` needs.
     """
-    model = load_model(checkpoint, recipe)
-    model.compiled = False  # its losses would have to be importable wherever it is loaded
-    try:
-        with replacing(path) as aside:
-            model.save(aside)
-    except (NotImplementedError, TypeError) as error:
-        raise SweepError(
-            f"Keras cannot write this network to a file: {' '.join(str(error).split())[:200]} "
-            "Give its layers a get_config, or use model() from Python."
-        ) from None
-    return list(own_code(model))
+    model, notes = load_model(checkpoint, recipe), notes_in(read_arrays(checkpoint, GROUP)[0])
+    return write_model(model, made_up_inputs(model, notes.get("inputs")), path)

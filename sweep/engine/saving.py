@@ -1,27 +1,37 @@
 """The way out of a checkpoint, which is tried at a network's first save.
 
-A model loads from its description, or else from a new call to `build`. `checked_architecture` finds
-out which gives the trained model's outputs, with the same `model_from` that later loads it.
+A model loads from its description, from a new call to `build`, or from its pickled layers.
+`checked_architecture` finds the first of these to give the trained model's outputs, with the same
+`model_from` that later loads it.
 """
 
 import json
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import keras
 import numpy as np
 
-from sweep.engine.adapted import pack_adapted, restore_adapted
+from sweep.engine.adapted import ADAPTED, pack_adapted, restore_adapted
 from sweep.engine.architecture import (
     GROUP,
     pack_architecture,
+    pack_objects,
     pack_problem,
     parts_of,
     stock_config,
     unpack_architecture,
 )
 from sweep.engine.probing import cause_of, describe_inputs, difference, made_up_inputs, undisturbed
-from sweep.engine.variables import NATIVE, model_variables, restore, values_of, within
+from sweep.engine.variables import (
+    NATIVE,
+    model_variables,
+    restore,
+    values_of,
+    within,
+)
 from sweep.errors import InputError, SweepError
 from sweep.store.weights import WEIGHTS, Arrays
 
@@ -38,13 +48,14 @@ def checked_architecture(model: keras.Model, x: Any, rebuild: Rebuild | None) ->
 
     It raises InputError if none does. The model and the global generators are left as they were.
     """
-    with undisturbed():
+    with undisturbed(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # guesses at what is about to be tried
         notes = {"inputs": describe_inputs(x), "policy": model.dtype_policy.name}
         common = pack_adapted(model) | {
             CHECKED: np.frombuffer(json.dumps(notes).encode(), np.uint8)
         }
         described = pack_architecture(model)
-        if (form := _form(model, described)) in _sound_forms:
+        if (form := _form(model, described | common)) in _sound_forms:
             return described | common
         values = values_of(model_variables(model))
 
@@ -58,20 +69,23 @@ def checked_architecture(model: keras.Model, x: Any, rebuild: Rebuild | None) ->
             if form and all(np.isfinite(array).all() for array in values.values()):
                 _sound_forms.add(form)
             return described | common
-        cure = "Give each layer or model of your own a get_config that returns all its arguments"
-        if rebuild:
-            if not (second := fault({}, rebuild)):
-                return pack_problem(problem) | common
-            problem += f" Calling `build` again is no help. {second}"
-            cure = "Keep all that a layer learns or draws at random in weights, made by add_weight"
-        raise InputError(f"this network could not be loaded from a checkpoint. {problem} {cure}.")
+        if rebuild and not fault({}, rebuild):
+            return pack_problem(problem) | common
+        if not (last := fault(objects := pack_objects(model))):
+            return objects | common
+        raise InputError(
+            f"this network could not be loaded from a checkpoint. {problem} Nor does a copy of its "
+            f"layers serve. {last} Give each class of your own a get_config that returns all its "
+            "arguments, and keep what it learns in weights made by add_weight."
+        )
 
 
 def model_from(arrays: Arrays, rebuild: Rebuild | None = None) -> keras.Model:
     """The model in a checkpoint's `arrays`, made by `rebuild` or else from its description."""
     notes = notes_in(arrays)
     try:
-        with undisturbed():
+        with undisturbed(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of layers left unbuilt, which `_complete` builds
             if rebuild:
                 model = rebuild()
             else:
@@ -81,7 +95,7 @@ def model_from(arrays: Arrays, rebuild: Rebuild | None = None) -> keras.Model:
             _complete(model, arrays)
             variables = model_variables(model)
             restore(variables, arrays)
-            if notes:
+            if notes or within(NATIVE, arrays):
                 restore(variables, arrays, NATIVE)
             restore_adapted(model, arrays)
     except InputError as error:
@@ -106,7 +120,8 @@ def _complete(model: keras.Model, arrays: Arrays) -> None:
     if len(model.weights) < len(within(WEIGHTS, arrays)):
         restore_adapted(model, arrays)
         if (x := made_up_inputs(model, notes_in(arrays).get("inputs"))) is not None:
-            model(x, training=False)
+            with suppress(Exception):  # the missing weights are the fault to report
+                model(x, training=False)
 
 
 def _form(model: keras.Model, described: Arrays) -> str | None:
@@ -125,6 +140,5 @@ def _form(model: keras.Model, described: Arrays) -> str | None:
         for part in parts_of(model)
     ]
     paths = [weight.path for weight in model.weights]
-    return repr(
-        (json.loads(config, object_hook=without_sizes), [*map(without_sizes, attributes)], paths)
-    )
+    layers = json.loads(config, object_hook=without_sizes), [*map(without_sizes, attributes)]
+    return repr((layers, paths, hash(bytes(described.get(ADAPTED, b"")))))

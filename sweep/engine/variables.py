@@ -12,6 +12,7 @@ from sweep.internals.keras import layers_of, lookup_of
 from sweep.store.weights import WEIGHTS, Arrays
 
 RANDOM, METRICS, OPTIMIZER = "random/", "metrics/", "optimizer/"
+STATES = "states/"  # what stateful recurrent layers carry from one batch to the next
 NATIVE = "native/"  # the backend's own variables, which are not keras.Variable
 GENERATOR = "/generator"  # ends the name of one that is the state of a random generator
 
@@ -66,13 +67,16 @@ def _unused(stem: str, named: Variables, end: str = "") -> str:
 
 
 def model_variables(model: keras.Model) -> Variables:
-    """The model's weights, the state of its random layers, its metrics' sums, and its
+    """The model's weights, the state of its random and stateful layers, its metrics' sums, and its
     `native_variables`.
     """
     named = weight_variables(model)
     metrics = _distinct((v for metric in model.metrics for v in metric.variables), named.values())
     random = _distinct(model.variables, [*named.values(), *metrics])
-    return named | numbered(RANDOM, random) | numbered(METRICS, metrics) | native_variables(model)
+    recurrent = [layer for layer in layers_of(model) if isinstance(layer, keras.layers.RNN)]
+    states = keras.tree.flatten([layer.states or [] for layer in recurrent if layer.stateful])
+    named |= numbered(RANDOM, random) | numbered(METRICS, metrics) | numbered(STATES, states)
+    return named | native_variables(model)
 
 
 def numbered(group: str, variables: Iterable[keras.Variable]) -> Variables:

@@ -131,3 +131,9 @@ def lookup_of(layer: Any) -> Any:
     if isinstance(layer, keras.layers.TextVectorization):
         return layer._lookup_layer
     return layer if isinstance(layer, IndexLookup) else None
+
+
+def finalize_averages(callback: keras.callbacks.SwapEMAWeights) -> None:
+    """What the callback does after the last epoch: the averages replace the weights for good."""
+    if callback._ema_weights_in_model:
+        callback._finalize_ema_values()

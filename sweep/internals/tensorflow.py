@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import op_callbacks
+from tensorflow.python.framework import auto_control_deps_utils, op_callbacks
 from tensorflow.python.ops import stateful_random_ops
 
 
@@ -69,3 +69,34 @@ def own_seeds(seed: int) -> Iterator[None]:
     finally:
         eager._seed, eager._rng = before
         stateful_random_ops.global_generator = generator
+
+
+def reduce_native(value: Any) -> Any:
+    """How to pickle one of TensorFlow's objects that a layer may hold, or None for any other."""
+    if isinstance(value, tf.lookup.StaticHashTable):
+        return _static_table, (*value.export(), value._default_value)
+    if isinstance(value, tf.lookup.experimental.MutableHashTable):  # the counts of `adapt`
+        return type(value), (value.key_dtype, value.value_dtype, value._default_value)
+    if isinstance(value, tf.distribute.Strategy):
+        return tf.distribute.get_strategy, ()
+    if tf.is_symbolic_tensor(value):  # left over from a trace
+        return type(None), ()
+    return None
+
+
+def _static_table(keys: tf.Tensor, values: tf.Tensor, default: Any) -> Any:
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def written_variables(graph: Any) -> list[tf.Variable]:
+    """The variables that a traced function's graph may change, in the order of their first use."""
+    read_only = auto_control_deps_utils.get_read_only_resource_input_indices_graph(graph)
+    unchanged = {id(graph.inputs[index]) for index in read_only}
+    written = [id(outer) for outer, inner in graph.captures if id(inner) not in unchanged]
+    variables = {id(variable.handle): variable for variable in graph.variables}
+    return [variables[handle] for handle in written if handle in variables]
+
+
+def restart_draws() -> None:
+    """Makes each stateful random operation start again from its seed."""
+    context.context().clear_kernel_cache()

@@ -66,10 +66,10 @@ class SavedNetwork:
 
         return evaluate(self._checkpoint.path, self._recipe())
 
-    def export(self, path: Path) -> tuple[list[Path], list[str]]:
+    def export(self, path: Path) -> tuple[list[Path], dict[str, Any]]:
         """Writes the network to `path`, a .keras file, and a table's preparation beside it.
 
-        Returns the files written, and the names of the user's own code that loading them needs.
+        Returns the files written, and the other arguments that `keras.models.load_model` needs.
         """
         if path.suffix != ".keras":
             raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
@@ -77,10 +77,10 @@ class SavedNetwork:
 
         with explaining_write(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            own_code, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
+            arguments, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
             if (preparation := self._paths.preparation).exists():
                 files.append(shutil.copyfile(preparation, path.with_suffix(".preparation.json")))
-        return files, own_code
+        return files, arguments
 
     def _recipe(self) -> "Recipe":
         from sweep.engine.recipe import Recipe

@@ -14,6 +14,7 @@ from sweep.protocol import (
     Assignment,
     Ended,
     Ending,
+    Noted,
     Progress,
     Report,
     Restarted,
@@ -249,6 +250,11 @@ class Trial:
     def was_interrupted(self) -> bool:
         """Whether the attempt before this one was cut off, rather than ending by itself."""
         return self._assigned.finished != self._assigned.journal_attempt
+
+    def note(self, text: str) -> None:
+        """Logs `text`, and shows it in the terminal, once however many trials note it."""
+        self.log(text)
+        self._channel.send(Noted((text,)))
 
     def save_now(self, save: Save) -> None:
         """Saves the latest epoch if it has no checkpoint, for training that ends unannounced."""

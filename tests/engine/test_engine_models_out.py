@@ -93,7 +93,7 @@ def test_eval_and_export_agree(study, tmp_path):
 
     done = python("-m", "sweep", "eval", study.dir, 1, "--json", cwd=tmp_path)
     assert done.stderr == ""
-    assert study[1].trained().export(tmp_path / "m.keras") == ([tmp_path / "m.keras"], [])
+    assert study[1].trained().export(tmp_path / "m.keras") == ([tmp_path / "m.keras"], {})
     x, y = load()["test"]
     logits = np.array(keras.models.load_model(tmp_path / "m.keras")(x))
     assert json.loads(done.stdout) == {
@@ -114,7 +114,9 @@ def test_eval_and_export_take_best_as_logs_does(study, tmp_path):
 
 
 def test_an_export_names_the_code_that_it_needs(study, tmp_path):
-    assert {"Scale", "halve"} <= set(study[0].trained().export(tmp_path / "m.keras")[1])
+    arguments = study[0].trained().export(tmp_path / "m.keras")[1]
+    assert set(arguments.pop("custom_objects")) == {"Scale", "halve"}
+    assert arguments == {"safe_mode": False}
 
 
 def test_an_epoch_that_was_not_kept_says_so(study):

@@ -1,6 +1,7 @@
 """A model loaded from a checkpoint's arrays gives the outputs that the trained one gave."""
 
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -10,7 +11,11 @@ from engine_support import keras
 import tensorflow as tf
 from keras import layers
 
-from sweep.engine.saving import checked_architecture, model_from
+from sweep.engine.architecture import pack_architecture, pack_objects
+from sweep.engine.exporting import write_model
+from sweep.engine.probing import made_up_inputs
+from sweep.engine.saving import checked_architecture, model_from, notes_in
+from sweep.engine.unchecked import unchecked_model_from
 from sweep.engine.variables import model_variables, values_of
 from sweep.engine.warm_start import WarmStart
 from sweep.errors import InputError, SweepError
@@ -65,6 +70,15 @@ def stateful():
     return keras.Model(row, layers.GRU(2, stateful=True)(row)), tf.constant(ROWS[..., None])
 
 
+class Terse(layers.Layer):
+    def __init__(self, units):
+        super().__init__()
+        self.inner = layers.Dense(units)
+
+    def call(self, x):
+        return self.inner(x)
+
+
 def cube(x):
     return x**3 / 50
 
@@ -109,7 +123,39 @@ class Forgetful(layers.Layer):
         return {"name": self.name}
 
 
-NETWORKS = {
+class Tied(layers.Layer):
+    def __init__(self, embedding):
+        super().__init__()
+        self.embedding = embedding
+
+    def call(self, x):
+        return keras.ops.matmul(x, keras.ops.transpose(self.embedding.embeddings))
+
+
+def tied():
+    embedding = layers.Embedding(901, 3)
+    return chain(CODES, embedding, layers.LSTM(3), Tied(embedding))
+
+
+class Whole(keras.Model):
+    def __init__(self, parts):
+        super().__init__()
+        self.parts = {"inner": parts[0], "rest": list(parts[1:])}
+
+    def call(self, x):
+        return self.parts["rest"][0](self.parts["inner"](x))
+
+
+def made_of_parts():
+    inner, x = words()
+    model = Whole([inner, layers.Dense(2, lambda x: tf.sin(x))])
+    model(x)
+    return model, x
+
+
+BEYOND_KERAS = {"tied": tied, "parts": made_of_parts, "shared": shared_by_inner_models}
+NETWORKS = BEYOND_KERAS | {
+    "lambda_activation": lambda: chain(ROWS, layers.Dense(3, lambda x: tf.sin(x))),
     "words": words,
     "tf_idf": lambda: adapted(
         TEXT, layers.TextVectorization(20, output_mode="tf_idf", pad_to_max_tokens=True)
@@ -121,6 +167,7 @@ NETWORKS = {
     "feature_space": feature_space,
     "functions": lambda: chain(ROWS, layers.Dense(3, cube), layers.Lambda(lambda x: tf.sin(x))),
     "lora": lora,
+    "no_keywords": lambda: chain(ROWS, Terse(3), Terse(4)),
     "stateful": stateful,
     "reader": reader,
 }
@@ -138,9 +185,34 @@ def saved(model, x, rebuild=None):
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
-def test_what_loads_is_what_trained(kind):
+def test_what_loads_is_what_trained(kind, tmp_path):
     model, x = trained(kind)
-    np.testing.assert_array_equal(model_from(saved(model, x))(x), model(x))
+    arrays, expected, file = saved(model, x), model(x), tmp_path / "m.keras"
+    loaded = model_from(arrays)
+    probe = made_up_inputs(loaded, notes_in(arrays)["inputs"])
+    if kind in (*BEYOND_KERAS, "reader"):
+        with pytest.raises(SweepError, match="get_config"):
+            write_model(loaded, probe, file)
+        assert not list(tmp_path.iterdir())
+    else:
+        exported = keras.models.load_model(file, **write_model(loaded, probe, file))
+        np.testing.assert_allclose(exported(x), expected, 1e-4, 1e-4)
+    np.testing.assert_array_equal(loaded(x), expected)
+
+
+@pytest.mark.parametrize("kind", ["tf_idf", "feature_space", "lora", "reader"])
+def test_pickled_layers_are_the_same_network(kind):
+    model, x = trained(kind)
+    np.testing.assert_array_equal(model_from(saved(model, x) | pack_objects(model))(x), model(x))
+
+
+def test_a_checkpoint_of_0_2_0_that_lost_its_vocabulary_is_rebuilt_or_refused():
+    model, x = trained("words")
+    arrays = pack_architecture(model) | values_of(model_variables(model))
+    with pytest.raises(SweepError, match="what words was adapted to"):
+        unchecked_model_from(arrays, None, False)
+    rebuilt = unchecked_model_from(arrays, lambda: words()[0], False)
+    np.testing.assert_array_equal(rebuilt(x), model(x))
 
 
 def test_the_check_leaves_no_trace_even_of_a_noisy_model():
@@ -167,7 +239,9 @@ def test_a_description_that_misleads_is_never_used():
         model_from(arrays)
     np.testing.assert_array_equal(model_from(arrays, build)(ROWS), model(ROWS))
     model.layers[1].factor = 5.0
-    with pytest.raises(InputError, match="add_weight"):
+    np.testing.assert_array_equal(model_from(saved(model, ROWS, build))(ROWS), model(ROWS))
+    model.layers[1].lock = threading.Lock()
+    with pytest.raises(InputError, match=r"other outputs.*lock.*get_config"):
         saved(model, ROWS, build)
 
 

@@ -1,6 +1,7 @@
 """sweep.keras.fit beside `model.fit`, and a resumed run beside an unbroken one."""
 
 import itertools
+import threading
 
 import keras
 import numpy as np
@@ -9,10 +10,10 @@ import tensorflow as tf
 from trainers_support import LoneTrial
 
 import sweep
-from sweep.engine.restore import load_model
+from sweep.engine.saving import model_from
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.paths import TrialPaths
-from sweep.store.weights import read_weights
+from sweep.store.weights import read_arrays, read_weights
 from sweep.worker.seeding import Seeder
 
 RANDOM = np.random.default_rng(0)
@@ -78,6 +79,13 @@ def recurrent():
     return model
 
 
+def stateful():
+    layers = [keras.layers.Reshape((2, 2)), keras.layers.GRU(3, stateful=True)]
+    model = keras.Sequential([keras.Input(batch_shape=(10, 4)), *layers])
+    model.compile("sgd", LOSS)
+    return model
+
+
 def adversaries():
     model = TwoOptimizers()
     model.compile()
@@ -100,6 +108,10 @@ def fitted(folder, build, arguments, epochs, stops=(), **keys):
         assert trial.train(until=stop).status == "paused", trial.log
     assert trial.train().status == "complete", trial.log
     return trial, histories[-1]
+
+
+def loaded(checkpoint):
+    return model_from(read_arrays(checkpoint)[0])
 
 
 def assert_same_weights(one, other):
@@ -168,16 +180,21 @@ def test_a_checkpoint_gives_weights_and_a_model(unbroken):
     first = list_checkpoints(TrialPaths(unbroken[0].dir))[0].path
     assert [w.shape for w in read_weights(first).values()] == [(4, 8), (8,), (8, 3), (3,)]
     # EarlyStopping put the first epoch's weights back.
-    np.testing.assert_array_equal(load_model(first, None)(X), unbroken[1].model(X))
+    np.testing.assert_array_equal(loaded(first)(X), unbroken[1].model(X))
 
 
 @pytest.mark.parametrize(
     ("build", "arguments"),
-    [(adversaries, lambda: {"x": X}), (classifier, lambda: {"x": dataset(), "shuffle": False})],
+    [
+        (adversaries, lambda: {"x": X}),
+        (stateful, lambda: {**ARRAYS, "batch_size": 10}),
+        (classifier, lambda: {"x": dataset(), "shuffle": False}),
+    ],
 )
 def test_other_models_and_data_resume_exactly(build, arguments, tmp_path):
     whole, _ = fitted(tmp_path / "whole", build, arguments, 3)
     assert fitted(tmp_path / "paused", build, arguments, 3, stops=[1])[0].history == whole.history
+    assert "will fail" not in whole.log
 
 
 def test_a_halt_within_an_epoch_loses_nothing(tmp_path):
@@ -241,3 +258,121 @@ def test_save_and_restore_carry_a_hand_written_loop(tmp_path):
     assert_same_weights(first, second)
     with pytest.raises(sweep.InputError, match="4 arrays of weights, but the model has 3"):
         sweep.keras.restore(recurrent(), tmp_path)
+
+
+def latest(trial):
+    return list_checkpoints(TrialPaths(trial.dir))[-1].path
+
+
+class Scattered(keras.Model):
+    """Its optimizers and generators are in a list, a dict, an inner model and a closure."""
+
+    def __init__(self, outside):
+        super().__init__()
+        self.parts = [keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]) for _ in "abcd"]
+        self.listed, self.named = [keras.optimizers.Adam(0.1)], {"a": keras.optimizers.Adam(0.1)}
+        self.parts[2].compile(keras.optimizers.Adam(0.1))
+        self.generator, self.outside = tf.random.Generator.from_seed(1), outside
+
+    def train_step(self, x):
+        last, generator = self.outside()
+        x += self.generator.normal((4,)) + generator.normal((4,))
+        optimizers = (*self.listed, self.named["a"], self.parts[2].optimizer, last)
+        for part, optimizer in zip(self.parts, optimizers, strict=True):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(part(x) ** 2)
+            optimizer.apply(tape.gradient(loss, part.weights), part.weights)
+        return {"loss": loss}
+
+
+def scattered():
+    outside = keras.optimizers.Adam(0.1), tf.random.Generator.from_seed(2)
+    model = Scattered(lambda: outside)
+    model.compile()
+    return model
+
+
+@pytest.mark.parametrize("callbacks", [list, each_batch])
+def test_optimizers_and_generators_resume_wherever_they_are(callbacks, tmp_path):
+    def arguments():
+        return {"x": X, "callbacks": callbacks()}
+
+    _, whole = fitted(tmp_path / "whole", scattered, arguments, 2)
+    trial, resumed = fitted(tmp_path / "paused", scattered, arguments, 2, stops=[1])
+    assert_same_weights(resumed.model, whole.model)
+    assert_same_weights(loaded(latest(trial)), whole.model)
+    assert "own loop" not in trial.log
+
+
+@pytest.mark.parametrize("on_epoch", [False, True])
+def test_averaged_weights_are_saved_as_scored_and_outlast_a_raised_budget(on_epoch, tmp_path):
+    def build():
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+        model.compile(keras.optimizers.Adam(0.1, use_ema=True, ema_momentum=0.8), LOSS)
+        return model
+
+    def arguments():
+        swap = keras.callbacks.SwapEMAWeights(on_epoch)
+        return {**ARRAYS, "shuffle": False, "validation_data": (X, Y), "callbacks": [swap]}
+
+    trial, _ = fitted(tmp_path, build, arguments, 1)
+    trial.train(epochs=2)
+    keras.utils.set_random_seed(0)
+    expected = build().fit(**arguments(), epochs=2, verbose=0).history["val_loss"]
+    assert list(trial.column("val_loss").values()) == pytest.approx(expected, rel=1e-5)
+    assert float(LOSS(Y, loaded(latest(trial))(X))) == pytest.approx(expected[-1], rel=1e-5)
+
+
+class Stepping(keras.Model):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+        self.compile()
+
+    def train_step(self, x):
+        return {"loss": self.step(x), "rows": tf.shape(x)[0]}
+
+
+def test_tensorflows_noise_is_fresh_after_a_resume_and_unmoved_by_the_check(tmp_path):
+    def losses(name, stops):
+        def build():
+            return Stepping(lambda x: tf.random.normal((), seed=3) * tf.random.uniform(()))
+
+        trial, _ = fitted(tmp_path / name, build, lambda: {"x": X}, 3, stops)
+        assert "own loop" not in trial.log
+        return list(trial.column().values())
+
+    checked = losses("checked", [])
+    assert losses("not checked again", []) == checked
+    assert len(set(losses("resumed", [1, 2]))) == 3
+
+
+def test_a_step_that_the_compiled_loop_gets_wrong_runs_in_keras(tmp_path):
+    def build():
+        traces = itertools.count()  # which makes no two graphs of the step agree
+        return Stepping(lambda x: tf.reduce_max(x) + next(traces))
+
+    trial, _ = fitted(tmp_path, build, lambda: {"x": X, "batch_size": 16}, 1)
+    assert "own loop, not the compiled one: its loss on the first batch" in trial.log
+
+
+def test_a_figure_for_each_class_is_reported_as_its_mean(tmp_path):
+    def build():
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, "softmax")])
+        model.compile("adam", "categorical_crossentropy", metrics=[keras.metrics.F1Score()])
+        return model
+
+    trial, history = fitted(tmp_path, build, lambda: {"x": X, "y": np.eye(3)[Y]}, 1)
+    assert trial.history[1]["f1_score"] == pytest.approx(np.mean(history.history["f1_score"]))
+
+
+def test_a_model_that_cannot_be_loaded_says_so_at_its_first_save(tmp_path):
+    def build():
+        model = Stepping(tf.reduce_mean)
+        model.lock = threading.Lock()
+        return model
+
+    trial, _ = fitted(tmp_path, build, lambda: {"x": X}, 2)
+    assert trial.log.count("model() and export will fail") == 1
+    with pytest.raises(sweep.SweepError, match="lock"):
+        loaded(latest(trial))

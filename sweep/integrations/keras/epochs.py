@@ -1,5 +1,6 @@
 """`model.fit`'s epochs on the engine's loop: its callback calls, less those for each batch."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,14 +11,19 @@ import tensorflow as tf
 from sweep.engine.backends.tensorflow.convolutions import as_own_graph, has_max_pooling
 from sweep.engine.backends.tensorflow.loop import Loop
 from sweep.engine.backends.tensorflow.operations import trace
+from sweep.engine.probing import cause_of
+from sweep.integrations.keras.checking import Mismatch, check_reversible, compare, nodes_of
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
 from sweep.internals.keras import is_profiling, pythonify_logs
+from sweep.internals.tensorflow import restart_draws, written_variables
 
 _BATCH_HOOKS = [
     f"on_{stage}batch_{moment}" for stage in ("", "train_", "test_") for moment in ("begin", "end")
 ]
 _LOOP_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
+
+_sound_steps: set[Any] = set()  # the operations of each step that has matched Keras's
 
 
 def can_run_whole_epochs(model: keras.Model, callbacks: list[Any]) -> bool:
@@ -50,12 +56,24 @@ def _inherits(owner: type, instance: Any, method: str) -> bool:
 
 
 class _Pass:
-    """`train_step` or `test_step`, over an epoch's batches. Tracing it builds the model."""
+    """A `stage`, which is "train" or "test", over an epoch's batches. Making one builds the model,
+    and raises Mismatch unless it is sure to do as Keras's own loop would.
+    """
 
-    def __init__(self, model: keras.Model, step: Callable[[Any], Any], examples: Examples) -> None:
-        self._model, self._batches = model, examples.batches
-        spec = examples.batch_spec
-        traced = trace(step, spec, xla=model.jit_compile)
+    def __init__(self, model: keras.Model, stage: str, examples: Examples) -> None:
+        self._model, self._stage, self._examples = model, stage, examples
+        try:
+            self._trace()
+            self._check()
+        except Mismatch:
+            raise
+        except Exception as error:
+            raise Mismatch(f"its {stage}_step failed in it: {cause_of(error)}") from error
+
+    def _trace(self) -> None:
+        model, spec = self._model, self._examples.batch_spec
+        traced = trace(getattr(model, f"{self._stage}_step"), spec, xla=model.jit_compile)
+        self.graph = traced.graph
         outputs = traced.structured_outputs
         # Keras gives an epoch its last step's logs only if they are not simply the metrics.
         self._has_own_logs = set(outputs) != set(model.get_metrics_result())
@@ -71,11 +89,37 @@ class _Pass:
             return outputs if self._has_own_logs else state
 
         # Not `inline`: that executor never returns from a graph that calls a function.
-        self._loop = Loop(take_step, self._batches, logs)
+        self._loop = Loop(take_step, self._examples.batches, logs)
+
+    def _check(self) -> None:
+        nodes, model = nodes_of(self.graph), self._model
+        check_reversible(operations := tuple(node.op for node in nodes))
+        # Steps with the same operations differ only in their numbers, as most of a sweep's do.
+        sizes = [spec.shape[0] is None for spec in tf.nest.flatten(self._examples.batch_spec)]
+        form = (operations, *sizes, model.jit_compile, self._has_own_logs)
+        if form not in _sound_steps:
+            compare(self._first_step, self._keras_step, model, written_variables(self.graph))
+            _sound_steps.add(form)
+        if any("seed2" in node.attr for node in nodes):  # as tf.random.normal and its like have
+            restart_draws()  # so that the noise is the same whether or not a step was tried
+
+    def _first_step(self) -> dict[str, Any]:
+        self._logs = next(self._loop.run(self._examples.batches, 0, 0, self._logs)).state
+        return self.logs()
+
+    def _keras_step(self) -> dict[str, Any]:
+        model, name = self._model, f"{self._stage}_function"
+        batch, before = self._examples.first_batch(), getattr(model, name)
+        try:
+            getattr(model, f"make_{name}")(force=True)
+            logs = getattr(model, name)(itertools.repeat(batch, 1))
+        finally:
+            setattr(model, name, before)
+        return logs if self._has_own_logs else model.get_metrics_result()
 
     def run(self, epoch: int = 0, step: int = 0) -> Iterator[int]:
         """Runs the rest of an epoch, and yields the steps done at each pause within it."""
-        for pause in self._loop.run(self._batches, epoch, step, self._logs):
+        for pause in self._loop.run(self._examples.batches, epoch, step, self._logs):
             self._logs = pause.state
             if not pause.is_last:
                 yield pause.steps
@@ -98,7 +142,7 @@ def _validation(
         return partial(
             model.evaluate, x, y, batch_size, 0, weights, steps, callbacks, return_dict=True
         )
-    testing = _Pass(model, model.test_step, Examples(data, batch_size))
+    testing = _Pass(model, "test", Examples(data, batch_size))
 
     def evaluate() -> dict[str, Any]:
         callbacks.on_test_begin()
@@ -119,9 +163,10 @@ def run_whole_epochs(
     model: keras.Model, examples: Examples, reporter: Reporter, options: dict[str, Any]
 ) -> None:
     """Trains `model` on `examples` as `model.fit` would. `options` are that method's arguments, and
-    `reporter` is the last of their callbacks.
+    `reporter` is the last of their callbacks. Any Mismatch is raised before training begins.
     """
-    training = _Pass(model, model.train_step, examples)
+    training = _Pass(model, "train", examples)
+    reporter.graph = training.graph
     callbacks = keras.callbacks.CallbackList(
         options["callbacks"],
         add_progbar=options["verbose"] != 0,

@@ -48,6 +48,11 @@ class Examples:
             lambda tensor: tf.TensorSpec((size, *tensor.shape[1:]), tensor.dtype), self._tensors
         )
 
+    def first_batch(self) -> Any:
+        """The batch that the first epoch starts with."""
+        _, rows, start = self.batches.chunk(0, 0, 1).source
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows[start]), self._tensors)
+
     def as_dataset(self, epoch: int) -> tuple[tf.data.Dataset, keras.callbacks.Callback]:
         """The batches from `epoch` on, for `model.fit`, and a callback that counts the epochs."""
 

@@ -2,16 +2,21 @@
 
 import inspect
 import sys
+from contextlib import suppress
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
+from sweep.engine.probing import describe_inputs
 from sweep.errors import RefusedError
 from sweep.integrations.frameworks import calls
+from sweep.integrations.keras.checking import Mismatch
 from sweep.integrations.keras.epochs import can_run_whole_epochs, run_whole_epochs
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
-from sweep.internals.keras import train_validation_split
+from sweep.internals.keras import overridden, train_validation_split
 from sweep.worker.trial import Trial
 
 _DATA = ("x", "y", "sample_weight")
@@ -31,6 +36,12 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
     reporter = Reporter(trial, model, callbacks)
     options["callbacks"] = [*callbacks, reporter]
 
+    if trial.checkpoint:
+        # tf.random's state cannot be saved, and the first seed would repeat the first noise.
+        entropy = np.random.default_rng([trial.seed, trial.epoch, trial.step])
+        tf.random.set_seed(int(entropy.integers(2**31)))
+        reporter.restore_constants()
+
     data, examples = [options[name] for name in _DATA], None
     if are_dense_arrays(data) and options["shuffle"] != "batch":
         if options["validation_split"] and options["validation_data"] is None:
@@ -40,10 +51,14 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
         examples = Examples(
             data, options["batch_size"], seed, options["steps_per_epoch"], options["class_weight"]
         )
+        reporter.inputs = keras.utils.unpack_x_y_sample_weight(examples.first_batch())[0]
     if examples and can_run_whole_epochs(model, callbacks):
-        run_whole_epochs(model, examples, reporter, options)
-    else:
-        _run_in_keras(trial, model, _with_dataset(examples, options) if examples else options)
+        try:
+            run_whole_epochs(model, examples, reporter, options)
+            return model.history
+        except Mismatch as reason:
+            trial.log(f"This model trains in Keras's own loop, not the compiled one: {reason}")
+    _run_in_keras(trial, model, reporter, _with_dataset(examples, options) if examples else options)
     return model.history
 
 
@@ -97,7 +112,21 @@ def _with_dataset(examples: Examples, options: dict[str, Any]) -> dict[str, Any]
     }
 
 
-def _run_in_keras(trial: Trial, model: keras.Model, options: dict[str, Any]) -> None:
+def _run_in_keras(
+    trial: Trial, model: keras.Model, reporter: Reporter, options: dict[str, Any]
+) -> None:
+    step = model.train_step
+
+    def observed(data: Any) -> Any:
+        if not tf.executing_eagerly():
+            reporter.graph = tf.compat.v1.get_default_graph()
+        with suppress(ValueError):  # a step of the user's own may take any structure
+            reporter.input_form = describe_inputs(keras.utils.unpack_x_y_sample_weight(data)[0])
+        return step(data)
+
+    model.train_function = None  # so that Keras traces `observed`
+    with overridden([model], "train_step", lambda _: observed):
+        model.make_train_function()
     if trial.checkpoint:
         # Layers and optimizers make their variables in a first step. The checkpoint undoes it.
         taken = {name: options[name] for name in (*_DATA, "class_weight", "shuffle")}

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from sweep.internals.tensorflow import own_seeds as own_seeds
+from sweep.internals.tensorflow import reduce_native as reduce_native
 
 VARIABLE, GENERATOR = tf.Variable, tf.random.Generator
 
