@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from sweep.coordinator.edits import as_continued
 from sweep.coordinator.run import create_setup, rehearse
 from sweep.errors import InputError, SweepError
 from sweep.pools.choice import plan_alone, plan_resources
@@ -14,6 +15,7 @@ from sweep.protocol import Died, FromWorker, GpuUnusable, Noted, Refused
 from sweep.spec.file import SweepFile, located
 from sweep.spec.params import describe_conditions
 from sweep.store.files import log_tail
+from sweep.store.journal import JournalReader
 from sweep.store.owner import check_owner
 from sweep.store.paths import StudyPaths, display_path
 from sweep.trainers import trainer_module
@@ -25,9 +27,9 @@ _EXAMPLES = 4
 
 def check_sweep(file: SweepFile) -> list[str]:
     """Raises InputError, or returns the lines that describe the sweep."""
-    spec = file.spec
     with located(file.document):
         check_owner(file)
+        spec = as_continued(JournalReader(StudyPaths(file.study).journal).catch_up(), file.spec)
         description = trainer_module(spec).describe(file)
         examples = rehearse(file, description, _EXAMPLES).trials[:_EXAMPLES]
         workers = plan_resources(spec).workers

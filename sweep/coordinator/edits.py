@@ -66,6 +66,13 @@ def identity_change(state: State, spec: Spec) -> InputError | None:
     return None
 
 
+def as_continued(state: State, spec: Spec) -> Spec:
+    """`spec` as it applies to the study in `state`, whose default sampler may be `tpe`."""
+    if spec.names_sampler or not state.trials or state.runs[0].spec.sampler_name != "tpe":
+        return spec
+    return Spec.model_validate(spec.model_dump() | {"sampler": "tpe"})
+
+
 def begin_run(
     journal: Journal,
     file: SweepFile,
@@ -74,7 +81,8 @@ def begin_run(
     retry_failed: bool = False,
 ) -> list[str]:
     """Records the run and reopens what its edits call for. Returns what to tell the user."""
-    state, spec, changes = journal.state, file.spec, Changes(journal, file, description)
+    state, changes = journal.state, Changes(journal, file, description)
+    spec = as_continued(state, file.spec)
     before = state.run if state.runs else None
     _check_credentials(spec, state)
     if not (before and state.trials) or before.spec.objectives != spec.objectives:

@@ -10,6 +10,7 @@ from operator import ge, itemgetter
 from statistics import fmean, stdev
 
 from sweep.spec.objective import WORST
+from sweep.spec.schema import Spec
 from sweep.store.state import State, TrialState
 
 Repeats = list[TrialState]  # the trials of one configuration
@@ -33,11 +34,11 @@ def deviation(repeats: Repeats, metric: str) -> float | None:
     return stdev(values) if len(values := values_of(repeats, metric)) > 1 else None
 
 
-def merit_at(state: State, trial: TrialState, epoch: int, latest: bool = False) -> float:
+def merit_at(spec: Spec, trial: TrialState, epoch: int, latest: bool = False) -> float:
     """The merit of the score that a trial had on reaching `epoch`, or of its `latest` value."""
-    objective, last_row = state.spec.objective, bisect_left(trial.history.epochs, epoch)
+    objective, last_row = spec.objective, bisect_left(trial.history.epochs, epoch)
     values = [value for row, value in trial.history.finite(objective.metric) if row <= last_row]
-    counted = values[-1:] if latest or state.spec.score == "last" else values
+    counted = values[-1:] if latest or spec.score == "last" else values
     return max(map(objective.merit, counted), default=WORST)
 
 

@@ -125,7 +125,7 @@ class Spec(Section):
     epochs: Count | None = None
     params: dict[str, JsonValue] = {}
     start_with: list[dict[str, JsonValue]] = []
-    sampler: Named = {"tpe": {}}
+    sampler: Named = {"auto": {}}
     scheduler: Named | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     repeats: Count = 1
@@ -173,6 +173,11 @@ class Spec(Section):
     @cached_property
     def sampler_name(self) -> str:
         return next(iter(self.sampler))
+
+    @property
+    def names_sampler(self) -> bool:
+        """Whether the file chooses a sampler. If not, a study that began with `tpe` keeps that."""
+        return "sampler" in self.model_fields_set
 
     @cached_property
     def scheduler_name(self) -> str | None:

@@ -50,7 +50,7 @@ class Space:
         return {n: next(p.domain.values()) for n, p in self.parameters.items() if not p.swept}
 
     @cached_property
-    def _parents_first(self) -> list[Parameter]:
+    def parents_first(self) -> list[Parameter]:
         graph = {name: parameter.when for name, parameter in self.parameters.items()}
         depth: dict[str, int] = {}
         for name in TopologicalSorter(graph).static_order():
@@ -65,12 +65,12 @@ class Space:
     @cached_property
     def size(self) -> float:
         """The number of configurations, found without listing them."""
-        return self._count(self._parents_first, {}) if self.is_finite else math.inf
+        return self._count(self.parents_first, {}) if self.is_finite else math.inf
 
     def configuration(self, choose: Callable[[Parameter], Any]) -> Params:
         """Makes a configuration by asking `choose` for each active parameter, parents first."""
         chosen: Params = {}
-        for parameter in self._parents_first:
+        for parameter in self.parents_first:
             if parameter.is_active(chosen):
                 chosen[parameter.name] = choose(parameter)
         return self._in_file_order(chosen)
@@ -80,7 +80,7 @@ class Space:
         given = self.fixed | dict(pinned or {})
 
         def extend(chosen: Params, start: int) -> Iterator[Params]:
-            for index, parameter in enumerate(self._parents_first[start:], start + 1):
+            for index, parameter in enumerate(self.parents_first[start:], start + 1):
                 if not parameter.is_active(chosen):
                     continue
                 if parameter.name not in given:

@@ -50,6 +50,8 @@ class _Claim:
     def agrees_with(self, file: SweepFile, keys: tuple[str, ...] = _SEARCH_KEYS) -> bool:
         before, now = dict(self.run["spec"]), file.spec.for_journal()
         before["command"] = before["command"] and redact_command(before["command"])
+        if not file.spec.names_sampler and before["sampler"] == {"tpe": {}}:
+            now["sampler"] = before["sampler"]
         return all(canonical(before[key]) == canonical(now[key]) for key in keys)
 
 

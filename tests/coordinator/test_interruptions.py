@@ -88,7 +88,7 @@ def test_a_crash_at_every_write_loses_at_most_one_epoch(tmp_path):
     assert write > 30
 
 
-@pytest.mark.parametrize(("sampler", "workers"), [("random", 3), ("tpe", 1)])
+@pytest.mark.parametrize(("sampler", "workers"), [("random", 3), ("auto", 1)])
 def test_kills_at_random_instants_change_nothing(project, tmp_path_factory, sampler, workers):
     keys = {**RANDOM, "sampler": sampler, "workers": workers, "trials": 14}
     whole = twin(project, tmp_path_factory, "time.sleep(0.02)", **keys)

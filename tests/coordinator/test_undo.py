@@ -15,7 +15,7 @@ EDITS = {
     "repeats": [2, 3],
     "score": ["last"],
     "minimize": ["total"],
-    "sampler": ["tpe"],
+    "sampler": ["auto"],
     "scheduler": ["asha", "median", None],
     "params": [{"x": {"float": [2, 3]}}, {"x": {"float": [0, 9]}}, {"x": [1, 2]}],
     "checkpoints": [{"top": 1}, {"keep": 1}, {"top": 1, "keep": 1, "every": 3}],

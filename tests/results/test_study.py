@@ -50,7 +50,7 @@ def test_results_are_typed_by_the_space(project):
     assert sweep.load(project.study).results.equals(results)
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.parametrize("sampler", ["auto", "tpe", "random"])
 def test_an_exhausted_space_ends_the_run(project, sampler):
     params = {"x": {"int": [0, 6]}, "y": {"choice": ["a", "b"], "when": {"x": [0, 1]}}}
     output = project.counter(sampler=sampler, trials=50, params=params, epochs=1).run()
@@ -61,7 +61,7 @@ def test_an_exhausted_space_ends_the_run(project, sampler):
 def test_start_with_comes_first_and_only_once(project):
     params = {"x": {"float": [0, 1]}, "y": ["a", "b", "c"]}
     starts = [{"x": 0.5, "y": "c"}, {"y": "b"}]
-    project.counter(sampler="tpe", trials=1, params=params, start_with=starts).run()
+    project.counter(sampler="auto", trials=1, params=params, start_with=starts).run()
     project.run("--trials", 4)
     assert list(project.results["y"][:2]) == ["c", "b"]
     assert list(project.results["x"] == 0.5) == [True, False, False, False]

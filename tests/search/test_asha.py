@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -40,12 +41,23 @@ def test_trials_pause_only_at_rungs(options, epochs, rungs):
     assert sum(count.paused for count in counts) == len(study.having("paused"))
 
 
-def test_the_best_third_of_every_rung_goes_on_and_most_epochs_are_saved():
+def test_the_best_of_every_rung_go_on_and_most_epochs_are_saved():
     study = asha(trials=81, epochs=27).run(4)
     ranked = sorted(study.trials, key=lambda trial: abs(trial.params["x"] - 0.3))
-    for count, epoch in ((27, 3), (9, 9), (3, 27)):
+    for count, epoch in ((18, 3), (6, 9), (1, 27)):
         assert all(trial.epoch >= epoch for trial in ranked[:count])
     assert len(study.trained) * 5 < 81 * 27
+
+
+@pytest.mark.parametrize("every", [math.inf, 45])
+def test_a_rung_promotes_a_third_though_every_new_trial_is_the_best(every):
+    space = {"x": [1 - n / 200 for n in range(81)]}
+    study = asha(sampler="grid", trials=None, params=space, epochs=27)
+    counts = rung_counts(study.run_with_kills(every, workers=2).state)
+    # The one more is the last leader, which finishes.
+    assert all(high.reached <= low.reached // 3 + 1 for low, high in pairwise(counts))
+    assert counts[1].reached >= 27
+    assert_the_winner_finished(study)
 
 
 @settings(max_examples=40)

@@ -82,7 +82,7 @@ def test_a_second_objective_can_follow_a_pruner():
     def curve(params, seed, epoch):
         return {"loss": params["x"], "size": 1 - params["x"]}
 
-    pruner = {"threshold": {"upper": 0.0}}
+    pruner = {"threshold": {"upper": -1.0}}
     simulation = Simulation(curve, scheduler=pruner, epochs=2, trials=12).run()
     study = loaded(simulation.run(scheduler=None, minimize=["loss", "size"], trials=14))
     assert sorted(trial.number for trial in study.pareto) == [12, 13]

@@ -14,6 +14,7 @@ MIXED = PLANE | {
     "z": {"float": [0.0, 1.0], "when": {"kind": "a"}},
 }
 LEARNERS = [
+    "auto",
     "tpe",
     "cmaes",
     {"nsga2": {"population_size": 6}},
@@ -84,11 +85,12 @@ def test_cmaes_starts_from_what_earlier_trials_found():
     assert median(params["x"] for params in tried(study)[60:]) == pytest.approx(0.8, abs=0.15)
 
 
-def test_tpe_learns_to_avoid_divergence_though_few_trials_complete():
+@pytest.mark.parametrize("sampler", ["auto", "tpe"])
+def test_divergence_is_avoided_though_few_trials_complete(sampler):
     def curve(params, seed, epoch):
         return {"loss": math.nan} if params["x"] > 0.5 else bowl(params, seed, epoch)
 
-    study = Simulation(curve, scheduler="asha", trials=50, epochs=27).run()
+    study = Simulation(curve, sampler=sampler, scheduler="asha", trials=50, epochs=27).run()
     assert sum(trial.status == "diverged" for trial in study.trials[20:]) <= 5
 
 

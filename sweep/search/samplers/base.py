@@ -48,10 +48,11 @@ class Sampler:
 
     kind: ClassVar[Callable[..., optuna.samplers.BaseSampler]] = optuna.samplers.RandomSampler
     defaults: ClassVar[dict[str, Any]] = {}  # options that differ from Optuna's defaults
+    has_text_choices = True  # as `Encoding` explains
 
     def __init__(self, spec: Spec, configurations: Iterable[Repeats]) -> None:
         self._spec, name = spec, spec.sampler_name
-        self._encoding = SpaceEncoding(spec.space, as_text=True)
+        self._encoding = SpaceEncoding(spec.space, self.has_text_choices)
         self._options: dict[str, Any] = self.defaults | spec.sampler[name]
         build(type(self).kind, self._options, ("sampler", name), seed=0)
         self._mirror = Mirror(spec)

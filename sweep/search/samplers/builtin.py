@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable
 from functools import cached_property
 from importlib.util import find_spec
+from statistics import fmean
 from typing import Any, ClassVar
 
 import optuna
@@ -14,9 +15,12 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError
 from sweep.extras import how_to_install
 from sweep.internals.optuna import GENERATION_KEY, OPTIMIZER_KEY_PART
-from sweep.search.ranking import Repeats
+from sweep.search.ranking import Repeats, merit_at
+from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
+from sweep.search.schedulers.asha import rung_epochs
 from sweep.spec.domains import Range, canonical
+from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 
 
@@ -34,6 +38,56 @@ class Tpe(Sampler):
         if is_partial and len(values) == 1:
             record.state = OptunaState.PRUNED
             record.intermediate_values = {max(trial.epoch for trial in repeats): values[0]}
+
+
+class Auto(Sampler):
+    """The Gaussian process of `auto`, which also learns from the scores at early epochs."""
+
+    kind = ProcessSampler
+    has_text_choices = False  # listed numbers have an order
+
+    @cached_property
+    def _process(self) -> ProcessSampler:
+        """One for the whole run, since it keeps what it has worked out from the trials."""
+        encoding = self._encoding
+        conditions = {
+            parameter.name: {
+                parent: list(map(encoding[parent].encode, values))
+                for parent, values in self._swept_conditions(parameter.name).items()
+            }
+            for parameter in self._spec.space.parents_first
+            if parameter.swept
+        }
+        return ProcessSampler(conditions=conditions)
+
+    def _swept_conditions(self, name: str) -> dict[str, list[Any]]:
+        """A parameter's `when`, with each fixed parent replaced by its own conditions."""
+        conditions: dict[str, list[Any]] = {}
+        for parent, values in self._spec.space.parameters[name].when.items():
+            is_swept = parent in self._encoding
+            conditions |= {parent: values} if is_swept else self._swept_conditions(parent)
+        return conditions
+
+    def _create(self, seed: int) -> optuna.samplers.BaseSampler:
+        self._process.seed(seed)
+        return self._process
+
+    def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
+        return {name: encoding.distribution for name, encoding in self._encoding.items()}
+
+    def _show_diverged(self, record: FrozenTrial) -> None:
+        record.state, record.values, record.intermediate_values = OptunaState.FAIL, None, {}
+
+    def _show_scored(self, record: FrozenTrial, values: list[float], repeats: Repeats) -> None:
+        super()._show_scored(record, values, repeats)
+        spec, sign = self._spec, self._spec.objective.sign
+        if spec.scheduler and spec.epochs:
+            scored = [trial for trial in repeats if trial.value(spec.objective.metric) is not None]
+            last = min(spec.epochs if t.status == "complete" else t.epoch for t in scored)
+            first = min(last, *rung_epochs(spec) or [1])
+            merits = {e: fmean(merit_at(spec, t, e) for t in scored) for e in (first, last)}
+            record.intermediate_values = {epoch: sign * merit for epoch, merit in merits.items()}
+            record.values = [record.intermediate_values[last]]
 
 
 class Gp(Sampler):
@@ -170,7 +224,15 @@ class CmaEs(Sampler):
             self._earlier.append(record)
 
 
+def sampler_of(spec: Spec) -> type[Sampler]:
+    """The class of the built-in sampler that `spec` names, or that `auto` hands it over to."""
+    if spec.sampler_name == "auto" and len(spec.objectives) > 1:
+        return Tpe
+    return SAMPLERS[spec.sampler_name]
+
+
 SAMPLERS: dict[str, type[Sampler]] = {
+    "auto": Auto,
     "random": Sampler,
     "tpe": Tpe,
     "gp": Gp,

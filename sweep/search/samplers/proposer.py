@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sweep.search.samplers.custom import CustomSampler
 
 BLIND_SAMPLERS = ("grid", "random", "qmc")  # results change nothing that they propose
-SAMPLER_NAMES = (*BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsga2", "FILE.py:FUNCTION")
+SAMPLER_NAMES = ("auto", *BLIND_SAMPLERS, "tpe", "cmaes", "gp", "nsga2", "FILE.py:FUNCTION")
 
 Notes = dict[str, Any]
 Loader = Callable[[str], Callable[[], Any]]  # from `file.py:make` to that function
@@ -62,7 +62,7 @@ class Proposer:
         name, options = self._name, self._spec.sampler[self._name]
         if name not in SAMPLER_NAMES and not self._is_custom:
             raise InputError(f"unknown sampler. {suggest(name, SAMPLER_NAMES)}", ("sampler",))
-        if options and (self._is_custom or name in ("grid", "random")):
+        if options and (self._is_custom or name in ("auto", "grid", "random")):
             raise InputError(f"{name} takes no options.", ("sampler", name))
         # Importing Optuna would delay the workers' start, so skip it for the plain cases.
         if options or self._is_custom or name in ("cmaes", "gp"):
@@ -100,10 +100,10 @@ class Proposer:
 
             self._loaded = self._custom = CustomSampler(self._state, self._load(self._name))
         elif self._loaded is None:
-            from sweep.search.samplers.builtin import SAMPLERS
+            from sweep.search.samplers.builtin import sampler_of
 
             earlier = [] if self._name == "random" else self._state.roots()
-            self._loaded = SAMPLERS[self._name](self._spec, earlier)
+            self._loaded = sampler_of(self._spec)(self._spec, earlier)
         return self._loaded
 
     def _first_new(self, pinned: Params, grid: Iterator[Params]) -> Proposal | None:

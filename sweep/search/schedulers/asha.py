@@ -1,7 +1,8 @@
 """Asynchronous successive halving, with promotion.
 
 Every trial trains to the first rung and pauses. One that is in the best share of all that have
-reached its rung goes on to the next, whenever that comes true. Repeats move as one, by their mean.
+reached its rung goes on to the next, but a rung never promotes more than that share: the new trials
+of a sampler that learns outrank the old, so most would go on. Repeats move as one, by their mean.
 """
 
 import heapq
@@ -71,6 +72,7 @@ class _Rung:
         self.ranked: list[Entry] = []
         # A heap, which may still hold configurations that have moved on.
         self.paused: list[Entry] = []
+        self.promoted: set[int] = set()
 
     def enter(self, entry: Entry) -> None:
         if old := self.entries.get(entry[1]):
@@ -78,8 +80,9 @@ class _Rung:
         self.entries[entry[1]] = entry
         insort(self.ranked, entry)
 
-    def promotes(self, entry: Entry, at_least: int = 0) -> bool:
-        return bisect_left(self.ranked, entry) < max(len(self.ranked) // self._factor, at_least)
+    def promotes(self, entry: Entry) -> bool:
+        places = len(self.ranked) // self._factor
+        return len(self.promoted) < places and bisect_left(self.ranked, entry) < places
 
 
 class Asha(Scheduler):
@@ -96,7 +99,7 @@ class Asha(Scheduler):
                 ("scheduler", "asha", "min_resource"),
             )
         self._rungs = [_Rung(epoch, options.reduction_factor) for epoch in self._epochs[:-1]]
-        self._unranked: list[TrialState] = []  # paused where no rung can judge them
+        self._unranked: list[TrialState] = []  # paused behind a repeat, or where no rung can judge
         for repeats in state.configurations.values():
             self.on_trial_end(repeats[0])
 
@@ -105,11 +108,9 @@ class Asha(Scheduler):
         # A repeat that was added later catches up with the others in one go.
         target = max(trial.epoch + 1, *(other.epoch for other in repeats))
         rung = self._rung_at(trial)
-        if rung and trial.status == "interrupted" and target == rung.epoch + 1:
-            # A kill came either just before it paused here, or just after its promotion.
-            entry = rung.entries.get(repeats[0].number)
-            if not (entry and rung.promotes(entry)):
-                return rung.epoch
+        is_waiting = rung and target == rung.epoch + 1 and not self._has_left(trial, rung)
+        if rung and is_waiting and trial.status == "interrupted":
+            return rung.epoch  # a kill came just before it paused here
         return self._epochs[min(bisect_left(self._epochs, target), len(self._rungs))]
 
     def on_trial_report(self, trial: TrialState) -> bool:
@@ -125,21 +126,27 @@ class Asha(Scheduler):
         if not (rung and entry):
             return True
         rung.enter(entry)
-        return rung.promotes(entry, at_least=1)
+        # A stop is for good, so the leader cannot wait for a place.
+        if goes_on := rung.promotes(entry) or entry == rung.ranked[0]:
+            rung.promoted.add(entry[1])
+        return goes_on
 
     def on_trial_end(self, trial: TrialState) -> None:
         repeats = self.repeats_of(trial)
         furthest = max(trial.epoch for trial in repeats)
         for index, rung in enumerate(self._rungs):
             passed = self._epochs[index - 1] if index else 0
-            is_due = not any(m.status in UNFINISHED and m.epoch < rung.epoch for m in repeats)
+            unfinished = (each for each in repeats if each.status in UNFINISHED)
+            is_due = all(t.epoch >= rung.epoch and self._has_left(t, rung) for t in unfinished)
             if furthest > passed and is_due and (entry := self._entry(repeats, rung.epoch)):
                 rung.enter(entry)
+                if any(self._has_left(each, rung) for each in repeats):
+                    rung.promoted.add(entry[1])
         if any(trial.status in UNFINISHED for trial in repeats):
             return
         for trial in self._paused(repeats):
             here = self._rung_at(trial)
-            if here and (entry := here.entries.get(repeats[0].number)):
+            if here and trial.epoch == furthest and (entry := here.entries.get(repeats[0].number)):
                 heapq.heappush(here.paused, entry)
             else:
                 self._unranked.append(trial)
@@ -149,16 +156,16 @@ class Asha(Scheduler):
         trials, self._unranked = self._unranked, []
         for rung in self._rungs:
             while rung.paused and rung.promotes(rung.paused[0]):
-                trials += self._paused_at(rung, heapq.heappop(rung.paused))
+                trials += self._promote(rung, heapq.heappop(rung.paused))
         if drained and not trials:
             trials = self._overdue_leader()
         return [Resume(trial) for trial in dict.fromkeys(trials)]
 
     def _overdue_leader(self) -> list[TrialState]:
-        """A rung may hold too few to promote any. Its best goes on, so that the winner finishes."""
+        """A rung may have no place left at the end. Its best goes on, so the winner finishes."""
         for rung in self._rungs:
             leader = next((entry for entry in rung.ranked if not self._is_lost(entry)), None)
-            if leader and (trials := self._paused_at(rung, leader)):
+            if leader and (trials := self._promote(rung, leader)):
                 return trials
         return []
 
@@ -172,10 +179,19 @@ class Asha(Scheduler):
             return []
         return [trial for trial in repeats if trial.status == "paused"]
 
-    def _paused_at(self, rung: _Rung, entry: Entry) -> list[TrialState]:
+    def _promote(self, rung: _Rung, entry: Entry) -> list[TrialState]:
+        """Gives a place to the trials of `entry` that are still paused at `rung`, if any are."""
         repeats = self.repeats_of(self.state.trials[entry[1]])
         is_fresh = rung.entries[entry[1]] == entry
-        return [t for t in self._paused(repeats) if is_fresh and self._rung_at(t) is rung]
+        if trials := [t for t in self._paused(repeats) if is_fresh and self._rung_at(t) is rung]:
+            rung.promoted.add(entry[1])
+        return trials
+
+    def _has_left(self, trial: TrialState, rung: _Rung) -> bool:
+        """Whether the trial has gone on from `rung`, or has been told to."""
+        if trial.status == "paused":
+            return trial.epoch > rung.epoch and self._rung_at(trial) is not rung
+        return trial.epoch > rung.epoch or any(t.epoch == rung.epoch for t in trial.earlier)
 
     def _rung_at(self, trial: TrialState) -> _Rung | None:
         """The highest rung that the trial has reached, unless that is the full budget."""
@@ -189,6 +205,6 @@ class Asha(Scheduler):
             if trial.status == "diverged" and trial.epoch <= epoch:
                 merits.append(WORST)
             elif trial.epoch >= epoch or trial.status == "complete":
-                merit = merit_at(self.state, trial, epoch)
+                merit = merit_at(self.spec, trial, epoch)
                 merits += [merit] * (merit > WORST)
         return (-fmean(merits), repeats[0].number) if merits else None

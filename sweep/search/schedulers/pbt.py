@@ -125,4 +125,4 @@ class Pbt(Scheduler):
 
     def _latest(self, trial: TrialState) -> float:
         """The trial's merit now, since a child inherits the latest weights and not the best."""
-        return merit_at(self.state, trial, trial.epoch, latest=True)
+        return merit_at(self.spec, trial, trial.epoch, latest=True)

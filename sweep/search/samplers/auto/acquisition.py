@@ -1,0 +1,42 @@
+"""Looks for the configurations that promise the most."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sweep.search.samplers.auto.coordinates import Array, Coordinates
+
+_ANYWHERE, _NEARBY, _REFINEMENTS = 150, 100, 2
+
+
+def optimism(random: np.random.Generator) -> Callable[[Array, Array], Array]:
+    """A measure of promise: the mean plus some deviations. Few refine, and many explore."""
+    deviations = random.uniform(1, 3)
+    return lambda mean, deviation: mean + deviations * deviation
+
+
+def best_first(
+    promise: Callable[[Array], Array],
+    coordinates: Coordinates,
+    leaders: Array,
+    random: np.random.Generator,
+) -> Array:
+    """Candidate points in order of `promise`: from anywhere, near `leaders`, and near the best."""
+    anywhere = random.random((_ANYWHERE, len(coordinates)))
+    points = coordinates.snap(np.vstack([anywhere, _near(leaders, coordinates, random)]))
+    promises = promise(points)
+    for _ in range(_REFINEMENTS):
+        more = coordinates.snap(_near(points[np.argsort(-promises)[:4]], coordinates, random))
+        points, promises = np.vstack([points, more]), np.append(promises, promise(more))
+    return points[np.argsort(-promises)]
+
+
+def _near(centres: Array, coordinates: Coordinates, random: np.random.Generator) -> Array:
+    """Points that differ from one of `centres` in some parameters, by a little or a lot."""
+    count, width = _NEARBY, len(coordinates)
+    points = centres[random.integers(len(centres), size=count)]
+    chances = random.random((count, width))
+    is_moved = chances <= np.maximum(chances.min(1), random.random(count) / 2)[:, None]
+    steps = random.normal(size=points.shape) * 0.5 * 0.05 ** random.random((count, 1)) ** 2
+    is_redrawn = np.isnan(points) | (is_moved & coordinates.is_unordered)
+    return np.where(is_redrawn, random.random(points.shape), points + is_moved * steps)

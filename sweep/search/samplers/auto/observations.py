@@ -1,0 +1,70 @@
+"""Chooses the results that the model learns from, and puts them on a scale that suits it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from optuna.trial import FrozenTrial, TrialState
+
+from sweep.search.samplers.auto.coordinates import Array
+from sweep.search.samplers.auto.process import Indices
+
+_MOST = 120  # the model's cost grows with the cube of this
+_ENOUGH_TO_COMPARE = 3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly, however many there are
+
+
+class Observations(NamedTuple):
+    """Arrays with an entry for each result. The best trials come first."""
+
+    trials: Indices  # the trial's number
+    progress: Array  # the log of the epoch, from -0.5 at the first to 0.5 at the furthest
+    merits: Array  # larger is better
+    horizon: float  # the furthest progress that enough trials have made to be compared there
+
+
+def observe(ended: list[FrozenTrial], sign: int) -> Observations:
+    """The first and latest results of the best trials, of the newest, and of a spread of the rest.
+
+    `sign` is 1 if the study maximizes, and -1 if it minimizes.
+    """
+    results = [_latest(trial, sign) for trial in ended]
+    best = sorted(range(len(ended)), key=results.__getitem__, reverse=True)
+    newest = reversed(range(len(ended)))
+    spread = np.argsort(np.arange(len(ended)) * _GOLDEN_RATIO % 1)[:_MOST].tolist()
+    rows: dict[tuple[int, int], float] = {}
+    for indices, share in ((best, 0.5), (newest, 0.75), (spread, 1)):
+        for index in indices:
+            if len(rows) >= share * _MOST:
+                break
+            trial, (epoch, merit) = ended[index], results[index]
+            rows[trial.number, epoch] = merit
+            if epoch > (first := min(trial.intermediate_values, default=epoch)):
+                rows[trial.number, first] = sign * trial.intermediate_values[first]
+    (trials, epochs), merits = np.array(list(rows)).T, np.array(list(rows.values()))
+    reached = np.sort(epochs[epochs > 0]) if epochs.any() else np.ones(1)
+    first, horizon, last = np.log([reached[0], reached[-_ENOUGH_TO_COMPARE:][0], reached[-1]])
+    # A trial with no result is as bad at every epoch, so it counts where trials are compared.
+    logs = np.append(np.where(epochs > 0, np.log(epochs.clip(1)), horizon), horizon)
+    progress = (logs - (first + last) / 2) / (last - first or 1)
+    return Observations(trials, progress[:-1], _rescaled(merits), progress[-1])
+
+
+def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
+    """A trial's last epoch and its merit there. Failing is worst, or it would be tried for ever."""
+    epoch = max(trial.intermediate_values, default=0)
+    if trial.state == TrialState.COMPLETE:
+        return epoch, sign * trial.values[0]
+    return epoch, sign * trial.intermediate_values[epoch] if epoch else -math.inf
+
+
+def _rescaled(merits: Array) -> Array:
+    """The log of each gap to the best, which shows the differences between good results."""
+    is_finite = np.isfinite(merits)
+    finite = merits[is_finite] / 32  # so that nothing below can overflow
+    gaps = finite.max(initial=-math.inf) - finite
+    unit = np.median(gaps[gaps > 0]) if gaps.any() else 1
+    ratios = np.minimum(gaps, 10 * unit) / unit  # so that one outlier cannot hide the rest
+    scores = np.full(len(merits), -math.log(ratios.max(initial=1) + 1))
+    scores[is_finite] = -np.log(ratios + 0.1)
+    return (scores - scores.mean()) / (scores.std() if np.ptp(scores) else 1)

@@ -1,0 +1,132 @@
+"""The Optuna sampler that `auto` is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
+
+from sweep.search.samplers.auto.acquisition import best_first, optimism
+from sweep.search.samplers.auto.coordinates import Array, Conditions, Coordinates
+from sweep.search.samplers.auto.observations import Observations, observe
+from sweep.search.samplers.auto.process import Kernel, Process, fit_kernel
+
+_RANDOM_TRIALS = 5
+_LEAST_RESULTS = 3
+_MOST_RUNNING = 64  # that a proposal keeps away from
+_REFIT_GROWTH = 1.15
+_BLAS = ThreadpoolController()
+
+
+class ProcessSampler(optuna.samplers.BaseSampler):
+    """Proposes where a Gaussian process has the highest hopes for a study's one objective.
+
+    Steps are epochs, counted from 1. `conditions` says when each parameter is active. Between
+    draws it keeps only what it can work out again from the study's trials.
+    """
+
+    def __init__(self, seed: int | None = None, conditions: Conditions | None = None) -> None:
+        self._conditions = conditions or {}
+        self._use_space({})
+        self.seed(seed)
+
+    def seed(self, seed: int | None) -> None:
+        """Makes the next draws those that a new sampler with this seed would make."""
+        self._random = np.random.default_rng(seed)
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        trials = study.get_trials(deepcopy=False)
+        return {n: d for each in trials for n, d in each.distributions.items() if not d.single()}
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, name: str, distribution: BaseDistribution
+    ) -> Any:
+        coordinates = Coordinates({name: distribution}, {})
+        return coordinates.params(coordinates.snap(self._random.random((1, 1)))[0])[name]
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        if not search_space:
+            return {}
+        if search_space != self._coordinates.space:
+            self._use_space(search_space)
+        ended, running = self._read(study)
+        if len(ended) < _LEAST_RESULTS or len(ended) + len(running) < _RANDOM_TRIALS:
+            points = self._coordinates.snap(self._random.random((16, len(search_space))))
+        else:
+            # The workers hold the cores, and threads that wait for one make a draw far slower.
+            with _BLAS.limit(limits=1):
+                points = self._candidates(*self._model(study, ended), running)
+        new = (point for point in points if _key(point) not in self._tried)
+        return self._coordinates.params(next(new, points[0]))
+
+    def _use_space(self, space: Mapping[str, BaseDistribution]) -> None:
+        self._coordinates = Coordinates(space, self._conditions)
+        self._points: dict[int, Array] = {}  # by the trial's number
+        self._sizes: dict[int, int] = {}  # how many parameters each had when it was placed
+        self._tried: set[bytes] = set()
+        self._fitted: tuple[int, Kernel] | None = None  # to how many trials, and the outcome
+
+    def _read(self, study: optuna.Study) -> tuple[list[FrozenTrial], list[int]]:
+        """The trials that have ended or paused, and the numbers of those that are running."""
+        ended, running = [], []
+        for trial in study.get_trials(deepcopy=False):
+            number, params = trial.number, trial.params
+            if not params:
+                continue
+            if self._sizes.get(number) != len(params):
+                self._points[number] = self._coordinates.point(params)
+                self._sizes[number] = len(params)
+                self._tried.add(_key(self._points[number]))
+            if trial.state == TrialState.RUNNING:
+                running.append(number)
+            else:
+                ended.append(trial)
+        return ended, running
+
+    def _model(self, study: optuna.Study, ended: list[FrozenTrial]) -> tuple[Observations, Process]:
+        sign = 1 if study.direction == StudyDirection.MAXIMIZE else -1
+        # Fitting is the costly part. It happens at set counts, so that a resume fits the same.
+        count = 1
+        while (more := int(count * _REFIT_GROWTH) + 1) <= len(ended):
+            count = more
+        if self._fitted is None or self._fitted[0] != count:
+            seen = observe(ended[:count], sign)
+            features = self._features(self._points_of(seen.trials), seen.progress)
+            owners = np.append(self._coordinates.owners, len(self._coordinates))
+            self._fitted = count, fit_kernel(features, owners, seen.trials, seen.merits)
+        seen = observe(ended, sign)
+        features = self._features(self._points_of(seen.trials), seen.progress)
+        return seen, Process(self._fitted[1], features, seen.trials, seen.merits)
+
+    def _candidates(self, seen: Observations, process: Process, running: list[int]) -> Array:
+        horizon, known = seen.horizon, self._points_of(seen.trials[:40])
+        means, _ = process.predict(self._features(known, horizon))
+        if running:
+            # Little is left to learn near a running trial, which makes a batch diverse.
+            features = self._features(self._points_of(running[-_MOST_RUNNING:]), horizon)
+            process = process.expecting(features)
+        bound = optimism(self._random)
+
+        def promise(points: Array) -> Array:
+            return bound(*process.predict(self._features(points, horizon)))
+
+        return best_first(promise, self._coordinates, known[np.argsort(-means)[:5]], self._random)
+
+    def _points_of(self, numbers: Any) -> Array:
+        return np.array([self._points[number] for number in numbers])
+
+    def _features(self, points: Array, progress: Array | float) -> Array:
+        features = self._coordinates.features(points)
+        return np.column_stack([features, np.broadcast_to(progress, len(points))])
+
+
+def _key(point: Array) -> bytes:
+    return point.round(10).tobytes()
