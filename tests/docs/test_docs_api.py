@@ -19,7 +19,7 @@ INTERNAL = {
     "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
     | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
     | {"repeat_last_epoch", "start_again", "was_interrupted"}
-    | {"has_helper", "save_now", "save_sparingly"},
+    | {"has_helper", "note", "save_now", "save_sparingly"},
 }
 
 
