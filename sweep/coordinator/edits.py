@@ -1,11 +1,11 @@
 """What it means to run a sweep file on a study that an earlier version of the file made."""
 
 import hashlib
-import json
 import os
 import re
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from sweep.coordinator.changes import Changes
 from sweep.coordinator.outcome import record_result
@@ -188,9 +188,9 @@ def _secrets_digest(words: list[str], salt: float) -> str | None:
 
 def _check_credentials(spec: Spec, state: State) -> None:
     """Refuses a credential in what must be stored as it is, unless the study has it already."""
-    known = {item for run in state.runs for item in _stored_values(run.spec)}
-    for key, text in _stored_values(spec):
-        if (key, text) not in known and holds_credential(key[-1], json.loads(text)):
+    known = {(key, canonical(v)) for run in state.runs for key, v in _stored_values(run.spec)}
+    for key, value in _stored_values(spec):
+        if (key, canonical(value)) not in known and holds_credential(key[-1], value):
             cure = "Pass {env.NAME} in the command" if spec.command else "Read os.environ[NAME]"
             raise InputError(
                 "this holds a credential, and would be written into the results, which cannot hide "
@@ -199,12 +199,12 @@ def _check_credentials(spec: Spec, state: State) -> None:
             )
 
 
-def _stored_values(spec: Spec) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The values that could hold text, as JSON, each with its key."""
+def _stored_values(spec: Spec) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The values that could hold text, each with its key."""
     for name, parameter in spec.space.parameters.items():
         if isinstance(parameter.domain, Choice):
-            yield from ((("params", name), text) for text in parameter.domain.by_text)
-    yield ("data",), canonical(spec.data)
+            yield from ((("params", name), value) for value in parameter.domain.values())
+    yield ("data",), spec.data
 
 
 def _check_recorded(state: State, spec: Spec) -> None:

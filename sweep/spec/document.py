@@ -1,5 +1,6 @@
 """YAML text to plain data, within limits, remembering the line of every key."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,15 @@ def yaml_parser() -> YAML:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     return yaml
+
+
+def one_line_yaml(value: Any) -> str:
+    """`value` as a user could write it in a sweep file."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.width = True, MAX_BYTES
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump([value], text)
+    return text.getvalue().strip()[1:-1]
 
 
 def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:

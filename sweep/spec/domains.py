@@ -8,12 +8,22 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeGuard
 
+from sweep.spec.values import has_integer_key
+
 _ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"))
 
 
 def canonical(value: Any) -> str:
-    """One text for each value. It tells 1, 1.0 and true apart, as libraries often do."""
-    return _ENCODER.encode(value)
+    """One text for each value. It tells 1, 1.0 and true apart, as libraries often do.
+
+    The text is JSON, except that an integer key has no quotes, as in YAML.
+    """
+    if not has_integer_key(value):
+        return _ENCODER.encode(value)
+    if isinstance(value, list):
+        return f"[{','.join(map(canonical, value))}]"
+    pairs = sorted(f"{canonical(key)}: {canonical(item)}" for key, item in value.items())
+    return f"{{{', '.join(pairs)}}}"
 
 
 def is_number(value: Any) -> TypeGuard[float]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, FiniteFloat
 
 from sweep.errors import InputError, Key, did_you_mean, suggest
+from sweep.spec.document import one_line_yaml
 from sweep.spec.domains import Choice, Domain, Range, canonical
 from sweep.spec.options import Section, parse_options
 from sweep.spec.space import Parameter, Params, Space
@@ -16,7 +17,6 @@ from sweep.spec.space import Parameter, Params, Space
 _KINDS = ("value", "choice", "float", "int")
 _FOREIGN_BOUNDS = (("min", "max"), ("low", "high"))  # as other tools write a range
 _A_CHOICE = "a list of at least one value (a fixed list is written {value: [...]})"
-_FIXED_MAPPING = "A fixed mapping is written {value: ...}."
 _LARGEST_INTEGER = 2**53  # Optuna keeps numbers as floats
 
 _Number = int | FiniteFloat
@@ -94,7 +94,7 @@ def _check_names(given: Params, parameters: Collection[str], key: Key) -> None:
 
 
 def _long_form(entry: Any, key: Key) -> _LongForm:
-    if not isinstance(entry, dict):
+    if not isinstance(entry, dict) or (entry and not any(isinstance(k, str) for k in entry)):
         entry = {"choice" if isinstance(entry, list) else "value": entry}
     if bounds := next((ends for ends in _FOREIGN_BOUNDS if entry.keys() >= set(ends)), None):
         low, high = (entry[end] for end in bounds)
@@ -102,8 +102,9 @@ def _long_form(entry: Any, key: Key) -> _LongForm:
         raise InputError(f"a range is written {{{kind}: [{low}, {high}]}}.", key)
     for name in entry:
         if name not in _LongForm.model_fields:
-            cure = suggest(name, _LongForm.model_fields)
-            raise InputError(f"unknown key. {cure} {_FIXED_MAPPING}", (*key, name))
+            cure = f"A fixed mapping is written {{value: {one_line_yaml(entry):.200}}}."
+            cure = f"{suggest(str(name), _LongForm.model_fields)} {cure}"
+            raise InputError(f"unknown key. {cure}", (*key, str(name)))
     if len(entry.keys() & _KINDS) != 1:
         raise InputError("give exactly one of value, choice, float and int.", key)
     return parse_options(_LongForm, entry, key)

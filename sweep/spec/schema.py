@@ -15,6 +15,7 @@ from sweep.spec.objective import Objective
 from sweep.spec.options import Count, Section
 from sweep.spec.params import parse_space, parse_start
 from sweep.spec.space import Params, Space
+from sweep.spec.values import Value
 
 TRAINER_KINDS = ("model", "function", "command")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -123,8 +124,8 @@ class Spec(Section):
     score: Literal["best", "last"] = "best"
     trials: Count | None = None
     epochs: Count | None = None
-    params: dict[str, JsonValue] = {}
-    start_with: list[dict[str, JsonValue]] = []
+    params: dict[str, Value] = {}
+    start_with: list[dict[str, Value]] = []
     sampler: Named = {"auto": {}}
     scheduler: Named | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

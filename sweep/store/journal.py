@@ -16,18 +16,21 @@ from pydantic_core import from_json
 
 from sweep.errors import InputError, SweepError
 from sweep.protocol import Event, RunEvent
+from sweep.spec.values import PAIRS, packed, unpacked
 from sweep.store.files import replacing
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State
 
 FORMAT = 2  # which only adds events and fields to format 1
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
-
+_PAIRS = f'"{PAIRS}":'.encode()
 
 _HEADER = _ENCODER.encode({"format": FORMAT})
 
 
 def _parse(line: bytes) -> Any:
+    if _PAIRS in line:
+        return json.loads(line, object_hook=unpacked)
     try:
         return from_json(line)
     except ValueError:  # the quick parser refuses some that Python writes, such as lone surrogates
@@ -100,7 +103,8 @@ class Journal:
     def record(self, event: Event) -> None:
         """Applies an event to the state, and queues it for the file."""
         self.state.apply(event)
-        self._unwritten.append(_ENCODER.encode(event))
+        is_plain = event["event"] == "epoch" and PAIRS not in event["metrics"]  # nearly all are
+        self._unwritten.append(_ENCODER.encode(event if is_plain else packed(event)))
 
     def flush(self) -> None:
         """Writes the queued events. Raises SweepError if the journal was taken from under it."""
