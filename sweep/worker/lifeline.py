@@ -8,12 +8,10 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import psutil
 
@@ -25,13 +23,10 @@ python=$1 file=$2
 end() { "$python" -S -P "$file" $1; }
 exec 3<&0
 """
-# A command's program stops first, so that its worker can still log the last lines that it printed.
-_WATCHDOG = f"""{_PREAMBLE}
-exec 4<&2 2>/dev/null
-(read -r _ <&3; read -r held <&4; [ "$held" ] && kill -STOP -$held && sleep 0.05
-kill -STOP $3; [ "$4" ] && rm -rf -- "$4"; end $3; kill -KILL 0) &
+_WATCHDOG = """
+(read -r _ <&3; kill -STOP $3; [ "$4" ] && rm -rf -- "$4"; end $3; kill -KILL 0) &
 """
-_GROUP_WATCHDOG = f"""{_PREAMBLE}
+_GROUP_WATCHDOG = """
 (while read -r line <&3; do leader=$line; done; [ "$leader" ] || exit
 kill -STOP -$leader; end $leader; kill -KILL -$leader) &
 """
@@ -45,13 +40,7 @@ def guard(lifeline: int, remove: Path | None = None) -> None:
     if os.getsid(0) != os.getpid():
         os.setsid()
     arguments = [str(os.getpid()), str(remove or "")]
-    _start_shell(_WATCHDOG, "sweep-watchdog", arguments, lifeline, stderr=_held_group(os.getpid()))
-
-
-@cache
-def _held_group(process: int) -> IO[bytes]:
-    """A file in which `process` tells its watchdog which other group it has running."""
-    return tempfile.TemporaryFile()
+    _start_shell(_WATCHDOG, "sweep-watchdog", arguments, lifeline)
 
 
 class GroupGuard:
@@ -59,25 +48,28 @@ class GroupGuard:
 
     def __init__(self) -> None:
         theirs, self._pipe = os.pipe()
-        # In a session of its own, so that whatever ends this process's group spares it.
-        _start_shell(_GROUP_WATCHDOG, "sweep-guard", [], theirs, start_new_session=True)
+        start_detached(_GROUP_WATCHDOG, "sweep-guard", [], theirs)
 
     def hold(self, leader: int | None) -> None:
         """Takes that group in place of the one before."""
-        line = f"{leader or ''}\n".encode()
-        os.write(self._pipe, line)
-        os.pwrite(_held_group(os.getpid()).fileno(), line, 0)
+        os.write(self._pipe, f"{leader or ''}\n".encode())
+
+
+def start_detached(script: str, name: str, arguments: list[str], pipe: int) -> None:
+    """Starts a script in a session of its own, which whatever ends this process spares."""
+    _start_shell(script, name, arguments, pipe, start_new_session=True)
 
 
 def _start_shell(script: str, name: str, arguments: list[str], pipe: int, **options: Any) -> None:
     """Hands `pipe` over to a script that goes on in the background."""
     subprocess.run(
-        ["/bin/sh", "-c", script, name, sys.executable, __file__, *arguments],
+        ["/bin/sh", "-c", _PREAMBLE + script, name, sys.executable, __file__, *arguments],
         env=os.environ | {"PYTHONPATH": str(Path(psutil.__file__).parent.parent)},
         stdin=pipe,
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         check=True,
-        **{"stderr": subprocess.DEVNULL, **options},
+        **options,
     )
     os.close(pipe)
 

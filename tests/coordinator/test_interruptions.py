@@ -180,6 +180,35 @@ def test_a_finished_trial_whose_model_missed_the_disk_is_redone(project, tmp_pat
     assert project.trained()[12:] == [(1, 3)]
 
 
+@pytest.mark.parametrize("program", ["python", "env python"])  # on a pipe, and on a terminal
+def test_a_worker_that_lags_behind_its_command_loses_no_line_when_it_dies(project, program):
+    project.write(
+        "t.py",
+        """
+        import os, pathlib, signal, sys, time
+        folder = pathlib.Path(sys.argv[1])
+        if (folder / "saved").exists():
+            sys.exit(print("epoch=5 loss=5"))
+        print("epoch=1 loss=1")
+        while not list(folder.glob("checkpoints/*/output.json")):
+            time.sleep(0.01)
+        time.sleep(0.1)
+        os.kill(os.getppid(), signal.SIGSTOP)
+        for epoch in (2, 3, 4):
+            print(f"epoch={epoch} loss={epoch}")
+        (folder / "saved").touch()
+        time.sleep(100)
+        """,
+    )
+    project.sweep(command=f"{program} t.py {{dir}}", resume_args=[], minimize="loss", trials=1)
+    process = project.start()
+    wait_until(lambda: list(project.study.glob("trials/*/saved")))
+    process.kill()
+    process.communicate()
+    project.run()
+    assert list(project.history["loss"]) == [1, 2, 3, 4, 5]
+
+
 def test_a_killed_coordinator_loses_no_line_of_a_command(project):
     project.write(
         "t.py",

@@ -17,6 +17,7 @@ from sweep.errors import Key
 from sweep.reporting import TAG
 from sweep.spec.schema import Spec
 from sweep.store.paths import TrialPaths
+from sweep.trainers.command.copier import CHUNK_BYTES
 from sweep.trainers.command.cure import Evidence
 from sweep.trainers.command.epochs import Epochs, Place
 from sweep.trainers.command.lines import (
@@ -32,7 +33,6 @@ from sweep.worker.trial import Trial
 
 HEADING = "sweep: running "  # starts each attempt's part of the log
 IN_DOUBT = "sweep: in doubt, since the command "  # ends that of an attempt which must not count
-CHUNK_BYTES = 64 * 1024
 _STARTING_AGAIN = b"sweep: starting again"  # as `Trial.start_again` logs it
 _FILE = "output.json"
 _LINE_BYTES = 16 * 1024  # of a longer line, only the end is read

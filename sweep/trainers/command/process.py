@@ -14,17 +14,18 @@ from typing import NoReturn
 
 import psutil
 
-from sweep.trainers.command.output import CHUNK_BYTES
+from sweep.trainers.command.copier import CHUNK_BYTES, Copier
 from sweep.worker.lifeline import GroupGuard, descendants_of, kill_tree
 
 
 class Process:
-    def __init__(self, guard: GroupGuard, terminal: bool) -> None:
+    def __init__(self, guard: GroupGuard, copier: Copier, terminal: bool) -> None:
         """C and most languages hold their output back from a pipe, but not from a `terminal`."""
-        self._guard = guard
-        self._output, self._their_end = os.openpty() if terminal else os.pipe()
+        self._guard, self._copier = guard, copier
+        source, self._their_end = os.openpty() if terminal else os.pipe()
         if terminal:
             tty.setraw(self._their_end)
+        self._output = copier.begin(source)
         self._popen: subprocess.Popen[bytes] | None = None
         self._pid: int | None = None
         self._status: int | None = None
@@ -71,16 +72,13 @@ class Process:
         return self.is_drained and self.status is not None
 
     def read(self, timeout: float) -> bytes:
-        """Whatever it has printed, or nothing after `timeout` seconds."""
+        """More of what it has printed, which is logged already, or nothing after `timeout`."""
         if self.is_drained:
             time.sleep(timeout / 10)  # it is about to exit, or has closed its output
             return b""
-        # Not `poll`, which macOS does not support for a terminal.
         if not select.select([self._output], [], [], timeout)[0]:
             return b""
-        chunk = b""
-        with suppress(OSError):  # how a terminal says that it has ended
-            chunk = os.read(self._output, CHUNK_BYTES)
+        chunk = os.read(self._output, CHUNK_BYTES)
         self.is_drained = not chunk
         return chunk
 
@@ -100,7 +98,7 @@ class Process:
             while self.status is None:
                 time.sleep(0.002)
             self._guard.hold(None)
-        os.close(self._output)
+        self._copier.end(self._output)
 
     def _adopt(self, pid: int) -> None:
         self._pid = pid

@@ -18,6 +18,7 @@ from sweep.store.checkpoints import own_files
 from sweep.store.files import DiskFullError, log_tail, says_disk_full
 from sweep.store.paths import TrialPaths
 from sweep.trainers.command import preloaded
+from sweep.trainers.command.copier import Copier, write_all
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.lines import Doubt
 from sweep.trainers.command.logs import Logs, move_aside
@@ -65,7 +66,7 @@ class CommandTrainer(Trainer):
         self._uses_report = any(map(_calls_report, setup.code.values()))
         self._resumable = setup.spec.resume_args is not None
         self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
-        self._guard = GroupGuard()
+        self._guard, self._copier = GroupGuard(), Copier()
 
     def train(self, trials: list[Trial]) -> None:
         (trial,) = trials
@@ -143,7 +144,8 @@ class CommandTrainer(Trainer):
         gap = "\n" if _log_size(trial) else ""
         _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))
         output = Output(trial, self._spec, place, _log_size(trial), logs)
-        with closing(Process(self._guard, terminal=not self._template.is_python)) as process:
+        terminal = not self._template.is_python
+        with closing(Process(self._guard, self._copier, terminal)) as process:
             self._start(process, self._template.fill(trial.params, facts, resuming))
             status = _follow(process, output, trial)
         if status is not None:
@@ -226,7 +228,6 @@ def _follow(process: Process, output: Output, trial: Trial) -> int | None:
     paused_at = time.monotonic()
     while (status := process.status) is None:
         if chunk := process.read(_QUIET_SECONDS):
-            _echo(chunk)
             output.feed(chunk)
         if not chunk or time.monotonic() - paused_at > _CHATTY_SECONDS:
             output.on_quiet()
@@ -235,12 +236,12 @@ def _follow(process: Process, output: Output, trial: Trial) -> int | None:
             process.ask_to_stop()
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline and not process.has_ended:
-                _echo(process.read(_QUIET_SECONDS))
+                process.read(_QUIET_SECONDS)
             return None
     waited = 0.0  # `feed` does not count, or a slow pruner could cost the last lines
     while not process.is_drained and waited < _STRAGGLER_SECONDS:
         started = time.monotonic()
-        _echo(chunk := process.read(_QUIET_SECONDS))
+        chunk = process.read(_QUIET_SECONDS)
         waited += max(time.monotonic() - started, _STRAGGLER_SECONDS / 100)
         output.feed(chunk)
     return status
@@ -253,5 +254,4 @@ def _log_size(trial: Trial) -> int:
 
 def _echo(chunk: bytes) -> None:
     """To this process's own output: the trial's log in a worker, the terminal under --debug."""
-    while chunk:
-        chunk = chunk[os.write(1, chunk) :]
+    write_all(1, chunk)
