@@ -221,6 +221,7 @@ class RunEvent(TypedDict):
     revision: int  # how many changes to the code or data have been accepted
     owner: NotRequired[str | None]  # the name of the sweep file in `base`
     secrets: NotRequired[str]  # a salted digest of what the stored command leaves out
+    engine: NotRequired[int]  # for a `model`: the engine's REVISION
     placed: NotRequired[str]  # the name of the study's folder, if sweep chose it
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from sweep.coordinator.changes import Changes
 from sweep.coordinator.outcome import record_result
 from sweep.coordinator.reopening import reopen_for_edits
+from sweep.coordinator.rescoring import engine_changes
 from sweep.errors import InputError
 from sweep.protocol import RunEvent
 from sweep.spec.credentials import (
@@ -96,6 +97,8 @@ def begin_run(
     if before and _has_masked_edit(before, spec, secrets, salt):
         changed.append("a masked value in the command (one passed as {env.NAME} may change freely)")
     is_blank = not has_results(state, spec)
+    if before and before.engine != description.engine and not (changed or is_blank):
+        changed += engine_changes(file.study)
     mixes = bool(changed) and not is_blank
     if mixes and not accept_changes:
         diff = "".join(f"\n  {line}" for line in changes.diff(changed))
@@ -121,6 +124,8 @@ def begin_run(
     )
     if secrets:
         event["secrets"] = secrets
+    if description.engine:
+        event["engine"] = description.engine
     if is_placed(file):
         event["placed"] = file.study.name
     journal.record(event)

@@ -12,6 +12,9 @@ from sweep.spec.options import Section, parse_options
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Space
 
+# Raise this when a fix changes some network's scores. Stored studies are then scored again.
+REVISION = 2
+
 _COUNT = Field(gt=0, description="a whole number from 1")
 _POSITIVE = Field(gt=0, description="a number above 0")
 _NOT_NEGATIVE = Field(ge=0, description="a number from 0 up")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from sweep.engine.builder import Builder
 from sweep.engine.network import Network
 from sweep.errors import InputError, SweepError
 from sweep.spec.space import Params
-from sweep.store.state import Run
+from sweep.store.paths import StudyPaths
+from sweep.store.state import Run, State, TrialState
 from sweep.usercode import importing
 from sweep.usercode.fingerprints import matches
 
@@ -25,6 +26,19 @@ class Recipe:
     seed: int
     study: Path
     source_copy: Path  # the study's own copy of the user's Python files
+
+    @classmethod
+    def of(cls, paths: StudyPaths, state: State, trial: TrialState) -> "Recipe":
+        """The recipe of a `trial` of the study at `paths`."""
+        runs = enumerate(state.runs, 1)
+        number, run = [(n, run) for n, run in runs if run.revision == trial.revision][-1]
+        return cls(run, trial.params, trial.seed, paths.root, paths.source_copy(number))
+
+    def varied(self, params: Params, seed: int) -> "Recipe":
+        """That of another trial of the same run, with no need to load the data again."""
+        other = replace(self, params=params, seed=seed)
+        vars(other).update(data=self.data, builder=self.builder)
+        return other
 
     @cached_property
     def data(self) -> Data:

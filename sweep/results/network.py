@@ -85,7 +85,4 @@ class SavedNetwork:
     def _recipe(self) -> "Recipe":
         from sweep.engine.recipe import Recipe
 
-        trial, paths = self._trial, self._paths
-        runs = enumerate(self._state.runs, 1)
-        number, run = [(n, run) for n, run in runs if run.revision == trial.revision][-1]
-        return Recipe(run, trial.params, trial.seed, paths.root, paths.source_copy(number))
+        return Recipe.of(self._paths, self._state, self._trial)

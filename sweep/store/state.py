@@ -44,6 +44,7 @@ class Run:
     sources: dict[str, str]
     revision: int
     secrets: str | None = None
+    engine: int | None = None
     is_format_1: bool = False
     ended_at: float = 0.0  # the last time that the journal has of it
 
@@ -167,6 +168,7 @@ class State:
         run = Run(spec, event["time"], event["base"], event["defaults"], event["sources"], 0)
         run.revision, run.secrets = event["revision"], event.get("secrets")
         run.is_format_1, run.ended_at = "owner" not in event, run.time
+        run.engine = event.get("engine")
         self.interrupt_running()
         self.runs.append(run)
         if len(self.runs) > 1 and run.search != self.runs[-2].search:

@@ -33,7 +33,7 @@ def describe(file: SweepFile) -> Description:
     if tree and build:
         description.defaults |= literal_defaults(build, tree)
     description.may_differ_in_stack = options.MAY_DIFFER_IN_STACK - own
-    description.mutable = options.MUTABLE
+    description.mutable, description.engine = options.MUTABLE, options.REVISION
     _add_data(description, file)
     if _is_pretrained(spec):  # trials on random weights must not be ranked with later ones
         weights = pretrained.cached_weights()

@@ -38,6 +38,7 @@ class Description:
     defaults: Params = field(default_factory=dict)
     may_differ_in_stack: frozenset[str] | None = None  # None if it never stacks
     mutable: frozenset[str] | None = None  # the parameters that PBT may change; None for any
+    engine: int | None = None  # the revision of the engine, if that trains
     fingerprints: dict[str, str] = field(default_factory=dict)  # by label
     stamps: dict[Path, Stamp] = field(default_factory=dict)  # of the files among those
     code: dict[Path, bytes] = field(default_factory=dict)  # the Python files among those

@@ -25,6 +25,7 @@ import keras  # noqa: E402
 
 from sweep.engine.backends.tensorflow.batches import batch_order  # noqa: E402
 from sweep.engine.builder import Builder  # noqa: E402
+from sweep.engine.limits import stateful_batch_size  # noqa: E402
 from sweep.engine.options import settings_of  # noqa: E402
 from sweep.engine.trainer import ModelTrainer  # noqa: E402
 
@@ -167,7 +168,7 @@ def fit_like_engine(worker, params, epochs):
     compile_like_engine(model, settings, jit_compile=False)
     size = len(data.train[0])
     for epoch in range(epochs):
-        order = batch_order(size, 0, epoch)
+        order = batch_order(size, None if stateful_batch_size(model) else 0, epoch)
         x, y = keras.tree.map_structure(lambda array: array[order], data.train)  # noqa: B023
         keys = {"batch_size": settings["batch_size"], "shuffle": False, "verbose": 0}
         for name, values in model.fit(

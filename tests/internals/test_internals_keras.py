@@ -97,3 +97,16 @@ def test_a_lambda_is_described_by_name():
     layer = layers.Lambda(lambda x: x)
     with internals.naming_lambdas(keras.Sequential([layer]), lambda function: "chosen"):
         assert layer.get_config()["function"] == "chosen"
+
+
+def test_an_unseeded_draw_moves_the_generator_that_is_put_in_place():
+    generator, outer = keras.random.SeedGenerator(1), internals.global_seed_generator()
+    with internals.seeded_by(generator):
+        keras.random.normal((1,))
+    assert list(generator.state.numpy()) != [1, 0]
+    assert internals.global_seed_generator() is outer
+
+
+def test_a_wrapped_metric_shows_its_function_and_arguments():
+    function, arguments = internals.wrapped_function(keras.metrics.BinaryAccuracy(threshold=0.3))
+    assert (function, arguments) == (keras.metrics.binary_accuracy, {"threshold": 0.3})
