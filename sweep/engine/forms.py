@@ -27,8 +27,8 @@ _SLACK = 0.02  # the rounding of 16-bit numbers
 class Probe:
     """The outputs of `model` for the batch `x`, under ever larger weights."""
 
-    def __init__(self, model: keras.Model, x: Any) -> None:
-        self._model, self._x = model, x
+    def __init__(self, model: keras.Model, x: Any, training: bool = False) -> None:
+        self._model, self._x, self._training = model, x, training
         self._outputs: list[list[np.ndarray]] = []
 
     def form(self, place: int) -> Form:
@@ -63,13 +63,40 @@ class Probe:
                 # Turning every sign would leave some products as they are.
                 value = ops.cast(value * (abs(scale) if number > 1 else scale), weight.dtype)
                 scope.add_update((weight, weight.constraint(value) if weight.constraint else value))
-            outputs = keras.tree.flatten(self._model(self._x, training=False))
+            outputs = keras.tree.flatten(self._model(self._x, training=self._training))
         return [np.asarray(ops.cast(output, "float32")) for output in outputs]
 
 
-def rewards_logits(loss_of: Callable[[Tensor], Tensor], perfect: Tensor) -> bool:
-    """Whether a loss takes logits. `perfect` is an output of 0s and 1s that is all right.
-
-    No probability can do better than that, whereas logits do as they grow.
+class LossProbe:
+    """What a stated loss rewards in an `output` like this one. `loss_of(labels, output)` is that
+    loss, and `labels` are a batch's, which are `exclusive` if an example has only one.
     """
-    return bool(loss_of(8 * perfect - 4) < loss_of(perfect) - 1e-6)
+
+    def __init__(
+        self, loss_of: Callable[..., Tensor], labels: Tensor, output: Tensor, exclusive: bool
+    ) -> None:
+        self._loss_of = loss_of
+        if not exclusive:  # with their opposites, since a small batch may hold only one answer
+            cases = [ops.cast(labels, "float32") > 0.5, ops.cast(labels, "float32") <= 0.5]
+            pairs = [(ops.cast(case, labels.dtype), case) for case in cases]
+        else:
+            is_numbered = ops.size(labels) != ops.size(output)
+            numbers = ops.cast(labels, "int32") if is_numbered else ops.argmax(labels, -1)
+            one_hot = ops.one_hot(numbers, output.shape[-1])
+            pairs = [(labels if is_numbered else ops.cast(one_hot, labels.dtype), one_hot)]
+        self._pairs = [(y, ops.reshape(ops.cast(p, output.dtype), output.shape)) for y, p in pairs]
+
+    def is_reversed(self) -> bool:
+        """Whether a low output is the better one for a right answer, as it is for a distance."""
+        return self._loss(0.9, 0.1) > self._loss(0.1, 0.9) + 1e-6
+
+    def takes_logits(self) -> bool:
+        """Whether some logits do better than any probabilities. With smoothed labels, the best of
+        either are not the most confident.
+        """
+        best = min(self._loss(1.0, 0.0), self._loss(0.9, 0.1))
+        return any(self._loss(size, -size) < best - 1e-6 for size in (2.0, 1.0, 4.0, 0.6))
+
+    def _loss(self, right: float, wrong: float) -> float:
+        """The loss if the output is `right` for each true label, and `wrong` for the others."""
+        return sum(float(self._loss_of(y, wrong + (right - wrong) * p)) for y, p in self._pairs)

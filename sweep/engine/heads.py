@@ -9,7 +9,7 @@ from keras import ops
 
 from sweep.engine.backends.tensorflow import operations as backend
 from sweep.engine.variables import Tensor
-from sweep.internals.keras import logits_of, mask_of
+from sweep.internals.keras import logits_of, mask_of, set_mask
 from sweep.store.weights import Arrays
 
 # A Target's kinds, and "binary" for two classes that one unit tells apart.
@@ -34,6 +34,7 @@ class Head:
     kind: Kind
     width: int  # of the output's last axis, or 1 for a binary one
     gives_logits: bool  # as opposed to probabilities or numbers
+    trains_on_logits: bool  # though it gives probabilities when it is not training
     streamed: bool  # so its labels could not all be checked beforehand
     unit: float  # one of y in the user's own units, since a table's target is scaled
 
@@ -83,7 +84,7 @@ class Head:
     def rows(self, seen: Arrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A batch's labels, outputs and weights, with a row for each example or step."""
         y, output, weights = (seen[f"{SEEN}{self.place}{end}"] for end in ("/y", "", "/weights"))
-        count = len(output) // self.width
+        count = max(len(output) // self.width, len(weights))  # a mask may run along the last axis
         return (
             y.reshape(count, -1),
             output.reshape(count, -1),
@@ -97,6 +98,14 @@ class Head:
             return ops.cast(logits, "float32")
         clipped = ops.clip(ops.cast(output, "float32"), _EPSILON, 1 - _EPSILON)
         return ops.log(clipped if self.is_exclusive else clipped / (1 - clipped))
+
+    def as_in_validation(self, output: Tensor) -> Tensor:
+        """An `output` of training, in the form that it has otherwise."""
+        if not self.trains_on_logits:
+            return output
+        activation = keras.activations.softmax if self.is_exclusive else keras.activations.sigmoid
+        set_mask(activated := activation(output), mask_of(output))
+        return activated
 
     def probabilities(self, output: Tensor) -> Tensor:
         """`output` as probabilities."""
@@ -125,8 +134,7 @@ def _loss(losses: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor
 def _figure(values: Tensor, scale: Tensor | None) -> Figure:
     if scale is None:
         return Figure(ops.mean(values))
-    share, examples = ops.mean(scale), ops.cast(backend.shape(scale)[0], "float32")
-    return Figure(ops.divide_no_nan(_scaled_mean(values, scale), share), share * examples)
+    return Figure(ops.divide_no_nan(_scaled_mean(values, scale), ops.mean(scale)), ops.sum(scale))
 
 
 def _scaled_mean(values: Tensor, scale: Tensor) -> Tensor:

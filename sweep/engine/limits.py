@@ -8,13 +8,15 @@ from sweep.data.arrays import leaves
 from sweep.data.loading import Data
 from sweep.data.splits import is_stream
 from sweep.errors import InputError
-from sweep.internals.keras import layers_of
+from sweep.internals.keras import layers_of, stated_loss_weights
 
 
 def check_trainable(model: Any) -> None:
     """Refuses what `build` returned, unless the engine can train it as Keras would."""
     if not isinstance(model, keras.Model):
         raise InputError(f"build must return a keras.Model, not {type(model).__name__}.")
+    if stated_loss_weights(model) is not None and model.loss is None:
+        raise InputError("compile() has loss_weights but no loss to weigh. Give it `loss` too.")
     cure = "Train it in a `function` with sweep.keras.fit"
     if overrides(model, "train_step"):
         raise InputError(f"the engine would ignore this model's train_step. {cure}.")

@@ -1,7 +1,9 @@
 """Matches a network's outputs to the data's targets, and refuses those that cannot fit."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
+from inspect import isfunction, signature
 from typing import Any
 
 import keras
@@ -13,11 +15,11 @@ from sweep.data.loading import Data
 from sweep.data.splits import is_stream
 from sweep.data.targets import Target, are_shares
 from sweep.engine.backends.tensorflow.batches import first_examples, unpacked
-from sweep.engine.forms import Probe, rewards_logits
+from sweep.engine.forms import LossProbe, Probe
 from sweep.engine.heads import Head, Kind
 from sweep.engine.variables import Tensor
 from sweep.errors import InputError
-from sweep.internals.keras import logits_of
+from sweep.internals.keras import layers_of, logits_of
 
 _TARGETS_SAMPLE = 256
 
@@ -32,10 +34,11 @@ def find_heads(
 ) -> list[Head]:
     """The heads of `model`, whose `outputs` for the batch `x` should match the targets `y`.
 
-    `own_loss` gives the model's loss for any outputs, if it states one. Its outputs may then mean
-    something that the data does not show, in which case it has no heads.
+    `own_loss` gives the model's loss for any y and outputs, if it states one. An output may then
+    mean something that the data does not show, in which case it is no head.
     """
-    probe, flat = Probe(model, x), keras.tree.flatten(outputs)
+    probe, in_training = Probe(model, x), Probe(model, x, training=True)
+    flat = keras.tree.flatten(outputs)
     for place, output in enumerate(flat):
         if np.all(np.asarray(output) == 1) and probe.form(place) == "always 1":
             raise InputError(
@@ -43,25 +46,35 @@ def find_heads(
                 "Use sigmoid for two classes, or no activation for amounts."
             )
 
-    def loss_with(place: int, output: Tensor) -> Tensor:
+    def loss_with(name: str | None, place: int, labels: Tensor, output: Tensor) -> Tensor:
         assert own_loss
-        changed = [*flat[:place], output, *flat[place + 1 :]]
-        return own_loss(keras.tree.pack_sequence_as(outputs, changed))
+        changed = keras.tree.pack_sequence_as(outputs, [*flat[:place], output, *flat[place + 1 :]])
+        return own_loss(labels if name is None else {**y, name: labels}, changed)
 
-    heads = []
-    try:
+    def head(name: str | None, place: int) -> Head:
+        labels, output, form = of_head(y, name), flat[place], partial(probe.form, place)
+        loss = own_loss and partial(LossProbe, partial(loss_with, name, place), labels, output)
+        kind, unit = _kind(model, data, name, labels, output, form, loss)
+        gives_logits = _gives_logits(name, kind, output, form, loss)
+        may_differ = kind != "numbers" and not gives_logits and _has_modes(model)
+        trains_on_logits = may_differ and in_training.form(place) == "logits"
+        width = 1 if kind == "binary" or output.ndim < 2 else output.shape[-1]
+        streamed = is_stream(data.train)
+        return Head(name, place, kind, width, gives_logits, trains_on_logits, streamed, unit)
+
+    heads, excused = [], (InputError,) if own_loss else ()
+    with suppress(*excused):
         for name, place in _places(model, y, outputs).items():
-            labels, output = of_head(y, name), flat[place]
-            kind, unit = _kind(model, data, name, labels, output, partial(probe.form, place))
-            loss_of = partial(loss_with, place) if own_loss else None
-            gives_logits = _gives_logits(name, kind, labels, output, probe, place, loss_of)
-            width = 1 if kind == "binary" or output.ndim < 2 else output.shape[-1]
-            heads.append(Head(name, place, kind, width, gives_logits, is_stream(data.train), unit))
-    except InputError:
-        if own_loss:
-            return []
-        raise
+            with suppress(*excused):
+                heads.append(head(name, place))
     return heads
+
+
+def _has_modes(model: keras.Model) -> bool:
+    """Whether any code of the user's is told if the model is training."""
+    calls = (getattr(layer, "function", type(layer).call) for layer in layers_of(model))
+    own = (c for c in calls if isfunction(c) and not c.__module__.startswith("keras."))
+    return any("training" in signature(call).parameters for call in own)
 
 
 def _places(model: keras.Model, y: Any, outputs: Any) -> dict[str | None, int]:
@@ -87,7 +100,13 @@ def _places(model: keras.Model, y: Any, outputs: Any) -> dict[str | None, int]:
 
 
 def _kind(
-    model: keras.Model, data: Data, name: str | None, labels: Tensor, output: Tensor, form: Callable
+    model: keras.Model,
+    data: Data,
+    name: str | None,
+    labels: Tensor,
+    output: Tensor,
+    form: Callable,
+    probe_loss: Callable | None,
 ) -> tuple[Kind, float]:
     """What an output is compared with, and one of that in the user's own units."""
     kind: Kind
@@ -98,7 +117,10 @@ def _kind(
         kind, classes, unit = target.kind, target.outputs, target.scale
         _check_labels(data, name, kind)
         if target.may_be_classes:
-            if form() != "softmax":
+            fits = output.shape == labels.shape
+            if form() != "softmax" and not (
+                fits and probe_loss and probe_loss(True).takes_logits()
+            ):
                 raise InputError(
                     "each y adds up to 1, so it could be soft labels or amounts. Make load() "
                     'return "task", as classify or regress.',
@@ -126,18 +148,15 @@ def _derived_kind(model: keras.Model, data: Data, name: str | None) -> Kind:
 
 
 def _gives_logits(
-    name: str | None,
-    kind: Kind,
-    labels: Tensor,
-    output: Tensor,
-    probe: Probe,
-    place: int,
-    loss_of: Callable[[Tensor], Tensor] | None,
+    name: str | None, kind: Kind, output: Tensor, form_of: Callable, probe_loss: Callable | None
 ) -> bool:
     is_exclusive = kind in ("classes", "one_hot")
+    loss = probe_loss(is_exclusive) if probe_loss else None
+    if loss and (loss.takes_logits() if kind == "numbers" else loss.is_reversed()):
+        raise InputError("by its loss, the output is no estimate of y.")
     if kind == "numbers" or (logits_of(output) is not None and kind != "flags"):
         return False
-    form = probe.form(place)
+    form = form_of()
     if form == "softmax" and kind == "flags":
         raise InputError(
             f"the network's {name or 'output'} is a softmax, but an example of y may have any "
@@ -145,10 +164,8 @@ def _gives_logits(
         )
     if form in ("softmax", "sigmoid"):
         return False
-    if loss_of:
-        if kind == "classes":
-            labels = ops.one_hot(ops.reshape(labels, [-1]), output.shape[-1])
-        return rewards_logits(loss_of, ops.reshape(ops.cast(labels, output.dtype), output.shape))
+    if loss:
+        return loss.takes_logits()
     if form == "logits" or is_exclusive:  # a softmax does not mind logits that have one sign
         return True
     raise InputError(
@@ -170,6 +187,8 @@ def _fit_shapes(
             return kind
     elif got in (wanted, (*wanted, 1)) or wanted == (*got, 1):
         return kind
+    elif kind == "flags" and got == (*wanted, 2):  # one of two classes for each step or pixel
+        return "classes"
     cure = "Add a Flatten layer" if len(got) > max(len(wanted), 1) else "End with that many units"
     task = ', return "task": "classify" if y is classes' if kind == "numbers" and not wanted else ""
     raise InputError(

@@ -66,11 +66,11 @@ class Measures:
         self.output_sizes = {size for output in flat for size in output.shape[1:]}
         adds_losses = len(model.losses) > sum(bool(w.regularizer) for w in model.trainable_weights)
 
-        def own_loss(outputs: Any) -> Tensor:
+        def own_loss(y: Any, outputs: Any) -> Tensor:
             return self._own_loss(Batch(x, y), outputs, training=False)
 
         if self._has_own_loss:
-            own_loss(outputs)
+            own_loss(y, outputs)
         reported = model.compute_metrics(x, y, outputs) if model.compiled else {}
         reported = reported or model.get_metrics_result()
         # Keras may weigh the loss of each output by batch and not by example, so we sum these.
@@ -107,7 +107,7 @@ class Measures:
             self._logs = list(logs)
             self.validation_names = [
                 *logs,
-                *(n for n in figures if n in measured and n not in logs),
+                *(n for n in self._means if n in measured and n not in logs),
             ]
         self.totals = [
             EXAMPLES,
@@ -160,8 +160,12 @@ class Measures:
         self._mask_padding(batch, outputs)
         for part in self._output_losses:
             part.reset_state()
+        given, flat = outputs, keras.tree.flatten(outputs)
+        for head in self.heads if training else ():
+            flat[head.place] = head.as_in_validation(flat[head.place])
+        outputs = keras.tree.pack_sequence_as(outputs, flat)
         losses, means = self._measure_heads(batch, outputs, plain)
-        loss = self._own_loss(batch, outputs, training) if self._has_own_loss else self._sum(losses)
+        loss = self._own_loss(batch, given, training) if self._has_own_loss else self._sum(losses)
         loss = ops.cast(loss, "float32")
         if self.keras_names and self._model.compiled:
             with self._forms.applied():

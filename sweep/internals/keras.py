@@ -41,6 +41,11 @@ def output_loss_trackers(model: keras.Model) -> list[keras.Metric]:
     return list(model._compile_loss.metrics) if model.compiled and model._compile_loss else []
 
 
+def stated_loss_weights(model: keras.Model) -> Any:
+    """The `loss_weights` that `compile` was given, or else None."""
+    return model._compile_config.config["loss_weights"] if model.compiled else None
+
+
 def wrapped_function(metric: keras.metrics.MeanMetricWrapper) -> tuple[Any, dict[str, Any]]:
     """The function whose mean a metric is, and the keyword arguments that it is given."""
     return metric._fn, metric._fn_kwargs
