@@ -1,0 +1,11 @@
+"""Random networks on both routes, against plain Keras. tests/benchmarks runs hundreds."""
+
+import pytest
+from random_comparison import Comparison
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_both_routes_train_as_keras_does_on_the_fast_path(tmp_path, seed):
+    comparison = Comparison(seed, tmp_path)
+    assert comparison.through_model() == [], comparison.case
+    assert comparison.through_fit() == [], comparison.case
