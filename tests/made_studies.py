@@ -21,7 +21,7 @@ def begin(journal, **keys):
         defaults["sampler"] = "random"
     spec = Spec.model_validate({k: v for k, v in (defaults | keys).items() if v is not None})
     facts = {"time": time.time() - 60, "base": ".", "defaults": {}, "sources": {}, "revision": 0}
-    journal.record({"event": "run", "spec": spec.model_dump(mode="json"), **facts})
+    journal.record({"event": "run", "owner": None, "spec": spec.model_dump(mode="json"), **facts})
     return spec
 
 

@@ -1,7 +1,7 @@
 """`check`: everything that a run would verify before it trains, with nothing left behind."""
 
-import math
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +12,9 @@ from sweep.errors import InputError, SweepError
 from sweep.pools.choice import plan_alone, plan_resources
 from sweep.pools.local.pool import LocalPool
 from sweep.protocol import Died, FromWorker, GpuUnusable, Noted, Refused
+from sweep.spec.drawing import allowed_share
 from sweep.spec.file import SweepFile, located
-from sweep.spec.params import describe_conditions
+from sweep.spec.space import Space, describe_conditions
 from sweep.store.files import log_tail
 from sweep.store.journal import JournalReader
 from sweep.store.owner import check_owner
@@ -35,12 +36,6 @@ def check_sweep(file: SweepFile) -> list[str]:
         workers = plan_resources(spec).workers
         # Only the engine can tell whether a network fits its data.
         table = _try_trainer(file, description) if spec.kind == "model" else []
-    size = (
-        "continuous"
-        if spec.space.size == math.inf
-        else counted(int(spec.space.size), "configuration")
-    )
-    width = max(map(len, spec.params), default=0)
     return [
         f"{spec.kind}: {spec.for_journal()[spec.kind]}, to {', '.join(map(str, spec.objectives))}",
         f"{counted(spec.configurations * spec.repeats, 'trial')} by {spec.sampler_name}"
@@ -52,16 +47,34 @@ def check_sweep(file: SweepFile) -> list[str]:
             else f", on {counted(workers, 'worker')}"
         ),
         *table,
-        f"Space ({size}):",
-        *(
-            f"  {name:{width}}  {parameter.domain}"
-            + (f"  (when {describe_conditions(parameter)})" if parameter.when else "")
-            for name, parameter in spec.space.parameters.items()
-        ),
+        *_describe_space(spec.space),
         f"Folders, in {display_path(StudyPaths(file.study).trials)}:",
         *(f"  {trial.name}" for trial in examples),
         "The sweep file is valid.",
     ]
+
+
+def _describe_space(space: Space) -> Iterator[str]:
+    share, is_exact = allowed_share(space) if space.constraints else (1, True)
+    if not space.is_finite:
+        yield "Space (continuous):"
+    else:
+        size = space.exact_size if is_exact else float(f"{share * space.unconstrained_size:.2g}")
+        yield f"Space ({'' if is_exact else 'about '}{counted(int(size), 'configuration')}):"
+    width = max(map(len, space.order), default=0)
+    for name in space.order:
+        if derived := space.derived.get(name):
+            rows = [(f"= {derived.expression.text}", derived.when)]
+        else:
+            rows = [(str(case.domain), case.when) for case in space.parameters[name].cases]
+        for values, when in rows:
+            yield f"  {name:{width}}  {values}" + f"  (when {describe_conditions(when)})" * bool(
+                when
+            )
+    if space.constraints:
+        percent = f"{100 * share:.3g}%" if is_exact else f"about {float(f'{100 * share:.2g}'):g}%"
+        yield f"Constraints, which allow {percent} of the space:"
+        yield from (f"  {constraint.text}" for constraint in space.constraints)
 
 
 def _try_trainer(file: SweepFile, description: Description) -> list[str]:

@@ -23,6 +23,7 @@ from sweep.spec.credentials import (
 from sweep.spec.direction import check_directions
 from sweep.spec.domains import Choice, canonical
 from sweep.spec.file import SweepFile
+from sweep.spec.mistakes import check_for_mistakes
 from sweep.spec.schema import Spec
 from sweep.store.journal import Journal
 from sweep.store.owner import is_placed, owner_name
@@ -86,6 +87,7 @@ def begin_run(
     spec = as_continued(state, file.spec)
     before = state.run if state.runs else None
     _check_credentials(spec, state)
+    check_for_mistakes(file)
     if not (before and state.trials) or before.spec.objectives != spec.objectives:
         check_directions(spec)
     began = round(time.time(), 3)
@@ -94,6 +96,8 @@ def begin_run(
     changed = changes.since_last_run()
     if before and before.spec.metrics != spec.metrics:
         changed.append("the `metrics` key")
+    if before and before.spec.config != spec.config:
+        changed.append("the `config` key")
     if before and _has_masked_edit(before, spec, secrets, salt):
         changed.append("a masked value in the command (one passed as {env.NAME} may change freely)")
     is_blank = not has_results(state, spec)
@@ -222,9 +226,12 @@ def _check_recorded(state: State, spec: Spec) -> None:
 def _describe_edits(state: State, old: Spec, new: Spec) -> Iterator[str]:
     if state.is_restored and state.run.search != state.runs[-2].search:
         yield "The file is as it was in an earlier run, so the results are that run's again."
-    spaces = (old.space.parameters, new.space.parameters)
+    spaces = [{**each.space.parameters, **each.space.derived} for each in (old, new)]
     if edited := [n for n in {**old.params, **new.params} if spaces[0].get(n) != spaces[1].get(n)]:
         yield f"Changed params: {', '.join(edited)}."
+    if old.space.constraints != new.space.constraints:
+        edited.append("constraints")
+        yield "Changed the constraints."
     for key in ("trials", "repeats", "epochs"):
         was, now = getattr(old, key), getattr(new, key)
         if was != now:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from sweep.errors import SweepError
-from sweep.search.ranking import best_repeat, is_target_met, leaders, pareto_front
+from sweep.search.ranking import best_repeat, is_target_met, leaders, mean_value, pareto_front
 from sweep.search.samplers.proposer import untried_starts
 from sweep.spec.domains import canonical
 from sweep.store.journal import Journal
@@ -46,6 +46,11 @@ def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:
             f"Warning: {canonical(start)} of start_with did not run, since the study has all of "
             f"its {counted(spec.configurations, 'trial')}. Raise `trials` to make room for it."
         )
+    if count := _count_if_all_tie(state):
+        yield (
+            f"Warning: all {count:,} configurations scored exactly the same, so the parameters may "
+            f"not be reaching the trainer. Check that it reads them."
+        )
     if stalled := [trial for trial in trials if trial.shown.stalled]:
         yield (
             f"Warning: {_named(stalled)} trained nothing after epoch {stalled[0].epoch}, though "
@@ -64,6 +69,16 @@ def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:
             model_folder(paths, best, verify=False)
         except SweepError as error:
             yield f"Warning: the best trial has no model for its score. {error}"
+
+
+def _count_if_all_tie(state: State) -> int:
+    """How many configurations have a score, if several do and all are equal. Otherwise 0."""
+    scores = [
+        tuple(mean_value(repeats, metric) for metric in state.spec.objective_names)
+        for repeats in state.configurations.values()
+    ]
+    scores = [each for each in scores if None not in each]
+    return len(scores) if len(scores) > 1 and len(set(scores)) == 1 else 0
 
 
 def _named(trials: list[TrialState]) -> str:

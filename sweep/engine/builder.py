@@ -32,7 +32,11 @@ class Builder:
 
     def arguments(self, params: Params) -> Params:
         """The part of a trial's parameters that goes to `build`."""
-        return {k: v for k, v in params.items() if k in self.own or k not in DEFAULTS}
+        return {
+            k: v
+            for k, v in params.items()
+            if k in self.own or (self.takes_any and k not in DEFAULTS)
+        }
 
     def build(self, data: Data, arguments: Params, seed: int) -> keras.Model:
         """The model that `build` makes of `data` and `arguments`, from the random `seed`."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
+from random import Random
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
 from sweep.errors import InputError, did_you_mean, suggest
 from sweep.spec.domains import Range
+from sweep.spec.drawing import draw_allowed
 from sweep.spec.options import Section, parse_options
 from sweep.spec.schema import Spec
 from sweep.spec.space import Parameter, Space
@@ -15,6 +17,7 @@ from sweep.spec.space import Parameter, Space
 # Raise this when a fix changes some network's scores. Stored studies are then scored again.
 REVISION = 2
 
+_DRAWN = 8  # configurations, whose derived values are checked
 _COUNT = Field(gt=0, description="a whole number from 1")
 _POSITIVE = Field(gt=0, description="a number above 0")
 _NOT_NEGATIVE = Field(ge=0, description="a number from 0 up")
@@ -88,6 +91,7 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
                 ("params", name) if name in spec.params else ("model",),
             )
     known = {*own, *DEFAULTS}
+    known |= {name for each in spec.space.derived.values() for name in each.expression.names}
     for name in spec.params:
         if name not in known and not takes_any:
             cure = _OTHER_NAMES.get(name) or suggest(name, known)
@@ -100,8 +104,12 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
 def check(spec: Spec, own: Collection[str] = ()) -> None:
     """Refuses engine parameters with bad values or no effect, but not `build`'s `own`."""
     parameters = [p for p in spec.space.parameters.values() if p.name in DEFAULTS.keys() - set(own)]
-    for parameter in parameters:
-        _check_values(parameter)
+    for case in (case for parameter in parameters for case in parameter.cases):
+        _check_values(case)
+    for name in spec.space.derived.keys() & DEFAULTS.keys() - set(own):
+        drawn = (draw_allowed(spec.space, Random(seed), {}) or {} for seed in range(_DRAWN))
+        for value in (params[name] for params in drawn if name in params):
+            parse_options(_Settings, {name: value}, ("params",))
     for parameter in parameters:
         if needs := _NEEDS.get(parameter.name):
             _check_effect(parameter, spec.space, *needs)
@@ -146,6 +154,8 @@ def _check_effect(parameter: Parameter, space: Space, chooser: str, users: tuple
 
 def _choices_beside(parameter: Parameter, space: Space, chooser: str) -> Iterator[str]:
     """The values that `chooser` can have in a trial where `parameter` is active."""
+    if chooser in space.derived:
+        return
     if chooser not in space.parameters:
         yield DEFAULTS[chooser]
         return

@@ -4,6 +4,7 @@ import json
 import math
 from contextlib import suppress
 from functools import cache, partial
+from random import Random
 from typing import Any
 
 import keras
@@ -28,6 +29,7 @@ from sweep.engine.warm_start import WarmStart
 from sweep.engine.workload import epochs_per_trial, trials_per_shape
 from sweep.errors import InputError, RefusedError
 from sweep.search.schedulers.catalogue import scheduler_of
+from sweep.spec.drawing import draw_allowed
 from sweep.spec.space import Parameter, Params
 from sweep.store.files import replacing
 from sweep.store.paths import TrialPaths
@@ -71,7 +73,7 @@ class ModelTrainer(Trainer):
 
     def width(self, params: Params) -> int:
         stack, settings = self._spec.stack, self._settings(params)
-        swept_in_build = self._builder.own & set(self._spec.space.swept)
+        swept_in_build = self._builder.own & self._spec.space.varying
         if stack == 1 or self._devices or swept_in_build & options.MAY_DIFFER_IN_STACK:
             return 1
         if stack == "auto" and not self._repays_tracing(settings):
@@ -191,7 +193,10 @@ class ModelTrainer(Trainer):
         """Refuses a sweep that can train nothing. A fault in some trials fails only those."""
         problems = []
         for index in (0, -1, 1, 2):
-            params = self._spec.space.configuration(partial(_extreme, index))
+            space = self._spec.space
+            params = space.configuration(partial(_extreme, index))
+            if not space.allows(params):
+                params = draw_allowed(space, Random(index), {}) or params
             try:
                 return self._check_configuration(params)
             except RefusedError:

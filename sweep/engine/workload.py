@@ -10,7 +10,9 @@ from sweep.spec.space import Parameter, Space
 
 def trials_per_shape(spec: Spec) -> float:
     """The mean number of configurations of one shape, which are those that could share a stack."""
-    shared = {n: p for n, p in spec.space.parameters.items() if n not in MAY_DIFFER_IN_STACK}
+    shared = {
+        n: p for n, p in spec.space.outline.parameters.items() if n not in MAY_DIFFER_IN_STACK
+    }
     for name, p in shared.items():
         shared[name] = Parameter(name, p.domain, {k: v for k, v in p.when.items() if k in shared})
     return spec.configurations / Space(shared).size

@@ -46,7 +46,7 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
 
     An earlier copy of this same study is replaced. Nothing else in the storage is touched.
     """
-    encoding = SpaceEncoding(state.spec.space)
+    encoding = SpaceEncoding(state.spec.space.outline)
     with quiet_optuna():
         trials = [_frozen(state, trial, encoding) for trial in state.trials]
         opened = _open(storage) if isinstance(storage, str) else storage

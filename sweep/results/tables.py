@@ -145,8 +145,10 @@ def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Ar
         if parameter := run.spec.space.parameters.get(name):
             domain = parameter.domain
             possible += domain.values() if isinstance(domain, Choice) else [domain.low]
-    types = frozenset(map(_type_of, possible)) - {type(None)}
     values = [trial.params.get(name, (trial.configuration or {}).get(name)) for trial in trials]
+    if any(name in run.spec.space.derived for run in state.runs):  # which has no domain
+        possible += values
+    types = frozenset(map(_type_of, possible)) - {type(None)}
     if types in _TYPES:
         return pa.array(values, _TYPES[types])
     texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]

@@ -27,6 +27,7 @@ class Document:
     content: bytes
     data: Any
     lines: dict[Key, int]
+    numbers: dict[Key, str]  # as each is written
 
     def line_of(self, key: Key) -> int:
         """The line of `key`, or of the nearest enclosing key that the file has."""
@@ -54,7 +55,7 @@ def read_document(path: Path) -> Document:
     try:
         yaml = yaml_parser()
         root = yaml.compose(content)
-        lines = _index_lines(path, root) if root else {}
+        lines, numbers = _index(path, root) if root else ({}, {})
         data = yaml.constructor.construct_document(root) if root else None
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
@@ -65,7 +66,7 @@ def read_document(path: Path) -> Document:
         raise InputError(f"{path}: {_TOO_DEEP}") from None
     except (ValueError, TypeError) as error:
         raise InputError(f"{path}: not valid YAML: {error}.") from None
-    return Document(path, content, data, lines)
+    return Document(path, content, data, lines, numbers)
 
 
 def yaml_parser() -> YAML:
@@ -75,13 +76,13 @@ def yaml_parser() -> YAML:
     return yaml
 
 
-def one_line_yaml(value: Any) -> str:
-    """`value` as a user could write it in a sweep file."""
+def one_line_yaml(mapping: dict[Any, Any]) -> str:
+    """`mapping` as a user could write it in a sweep file."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style, yaml.width = True, MAX_BYTES
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump([value], text)
-    return text.getvalue().strip()[1:-1]
+    yaml.dump(mapping, text)
+    return text.getvalue().strip()
 
 
 def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:
@@ -95,8 +96,9 @@ def _syntax_error(path: Path, error: MarkedYAMLError) -> InputError:
     return InputError(f"{path}:{line}: not valid YAML: {error.problem}{context}. {cure}")
 
 
-def _index_lines(path: Path, root: nodes.Node) -> dict[Key, int]:
-    """The line of every key. The walk follows aliases, so it stops as soon as it meets a limit."""
+def _index(path: Path, root: nodes.Node) -> tuple[dict[Key, int], dict[Key, str]]:
+    """A Document's `lines` and `numbers`. The walk follows aliases, so it stops at any limit."""
+    numbers: dict[Key, str] = {}
     lines: dict[Key, int] = {}
     values = 0
 
@@ -109,6 +111,8 @@ def _index_lines(path: Path, root: nodes.Node) -> dict[Key, int]:
         if values > MAX_VALUES:
             raise InputError(f"{where}: {_TOO_MANY}")
         if is_scalar:
+            if str(node.tag).endswith((":int", ":float")):
+                numbers.setdefault(key, node.value)
             return
         if node in ancestors:
             raise InputError(f"{where}: the alias *{node.anchor} contains itself.")
@@ -131,4 +135,4 @@ def _index_lines(path: Path, root: nodes.Node) -> dict[Key, int]:
             visit(value, (*key, name), [*ancestors, node])
 
     visit(root, (), [])
-    return lines
+    return lines, numbers

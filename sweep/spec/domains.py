@@ -123,5 +123,16 @@ class Range:
 Domain = Choice | Range
 
 
+def outline(domains: list[Domain]) -> Domain:
+    """The range that spans these domains if there is one, or else their choices and ends."""
+    ranges = [domain for domain in domains if isinstance(domain, Range)]
+    marks = [v for d in domains for v in ((d.low, d.high) if isinstance(d, Range) else d.values())]
+    if not (ranges and all(is_number(mark) and math.isfinite(mark) for mark in marks)):
+        return Choice({canonical(mark): mark for mark in marks})
+    low, high, integer = min(marks), max(marks), all(isinstance(mark, int) for mark in marks)
+    log = low > 0 and any(each.log for each in ranges)
+    return Range(low, high, True, log, 1) if integer else Range(float(low), float(high), False, log)
+
+
 def _exact(number: float) -> Decimal:
     return Decimal(repr(number))

@@ -1,8 +1,9 @@
 """What a sweep file may say. A Spec is plain data, so the journal can store it."""
 
+import json
 import re
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
@@ -13,11 +14,12 @@ from sweep.spec.credentials import known_secrets, redact_command
 from sweep.spec.domains import is_number
 from sweep.spec.objective import Objective
 from sweep.spec.options import Count, Section
-from sweep.spec.params import parse_space, parse_start
+from sweep.spec.params import has_alternatives, parse_space, parse_start
 from sweep.spec.space import Params, Space
-from sweep.spec.values import Value
+from sweep.spec.values import Value, packed, unpacked
 
 TRAINER_KINDS = ("model", "function", "command")
+_LARGEST_CONSTRAINED_GRID = 250_000
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(ms|min|s|m|h|d)\s*"
 
@@ -29,6 +31,12 @@ def parse_duration(value: Any) -> float:
     if not (is_number(value) and value > 0):
         raise ValueError("expected a time such as 90s, 30m or 2h")
     return value
+
+
+@lru_cache(maxsize=8)
+def _space_of(text: str) -> Space:
+    """A study's runs share one Space, so that its constraints are counted once."""
+    return parse_space(*json.loads(text, object_hook=unpacked))
 
 
 def _as_list(value: Any) -> Any:
@@ -112,6 +120,7 @@ class Spec(Section):
     function: str | None = None
     command: Arguments | None = None
     metrics: Annotated[str | dict[str, str], BeforeValidator(_metrics_source)] | None = None
+    config: str | None = None
     resume_args: Arguments | None = None
     preload: Names = []
     watch: Names = []
@@ -125,6 +134,7 @@ class Spec(Section):
     trials: Count | None = None
     epochs: Count | None = None
     params: dict[str, Value] = {}
+    constraints: Names = []
     start_with: list[dict[str, Value]] = []
     sampler: Named = {"auto": {}}
     scheduler: Named | None = None
@@ -147,7 +157,7 @@ class Spec(Section):
 
     @cached_property
     def space(self) -> Space:
-        return parse_space(self.params)
+        return _space_of(json.dumps(packed([self.params, self.constraints])))
 
     @cached_property
     def starts(self) -> list[Params]:
@@ -192,7 +202,8 @@ class Spec(Section):
     @cached_property
     def configurations(self) -> int:
         """How many configurations the study will hold."""
-        return int(min(self.trials or self.space.size, self.space.size))
+        size = self.space.exact_size if self.sampler_name == "grid" else self.space.size
+        return int(min(self.trials or size, size))
 
     def for_journal(self) -> dict[str, Any]:
         """The keys as plain data, without where the study runs and without any credentials."""
@@ -201,6 +212,15 @@ class Spec(Section):
             if words := stored[key]:
                 stored[key] = redact_command(words)
         return stored
+
+    @classmethod
+    def from_journal(cls, stored: dict[str, Any], is_format_1: bool) -> Self:
+        """Reads what `for_journal` gave. In format 1 a list of mappings was always a choice."""
+        params = stored.get("params", {}) if is_format_1 else {}
+        choices = {
+            name: {"choice": each} for name, each in params.items() if has_alternatives(each)
+        }
+        return cls.model_validate(stored | {"params": params | choices} if choices else stored)
 
     def secrets(self) -> list[str]:
         """The credentials that a program of this study can see, for `redact` to look for."""
@@ -234,6 +254,7 @@ class Spec(Section):
             "data": ("model",),
             "init_from": ("model",),
             "metrics": ("command",),
+            "config": ("command",),
             "resume_args": ("command",),
             "preload": ("command", "function"),
         }
@@ -254,12 +275,19 @@ class Spec(Section):
             raise InputError("a metric is an objective twice. Remove one.", ("minimize",))
         self.starts  # noqa: B018 (parsing is the check)
         if self.sampler_name == "grid":
-            for name, parameter in self.space.parameters.items():
-                if parameter.domain.size == float("inf"):
+            for case in self.space.parents_first:
+                if case.domain.size == float("inf"):
                     raise InputError(
                         "a grid cannot list a continuous range. Add a step, or list the values.",
-                        ("params", name),
+                        ("params", case.name),
                     )
+            if (listed := self.space.constrained.unconstrained_size) > _LARGEST_CONSTRAINED_GRID:
+                raise InputError(
+                    f"a grid would have to try these on {listed:,} combinations, and tries at most "
+                    f"{_LARGEST_CONSTRAINED_GRID:,}. Derive a parameter with `expr`, or use "
+                    "another sampler.",
+                    ("constraints",),
+                )
         elif self.trials is None:
             raise InputError("say how many trials to run, such as `trials: 50`.", ())
         self.space  # noqa: B018

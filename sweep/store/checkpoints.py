@@ -79,8 +79,11 @@ def list_checkpoints(paths: TrialPaths) -> list[Checkpoint]:
 def own_files(paths: TrialPaths) -> list[Path]:
     """What the trainer has put in the trial's folder by itself, as a command does."""
     ours = (paths.log, paths.params, paths.checkpoints, paths.pictures, paths.superseded)
+    configs = (paths.config(".yaml"), paths.config(".json"))
     found = [*paths.root.iterdir(), *paths.checkpoints.glob("*")]
-    return [path for path in found if path not in ours and not _is_bookkeeping(path.name)]
+    return [
+        path for path in found if path not in (*ours, *configs) and not _is_bookkeeping(path.name)
+    ]
 
 
 def _is_bookkeeping(name: str) -> bool:

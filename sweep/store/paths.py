@@ -1,11 +1,12 @@
 """Every path inside a study."""
 
 import itertools
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from sweep.spec.values import json_text
 
 WORKERS_LOG_HEADING = b"sweep: what workers print outside a trial\n"
 
@@ -36,6 +37,10 @@ class TrialPaths:
     @property
     def pictures(self) -> Path:
         return self.root / "pictures"
+
+    def config(self, suffix: str) -> Path:
+        """The copy of a command's `config`, with the trial's parameters in it."""
+        return self.root / f"sweep-config{suffix}"
 
     def kept_files(self, attempt: int) -> Path:
         """A copy of the trainer's own files as `attempt` left them."""
@@ -142,4 +147,4 @@ def begins_with(path: Path, start: bytes) -> bool:
 
 def params_text(params: Mapping[str, Any]) -> str:
     """The content of a trial's params.json."""
-    return json.dumps(params, indent=2) + "\n"
+    return json_text(params, indent=2) + "\n"

@@ -164,7 +164,7 @@ class State:
                 assert_never(event)
 
     def _on_run(self, event: RunEvent) -> None:
-        spec = Spec.model_validate(event["spec"])
+        spec = Spec.from_journal(event["spec"], is_format_1="owner" not in event)
         run = Run(spec, event["time"], event["base"], event["defaults"], event["sources"], 0)
         run.revision, run.secrets = event["revision"], event.get("secrets")
         run.is_format_1, run.ended_at = "owner" not in event, run.time

@@ -23,6 +23,7 @@ from sweep.protocol import (
 from sweep.spec.names import digest
 from sweep.spec.objective import WORST
 from sweep.spec.space import Params
+from sweep.spec.values import nested
 from sweep.store.checkpoints import Attempt, Save, list_checkpoints
 from sweep.store.history import has_diverged
 from sweep.store.resume import ResumePoint, resume_point_before
@@ -106,6 +107,11 @@ class Trial:
     @property
     def id(self) -> str:
         return digest(f"{self._origin} {self._assigned.name}".encode())[:16]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of `params`, nested by their dots: `config["optimizer"]["lr"]`."""
+        return nested(self.params)
 
     @property
     def checkpoint(self) -> Path | None:

@@ -102,7 +102,7 @@ def test_sweep_file(reader):
     reader.follow(short=True)
     params = sweep.load(reader.root / "runs/digits")[0].params
     assert params == {"batch_size": 100, "layers": [64, 32], "optimizer": "adam", "lr": 0.001}
-    assert statuses(reader) == complete("digits")
+    assert statuses(reader) == complete("digits", "attention")
 
 
 def test_api(reader):
@@ -143,7 +143,7 @@ def test_own_code(reader, project):
         instead={r"preload: \[keras\]": "preload: [sklearn.datasets]"},  # what train.py imports
         unrun=[] if torch else ["loop.yaml"],
     )
-    studies = ["svm", "parabola", "fit", "script", "variant0", "variant1", "variant2"]
+    studies = ["svm", "parabola", "fit", "script", "merged", "variant0", "variant1", "variant2"]
     assert statuses(reader) == complete(*studies, *(["loop"] if torch else []))
     assert sweep.load(reader.variants[0]).best.score == 0.7
     assert list(sweep.load(reader.variants[1]).best.history.reward) == [0.4, 0.8]

@@ -4,6 +4,8 @@ import pytest
 from wandb_support import translate
 
 from sweep.errors import InputError
+from sweep.spec.file import read_sweep_file
+from sweep.spec.mistakes import check_for_mistakes
 from sweep.trainers.command.template import Template
 
 PARAMETERS = {"opt.lr": {"value": 0.1}, "layer-sizes": {"value": [8, 4]}, "dir": {"value": None}}
@@ -19,7 +21,6 @@ def command_lines(translation):
     ("macro", "expected"),
     [
         ("args", ["--opt.lr=0.1", "--layer-sizes=[8, 4]", "--dir=None"]),
-        ("args_no_boolean_flags", ["--opt.lr=0.1", "--layer-sizes=[8, 4]", "--dir=None"]),
         ("args_no_equals", ["--opt.lr", "0.1", "--layer-sizes", "[8, 4]", "--dir", "None"]),
         ("args_no_hyphens", ["opt.lr=0.1", "layer-sizes=[8, 4]", "dir=None"]),
         ("args_append_hydra", ["+opt.lr=0.1", "+layer-sizes=[8, 4]", "+dir=None"]),
@@ -42,6 +43,7 @@ def test_switches_come_and_go_and_leave_their_neighbours(tmp_path):
             "cuda": {"value": True},
             "amp": {"values": [True, False, "auto"]},
             "dry": {"value": False},
+            "norm": {"value": None},
         },
     )
     assert command_lines(translation) == [
@@ -49,7 +51,7 @@ def test_switches_come_and_go_and_leave_their_neighbours(tmp_path):
         ["train.py", "--cuda"],
         ["train.py", "--cuda", "--amp=auto"],
     ]
-    assert "only when amp is True" in translation.said("amp_flag")
+    assert "W&B passed a null as --name=None" in translation.said("command")
 
 
 def test_other_words_stay_as_they_are(tmp_path):
@@ -69,17 +71,36 @@ def test_other_words_stay_as_they_are(tmp_path):
             "env A=1 python train.py",
             "on the PATH",
         ),
-        (
-            {"command": ["${program}", "${envvar:HOME}/data", "${args}"]},
-            "train.py ${envvar:HOME}/data",
-            "Write the value of ${envvar:HOME}",
-        ),
+        ({"command": ["${program}", "-n=${x}", "${args}"]}, "train.py -n=${x}", "Write {x} for"),
     ],
 )
 def test_what_the_command_needs_is_said(tmp_path, keys, expected, words):
     translation = translate(tmp_path, **keys)
     assert command_lines(translation)[0] == [*expected.split(), "--x=1"]
     assert words in translation.said("command")
+
+
+def test_a_variable_is_read_when_the_trial_runs(tmp_path, monkeypatch):
+    translation = translate(tmp_path, command=["${program}", "${envvar:PLACE}/{a}", "${args}"])
+    monkeypatch.setenv("PLACE", "here")
+    assert command_lines(translation)[0] == ["train.py", "here/{a}", "--x=1"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"command": ["python", "train.py", "--width=${x}"]},
+        {"parameters": {"x": {"distribution": "log_uniform", "min": 0.0002, "max": 0.002}}},
+        {"program": None},
+        {"metric": None},
+    ],
+)
+def test_what_is_left_to_do_is_refused_until_its_comment_goes(tmp_path, keys):
+    text, path = translate(tmp_path, **keys).text, tmp_path / "s.yaml"
+    with pytest.raises(InputError, match=r"s.yaml:\d+: import-wandb could not settle this. To do"):
+        check_for_mistakes(read_sweep_file(path))
+    path.write_text("".join(line for line in text.splitlines(True) if "To do" not in line))
+    check_for_mistakes(read_sweep_file(path))
 
 
 def test_a_parameter_may_have_the_name_of_a_placeholder(tmp_path):

@@ -140,7 +140,7 @@ def test_nested_names_become_dotted_and_aliases_expand(tmp_path):
         ("{values: []}", "expected a list"),
         ("{values: adam}", "expected a list"),
         ("{values: [1, 2], probabilities: [1]}", "each of the 2 values"),
-        ("{value: {1: a}}", "fit JSON"),
+        ("{value: {1.5: a}}", "fit JSON"),
         ("{distribution: constant}", "needs `value`"),
         ("{min: 1}", "max: missing"),
         ("{min: a, max: 1}", "min: expected a number"),
@@ -179,4 +179,5 @@ def test_text_survives_in_names_values_and_comments(tmp_path):
     fixed = {f"{sign}x{sign}": sign for sign in signs}
     parameters = {"all": {"values": values}} | {name: {"value": v} for name, v in fixed.items()}
     spec = translate(tmp_path, parameters=parameters, description="one\nseed: 7").spec
-    assert (spec.params, spec.seed) == ({"all": values, **fixed}, 0)
+    assert list(spec.space.parameters["all"].domain.values()) == values
+    assert (spec.space.fixed, spec.seed) == (fixed, 0)

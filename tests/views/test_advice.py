@@ -125,3 +125,40 @@ def test_leaders_closer_than_their_seeds(advice, gap, is_advised):
 
     found = advice(loss, repeats=3, params={"k": ["a", "b"]})
     assert found == [("seeds", "repeats: 6")] * is_advised
+
+
+@pytest.mark.parametrize(
+    ("written", "sign", "edit"),
+    [
+        ({"float": [0, 0.1]}, 1, None),
+        ({"float": [-0.1, 0]}, -1, None),
+        ({"float": [-1, -0.1]}, -1, "wd: {float: [-1, -0.01]}"),
+        ([-5, -3, -1], -1, None),
+        ([0, 1, 2], 1, None),
+        ({"float": [-1, 1]}, 1, "wd: {float: [-3, 1]}"),
+    ],
+)
+def test_no_advice_crosses_zero(advice, written, sign, edit):
+    keys = {"trials": 60} if isinstance(written, dict) else {}
+    found = advice(lambda params, *_: sign * params["wd"], params={"wd": written}, **keys)
+    assert found == [("edge", edit)] * bool(edit)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "edit"),
+    [
+        ("x <= 8", None),
+        ("x <= 11", "x: {int: [1, 11]}"),
+        ("x < 9 or x % 2 == 0", "x: {int: [1, 14]}"),
+    ],
+)
+def test_no_advice_goes_where_constraints_forbid(advice, constraint, edit):
+    found = advice(lambda p, *_: -p["x"], params={"x": {"int": [1, 8]}}, constraints=constraint)
+    assert found == [("edge", edit)] * bool(edit)
+
+
+def test_advice_edits_the_alternative_that_the_best_trial_has(advice):
+    x = [{"choice": [1, 2, 3], "when": {"o": "a"}}, {"int": [4, 6], "when": {"o": "b"}}]
+    assert advice(lambda p, *_: -p["x"], params={"o": ["a", "b"], "x": x}) == [
+        ("edge", "x: [{choice: [1, 2, 3], when: {o: a}}, {int: [4, 8], when: {o: b}}]")
+    ]

@@ -6,6 +6,8 @@ from typing import Any
 from sweep.errors import InputError
 from sweep.integrations.wandb.draft import LINE_WIDTH, Draft
 from sweep.integrations.wandb.source import one_of
+from sweep.spec.domains import Choice
+from sweep.spec.params import parse_space
 
 _DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]
 _ASSUMED_PROGRAM = "train.py"
@@ -14,6 +16,7 @@ _ONCE = {
     "env": ["env"],
     "interpreter": ["python"],
     "args": ["{args}"],
+    "args_no_boolean_flags": ["{flags}"],
     "args_json": ["{json}"],
     "args_json_file": ["{dir}/params.json"],
 }
@@ -24,9 +27,10 @@ _PER_PARAMETER = {
     "args_override_hydra": ["++{name}={value}"],
 }
 _LONG_OPTION = "--{name}={value}"
-_MACROS = (*_ONCE, *_PER_PARAMETER, "program", "args_no_boolean_flags")
+_MACROS = (*_ONCE, *_PER_PARAMETER, "program")
 _MACRO = re.compile(r"\$\{(\w+)\}")
-_VARIABLE = re.compile(r"\$\{envvar:\w*\}")
+_VARIABLE = re.compile(r"\$\{envvar:([A-Za-z_]\w*)\}")
+_ANY_MACRO = re.compile(r"\$\{[\w.-]+\}")
 
 
 def add_command(source: dict[str, Any], draft: Draft) -> None:
@@ -46,10 +50,12 @@ def add_command(source: dict[str, Any], draft: Draft) -> None:
             macro = one_of(match[1], _MACROS, ("command", index))
             arguments += _expand(macro, names, source, draft)
         else:
-            arguments.append(_literal(word))
-    for variable in dict.fromkeys(_VARIABLE.findall(" ".join(words))):
-        # Its value may be a secret, or belong to another machine.
-        say(f"To do: variables are not expanded. Write the value of {variable}.")
+            arguments.append(_with_variables(word))
+            for text in _ANY_MACRO.findall(_VARIABLE.sub("", word)):
+                cure = f"{text[1:]} for the parameter" if text[2:-1] in names else "what it means"
+                say(f"To do: the program would get the text {text} as it is. Write {cure}.")
+    if "${args_no_boolean_flags}" in words and _has_null(draft):
+        say("Not exact: W&B passed a null as --name=None, where {flags} leaves it out.")
     arguments = _without_env(arguments, draft)
     line = " ".join(arguments)
     is_plain = all(re.fullmatch(r"""[^\s'"\\|&;<>#]+""", argument) for argument in arguments)
@@ -71,8 +77,6 @@ def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) 
         return _ONCE[macro]
     if macro in _PER_PARAMETER:
         return [_argument(name, form) for name in names for form in _PER_PARAMETER[macro]]
-    if macro == "args_no_boolean_flags":
-        return [argument for name in names for argument in _flag(name, draft)]
     if "program" not in source:
         draft.note(
             f"To do: the W&B file names no program, so {_ASSUMED_PROGRAM} stands in. If you gave "
@@ -80,28 +84,6 @@ def _expand(macro: str, names: list[str], source: dict[str, Any], draft: Draft) 
             "command",
         )
     return [_literal(str(source.get("program", _ASSUMED_PROGRAM)))]
-
-
-def _flag(name: str, draft: Draft) -> list[str]:
-    """The arguments that give --name for true, nothing for false, and else --name=value."""
-    given = draft.params[name]
-    values = given if isinstance(given, list) else [given]
-    if not any(isinstance(value, bool) for value in values):
-        return [_argument(name, _LONG_OPTION)]
-    if len(values) == 1:
-        return [_literal(f"--{name}")] if values[0] else []
-    # An argument that names an inactive parameter is dropped, which makes it a switch.
-    arguments = []
-    for value in values:
-        if value is not False:
-            switch = f"{name}_flag"
-            while switch in draft.params:
-                switch += "_"
-            text = name if value is True else f"{name}={value}"
-            draft.params[switch] = {"value": text, "when": {name: value}}
-            draft.note(f"Added, to pass --{text} only when {name} is {value}.", "params", switch)
-            arguments.append(f"--{{{switch}}}")
-    return arguments
 
 
 def _without_env(arguments: list[str], draft: Draft) -> list[str]:
@@ -114,6 +96,16 @@ def _without_env(arguments: list[str], draft: Draft) -> list[str]:
     if "python" in rest:
         draft.note("After env, `python` is the one on the PATH, as it was in W&B.", "command")
     return arguments
+
+
+def _has_null(draft: Draft) -> bool:
+    domains = (parameter.domain for parameter in parse_space(draft.params).parameters.values())
+    return any(isinstance(domain, Choice) and "null" in domain.by_text for domain in domains)
+
+
+def _with_variables(word: str) -> str:
+    parts = _VARIABLE.split(word)  # text and names by turns
+    return "".join(f"{{env.{p}}}" if index % 2 else _literal(p) for index, p in enumerate(parts))
 
 
 def _argument(name: str, form: str) -> str:

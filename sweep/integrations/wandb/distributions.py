@@ -79,7 +79,7 @@ def _span(name: str, entry: dict[str, Any], key: Key, say: Say) -> tuple[float, 
     first, last = (-high, -low) if name.startswith("inv_") else (low, high)
     say(f"W&B reads the bounds of {entry['distribution']} as exponents: e^{first} to e^{last}.")
     if low > 0:
-        say(f"If {low} to {high} were meant as the values, write them here instead.")
+        say(f"To do: if {low} to {high} were meant as the values, write them here instead.")
     return _exp(first), _exp(last)
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from sweep.errors import InputError, Key
 from sweep.integrations.wandb.distributions import NUMERIC, translate_numeric
 from sweep.integrations.wandb.draft import Draft, Say
 from sweep.integrations.wandb.source import mapping, one_of
 from sweep.spec.domains import canonical, is_number
-from sweep.spec.params import parse_space
+from sweep.spec.mistakes import MAY_BE_FORMULA
+from sweep.spec.params import is_long_form, parse_space
+from sweep.spec.values import Value
 
 _LISTED = {
     "constant": ("value",),
@@ -19,7 +21,7 @@ _LISTED = {
 }
 _DISTRIBUTIONS = _LISTED | NUMERIC
 _ENTRY = "{value: 1}, {values: [1, 2]}, {min: 0.0, max: 1.0} or {parameters: {...}}"
-_JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
+_JSON: TypeAdapter[Any] = TypeAdapter(Value)
 
 
 def add_parameters(source: dict[str, Any], draft: Draft) -> None:
@@ -62,11 +64,17 @@ def _translate(name: str, entry: dict[str, Any], grid: bool, key: Key, say: Say)
     if name in NUMERIC:
         return translate_numeric(name, entry, grid, key, say)
     if name != "constant":
-        return _as_passed(_choices(entry, key, say), say)
+        choices = _as_passed(_choices(entry, key, say), say)
+        return {"choice": choices} if any(map(_needs_long_form, choices)) else choices
     if "value" not in entry:
         raise InputError("a constant needs `value`. Add it.", key)
     [value] = _as_passed([entry["value"]], say)
-    return {"value": value} if isinstance(value, list | dict) else value
+    return {"value": value} if isinstance(value, list | dict) or _needs_long_form(value) else value
+
+
+def _needs_long_form(value: Any) -> bool:
+    """Whether a sweep file would question `value` as a likely mistake, if it stood bare."""
+    return is_long_form(value) or (isinstance(value, str) and bool(MAY_BE_FORMULA.search(value)))
 
 
 def _implied_distribution(entry: dict[str, Any], key: Key) -> str:

@@ -39,7 +39,7 @@ def add_objectives(source: dict[str, Any], draft: Draft) -> None:
         goals.setdefault(goal, []).append(name)
         draft.keys[goal] = goals[goal] if several else name
         draft.note(
-            f"To do: sweep does not read wandb.log, so the program must print this metric once an "
+            f"sweep does not read wandb.log, so the program must print this metric once an "
             f"epoch, in a line such as `epoch=1 {name}=0.25`.",
             goal,
         )

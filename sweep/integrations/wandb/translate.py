@@ -9,6 +9,7 @@ from sweep.integrations.wandb.search import add_objectives, add_sampler, add_sch
 from sweep.integrations.wandb.source import read_source
 from sweep.spec.document import read_document
 from sweep.spec.file import located
+from sweep.spec.mistakes import TRANSLATED
 
 # Each step, in order, with the keys of the W&B file that it translates.
 _STEPS = {
@@ -23,7 +24,7 @@ _STEPS = {
 def translate_wandb(path: Path) -> str:
     """The text of the sweep file for the W&B sweep at `path`."""
     document, draft = read_document(path), Draft()
-    draft.note(f"Translated from the W&B sweep {path.name}.")
+    draft.note(f"{TRANSLATED} {path.name}.")
     draft.note(
         "Save it in the folder where you ran `wandb agent`: paths are relative to this file. "
         "The program must take its parameters from its arguments, since wandb.config is not filled."

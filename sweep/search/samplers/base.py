@@ -10,6 +10,8 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from itertools import islice
+from random import Random
 from typing import Any, ClassVar
 
 import optuna
@@ -23,6 +25,7 @@ from sweep.search.options import build
 from sweep.search.ranking import Repeats, mean_value
 from sweep.search.samplers.encoding import Encoding, SpaceEncoding
 from sweep.spec.domains import Domain
+from sweep.spec.drawing import allowed_near, draw_allowed
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import UNFINISHED
@@ -67,16 +70,24 @@ class Sampler:
         The caller takes the first that is new. All but the first few are random, since a sampler
         that repeats itself tends to go on doing so.
         """
+        space = self._spec.space
         # A space's one continuous branch may be rarely drawn.
-        for draw in range(_DRAWS if self._spec.space.is_finite or pinned else 100 * _DRAWS):
+        for draw in range(_DRAWS if space.is_finite or pinned else 100 * _DRAWS):
             seed = zlib.crc32(repr((self._spec.seed, trials, draw)).encode())
             if draw < _INFORMED_DRAWS and self._spec.sampler_name != "random":
-                yield self._informed_draw(seed, pinned)
-            else:
-                reseed(self._random, seed)
-                # A random draw looks at neither the study nor the trial.
-                sample = partial(self._random.sample_independent, None, None)
-                yield self._encoding.configuration(pinned, sample), {}
+                params, notes = self._informed_draw(seed, pinned)
+                if space.allows(params):
+                    yield params, notes
+                else:
+                    yield from self._in_place_of(params, notes, seed, pinned)
+                continue
+            reseed(self._random, seed)
+            # A random draw looks at neither the study nor the trial.
+            sample = partial(self._random.sample_independent, None, None)
+            params = self._encoding.configuration(pinned, sample)
+            found = params if space.allows(params) else draw_allowed(space, Random(seed), pinned)
+            if found is not None:
+                yield found, {}
 
     def observe(self, repeats: Repeats) -> None:
         """Tells the sampler how the configuration whose trials are `repeats` stands now."""
@@ -112,6 +123,13 @@ class Sampler:
             configuration = self._encoding.configuration(pinned, sample)
         # The draft is withdrawn. If its configuration is used, that comes back through `observe`.
         return configuration, self._notes(self._mirror.records.pop())
+
+    def _in_place_of(
+        self, forbidden: Params, notes: Notes, seed: int, pinned: Params
+    ) -> Iterator[tuple[Params, Notes]]:
+        """Allowed configurations near a draw, since another draw would aim at the same place."""
+        nearby = allowed_near(self._spec.space, forbidden, Random(seed), pinned)
+        return ((params, notes) for params in islice(nearby, _DRAWS))
 
     def _show_diverged(self, record: FrozenTrial) -> None:
         # Optuna ignores a failed trial, but learns to avoid a bad one.

@@ -2,9 +2,10 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import islice
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -21,7 +22,9 @@ from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs
 from sweep.spec.domains import Range, canonical
 from sweep.spec.schema import Spec
-from sweep.spec.space import Params
+from sweep.spec.space import Conditions, Params
+
+_SKIPPED_POINTS = 25  # for each of a proposal's informed draws
 
 
 class Tpe(Sampler):
@@ -51,21 +54,28 @@ class Auto(Sampler):
         """One for the whole run, since it keeps what it has worked out from the trials."""
         encoding = self._encoding
         conditions = {
-            parameter.name: {
+            parameter.label: {
                 parent: list(map(encoding[parent].encode, values))
-                for parent, values in self._swept_conditions(parameter.name).items()
+                for parent, values in self._swept_conditions(parameter.when).items()
             }
             for parameter in self._spec.space.parents_first
             if parameter.swept
         }
-        return ProcessSampler(conditions=conditions)
+        is_constrained = bool(self._spec.space.constraints)
+        return ProcessSampler(
+            conditions=conditions, allows=self._allows if is_constrained else None
+        )
 
-    def _swept_conditions(self, name: str) -> dict[str, list[Any]]:
+    def _allows(self, drawn: Params) -> bool:
+        params = self._encoding.configuration({}, lambda label, _: drawn[label])
+        return self._spec.space.allows(params)
+
+    def _swept_conditions(self, when: Conditions) -> Conditions:
         """A parameter's `when`, with each fixed parent replaced by its own conditions."""
-        conditions: dict[str, list[Any]] = {}
-        for parent, values in self._spec.space.parameters[name].when.items():
-            is_swept = parent in self._encoding
-            conditions |= {parent: values} if is_swept else self._swept_conditions(parent)
+        conditions: Conditions = {}
+        for name, values in when.items():
+            parent = self._spec.space.parameters[name]
+            conditions |= {name: values} if parent.swept else self._swept_conditions(parent.when)
         return conditions
 
     def _create(self, seed: int) -> optuna.samplers.BaseSampler:
@@ -125,6 +135,13 @@ class Qmc(Sampler):
     def _joint_space(self, study: optuna.Study, draft: FrozenTrial) -> Distributions:
         return {name: self._encoding[name].distribution for name in sorted(self._encoding)}
 
+    def _in_place_of(
+        self, forbidden: Params, notes: Notes, seed: int, pinned: Params
+    ) -> Iterator[tuple[Params, Notes]]:
+        """The next allowed point of the sequence, so that what is allowed is covered evenly."""
+        later = (self._informed_draw(seed, pinned) for _ in range(_SKIPPED_POINTS))
+        return islice((draw for draw in later if self._spec.space.allows(draw[0])), 1)
+
     def _notes(self, draft: FrozenTrial) -> Notes:
         return {"qmc": self._mirror.get_study_system_attrs(self._mirror.study_id)}
 
@@ -176,9 +193,9 @@ class CmaEs(Sampler):
     def _numeric(self) -> Distributions:
         """The parameters that CMA-ES can search: the ranges that are always active."""
         return {
-            name: encoding.distribution
-            for name, encoding in sorted(self._encoding.items())
-            if isinstance(encoding.domain, Range) and not self._spec.space.parameters[name].when
+            case.name: self._encoding[case.name].distribution
+            for case in sorted(self._spec.space.parents_first, key=lambda case: case.name)
+            if isinstance(case.domain, Range) and case.swept and not case.when
         }
 
     def _restore(self, configurations: Iterable[Repeats]) -> None:

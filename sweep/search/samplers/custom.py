@@ -27,6 +27,7 @@ from sweep.usercode.importing import describe_error
 _DRAWS = 200
 # After this many draws of configurations that are still training, the sampler waits for a result.
 _UNANSWERED_DRAWS = 8
+_FORBIDDEN_DRAWS = 5000  # in a row, before the sampler is given up
 
 
 class _Study(optuna.Study):
@@ -51,6 +52,7 @@ class CustomSampler:
         self._mirror = Mirror(self._spec)
         self._numbers: dict[str, list[int]] = {}  # of each configuration's records, by its key
         self._changed = dict.fromkeys(state.key_of(repeats[0]) for repeats in state.roots())
+        self._worst = [-each.sign * math.inf for each in self._spec.objectives]
         self.is_waiting = False  # whether it has nothing new to draw until a trial ends
         with self._blaming_the_sampler():
             if not isinstance(sampler := make(), optuna.samplers.BaseSampler):
@@ -70,7 +72,10 @@ class CustomSampler:
             if self.is_waiting or (self.study.is_stopped and not pinned):
                 return
             with self._blaming_the_sampler():
-                key, configuration = self._ask(pinned)
+                drawn = self._ask_until_allowed(pinned)
+            if drawn is None:
+                return
+            key, configuration = drawn
             yield configuration, {}
             # The caller came back for more, so the study already has this configuration.
             if len(self._numbers) >= self._spec.space.size:
@@ -90,14 +95,26 @@ class CustomSampler:
             with self._blaming_the_sampler():
                 self._tell(key, self._state.configurations[key])
 
-    def _ask(self, pinned: Params) -> tuple[str, Params]:
-        """Starts an Optuna trial with the `pinned` values. Gives its key and configuration."""
+    def _ask_until_allowed(self, pinned: Params) -> tuple[str, Params] | None:
+        for _ in range(_FORBIDDEN_DRAWS):
+            if (drawn := self._ask(pinned)) or (self.study.is_stopped and not pinned):
+                return drawn
+        raise ValueError(f"{_FORBIDDEN_DRAWS:,} draws in a row broke the constraints")
+
+    def _ask(self, pinned: Params) -> tuple[str, Params] | None:
+        """Starts an Optuna trial with the `pinned` values. Gives its key and configuration.
+
+        One that the constraints forbid gets the worst result at once, so that the sampler learns.
+        """
         if pinned:
             self.study.enqueue_trial(self._encoding.encode(pinned))
         trial = self.study.ask()
         configuration = self._encoding.configuration({}, partial(self._suggest, trial, pinned))
         if pinned:
             self._mirror.records[trial.number].system_attrs.update(OUTSIDE_THE_GRID)
+        if not self._spec.space.allows(configuration):
+            self.study.tell(trial.number, self._worst)
+            return None
         key = configuration_key(configuration, self._state.run.defaults)
         self._numbers.setdefault(key, []).append(trial.number)
         return key, configuration
@@ -132,7 +149,7 @@ class CustomSampler:
         statuses = {trial.status for trial in repeats if trial.seed in self._spec.seeds}
         values = [mean_value(repeats, objective.metric) for objective in self._spec.objectives]
         if "diverged" in statuses:
-            return OptunaState.COMPLETE, [-each.sign * math.inf for each in self._spec.objectives]
+            return OptunaState.COMPLETE, self._worst
         if statuses.intersection(UNFINISHED):
             return OptunaState.RUNNING, None
         if None in values:

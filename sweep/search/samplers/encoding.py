@@ -44,15 +44,18 @@ class Encoding:
 
 
 class SpaceEncoding(dict[str, Encoding]):
-    """The `Encoding` of each swept parameter, by name. Optuna never sees the fixed ones."""
+    """The `Encoding` of each swept case, by its label. Optuna never sees the fixed ones."""
 
     def __init__(self, space: Space, as_text: bool = False) -> None:
-        super().__init__({n: Encoding(space.parameters[n].domain, as_text) for n in space.swept})
+        cases = [case for name in space.swept for case in space.parameters[name].cases]
+        super().__init__({c.label: Encoding(c.domain, as_text) for c in cases if c.swept})
         self._space = space
 
     def encode(self, params: Params) -> Params:
         """Optuna's form of the swept values in `params`."""
-        return {name: self[name].encode(value) for name, value in params.items() if name in self}
+        given, parameters = self._space.fixed | params, self._space.parameters
+        cases = (parameters[name].case_for(given) for name in params if name in parameters)
+        return {c.label: self[c.label].encode(params[c.name]) for c in cases if c and c.swept}
 
     def configuration(
         self, pinned: Mapping[str, Any], sample: Callable[[str, BaseDistribution], Any]
@@ -60,11 +63,11 @@ class SpaceEncoding(dict[str, Encoding]):
         """A configuration with the `pinned` values. `sample` draws each other active parameter."""
 
         def choose(parameter: Parameter) -> Any:
-            name = parameter.name
-            if name in pinned:
-                return pinned[name]
+            label = parameter.label
+            if parameter.name in pinned:
+                return pinned[parameter.name]
             if not parameter.swept:
                 return next(parameter.domain.values())
-            return self[name].decode(sample(name, self[name].distribution))
+            return self[label].decode(sample(label, self[label].distribution))
 
         return self._space.configuration(choose)

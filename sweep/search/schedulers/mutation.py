@@ -16,7 +16,7 @@ def mutable_names(space: Space, safe: frozenset[str] | None, asked: list[str] | 
     Of a user's own parameters only fractional ones are assumed to, since whole numbers and names
     so often set a size.
     """
-    conditions = {name for parameter in space.parameters.values() for name in parameter.when}
+    conditions = {name for case in space.parents_first for name in case.when}
     free = [name for name in space.swept if name not in conditions]
     fractional = [name for name in free if _is_fractional(space.parameters[name].domain)]
     by_default = fractional if safe is None else [name for name in free if name in safe]
@@ -49,17 +49,21 @@ class Mutator:
     resample: float
 
     def mutate(self, parent: Params, rng: Random) -> Params:
-        """A child's configuration, from that of its `parent`."""
+        """A child's configuration, from its `parent`'s. It is that, if the change is forbidden."""
         changed = dict(parent)
         for name in (name for name in self.names if name in parent):
-            domain = self.space.parameters[name].domain
+            case = self.space.parameters[name].case_for(parent)
+            if not (case and case.swept):
+                continue
+            domain = case.domain
             if rng.random() < self.resample:
                 changed[name] = _anywhere(domain, rng)
             elif isinstance(domain, Range):
                 changed[name] = self._nudge(domain, parent[name], rng.choice((-1, 1)))
             else:
                 changed[name] = _neighbour(domain, parent[name], rng)
-        return changed
+        child = self.space.configuration(lambda case: changed[case.name])
+        return child if self.space.allows(child) else parent
 
     def _nudge(self, domain: Range, value: float, direction: int) -> float:
         if domain.log:

@@ -4,11 +4,14 @@ import os
 import re
 import shutil
 from pathlib import Path
+from random import Random
 
 from sweep.errors import InputError
 from sweep.search.schedulers.catalogue import scheduler_of
+from sweep.spec.drawing import draw_allowed
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
+from sweep.trainers.command.config import Config
 from sweep.trainers.command.output import line_reader
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
@@ -32,7 +35,9 @@ def describe(file: SweepFile) -> Description:
     _add_likely_files(description, template, file)
     sources_read = [*description.code.values(), " ".join(template.words).encode()]
     reads_params = any(b"params.json" in source for source in sources_read)
-    if not reads_params and (unused := template.unused()):
+    if spec.config or template.has_fact("config"):
+        _add_config(description, template, spec)
+    elif not reads_params and (unused := [n for n in template.unused() if n in spec.space.varying]):
         name = unused[0]
         raise InputError(
             f"the command never passes this on. Add --{name} {{{name}}} to it, or {{args}}.",
@@ -67,6 +72,24 @@ def _check_keys(spec: Spec, template: Template) -> None:
         raise InputError(cause, ("checkpoints", "top"))
     if spec.checkpoints.every != 1:
         raise InputError("a command decides when it saves. Remove this.", ("checkpoints", "every"))
+
+
+def _add_config(description: Description, template: Template, spec: Spec) -> None:
+    """Checks that every parameter reaches the program, and adds the file that they go into."""
+    if not template.has_fact("config", resuming=False):
+        cure = "Rename the parameter `config`, and add" if "config" in spec.params else "Add"
+        raise InputError(f"the command never passes this on. {cure} {{config}} to it.", ("config",))
+    config = Config(description.base, spec.config)
+    merged = set(filter(config.has, spec.params))
+    unused, reached = template.unused(merged), merged | template.passed()
+    for name in spec.params:
+        # A plain name may only serve a `when` or an `expr`. A dotted one is meant for the file.
+        if name in unused or ("." in name and name not in reached):
+            raise config.missing(name)
+    config.check_credentials()
+    config.text(draw_allowed(spec.space, Random(0), {}) or {})
+    if config.path:
+        description.add_file(config.path)
 
 
 def _add_program(description: Description, template: Template) -> None:

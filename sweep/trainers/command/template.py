@@ -1,19 +1,22 @@
 """A command with placeholders, and the arguments that it gives for one trial."""
 
-import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from sweep.errors import InputError, RefusedError, suggest
 from sweep.spec.credentials import ENV_PLACEHOLDER
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
+from sweep.spec.values import json_text, look_up, owner_of
+from sweep.trainers.command.arguments import flags, hydra_overrides, long_options
 
-_FACTS = ("dir", "seed", "trial", "json", "args", "epochs", "remaining", "budget")
 _NEED_BUDGET = ("epochs", "remaining", "budget")
+_SEVERAL = ("args", "flags", "hydra")  # each gives an argument for every parameter
+_FACTS = ("dir", "seed", "trial", "json", "config", *_SEVERAL, *_NEED_BUDGET)
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
 _NAME = re.compile(r"[A-Za-z_][\w.-]*(:\S*[defg%])?")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>>?(&[12])?|<")
@@ -46,30 +49,55 @@ class Template:
         words = self.words + self.resume_words * resuming
         return name not in self._spec.params and any(name in self.names(word) for word in words)
 
-    def unused(self) -> list[str]:
-        """The swept parameters that neither reach the program nor decide whether another does."""
-        if self.has_fact("args", resuming=False) or self.has_fact("json", resuming=False):
-            return []
-        used = {name for word in self.words for name in self.names(word)}
-        used.update(name for p in self._spec.space.parameters.values() for name in p.when)
-        return [name for name in self._spec.space.swept if name not in used]
+    def passed(self) -> set[str]:
+        """The parameters that the arguments give to the program."""
+        params = self._spec.params
+        if any(self.has_fact(name, resuming=False) for name in (*_SEVERAL, "json")):
+            return set(params)
+        names = (name.lstrip("*") for word in self.words for name in self.names(word))
+        return {owner for name in names if (owner := owner_of(name, params))}
+
+    def unused(self, merged: Iterable[str] = ()) -> list[str]:
+        """The parameters that neither reach the program nor decide about one that does.
+
+        Those that are `merged` reach it through its config.
+        """
+        space = self._spec.space
+        parents = (name for case in space.parents_first for name in case.when)
+        used = space.sources([*self.passed(), *merged, *parents, *space.constrained.derived])
+        return [name for name in space.order if name not in used]
 
     def fill(
         self, params: Params, facts: Mapping[str, Any], resuming: bool, shown: bool = False
     ) -> list[str]:
         """One trial's arguments. To be `shown`, they keep each {env.NAME} as it is written."""
         variables = {n: f"{{{n}}}" if shown else _variable(n) for n in self._variables}
-        facts = {**facts, **variables, "json": json.dumps(params)}
-        values = {k: v for k, v in facts.items() if k not in self._spec.params} | params
-        words, arguments = self.words + self.resume_words * resuming, []
-        dropped = self._dropped(words, self._spec.params.keys() - params.keys())
+        facts = {**facts, **variables, "json": json_text(params)}
+        values = {k: v for k, v in facts.items() if k not in self._spec.params}
+        words = self.words + self.resume_words * resuming
+        arguments: list[str] = []
+        names = {name for word in words for name in self.names(word)}
+        own = set(filter(self._is_parameter, names))
+        for name in own:
+            with suppress(KeyError):
+                values[name] = look_up(name.lstrip("*"), params)
+        dropped = self._dropped(words, own - values.keys())
         for word in (word for index, word in enumerate(words) if index not in dropped):
-            if word == "{args}" and "args" not in values:
-                arguments += [f"--{name}={value}" for name, value in params.items()]
+            name = word[1:-1] if self.names(word) == [word[1:-1]] else ""
+            if name.startswith("*"):
+                items = values[name]
+                arguments += map(str, items if isinstance(items, list) else [items])
+            elif name == "hydra" and name not in own:
+                arguments += hydra_overrides(params, facts["dir"], words)
+            elif name in _SEVERAL and name not in own:
+                arguments += long_options(params) if name == "args" else flags(params)
             else:
                 parts = self._parse(word)
                 arguments.append("".join(str(values[t]) if named else t for t, named in parts))
         return arguments
+
+    def _is_parameter(self, placeholder: str) -> bool:
+        return self._spec.space.can_have(placeholder.removeprefix("*"))
 
     def names(self, word: str) -> list[str]:
         return [text for text, named in self._parse(word) if named]
@@ -80,7 +108,9 @@ class Template:
         while match := _BRACES.search(word, end):
             pieces.append((word[end : match.start()], False))
             text, inner, end = match[0], match[1], match.end()
-            if inner and (inner in self._known or _NAME.fullmatch(inner)):
+            if inner and (
+                inner in self._known or _NAME.fullmatch(inner) or self._is_parameter(inner)
+            ):
                 pieces.append((inner, True))
             elif inner:
                 pieces.append((text, False))
@@ -108,7 +138,16 @@ class Template:
     def _read(self, given: str | list[str], key: str) -> list[str]:
         words = given if isinstance(given, list) else _split(given, key)
         for word in words:
-            for name in set(self.names(word)) - self._spec.params.keys():
+            for name in self.names(word):
+                is_several = name.startswith("*") or (
+                    name in _SEVERAL and name not in self._spec.params
+                )
+                if is_several and word != f"{{{name}}}":
+                    raise InputError(
+                        f"{{{name}}} is several arguments, so it must stand alone.", (key,)
+                    )
+                if self._is_parameter(name):
+                    continue
                 if ENV_PLACEHOLDER.fullmatch(f"{{{name}}}"):
                     self._variables.add(name)
                 elif name not in _FACTS:
@@ -116,8 +155,6 @@ class Template:
                     raise InputError(f"{{{name}}} is not a parameter. {cure}", (key,))
                 if name in _NEED_BUDGET and self._spec.epochs is None:
                     raise InputError(f"{{{name}}} needs a budget. Add `epochs: 10`, say.", (key,))
-                if name == "args" and word != "{args}":
-                    raise InputError("{args} is several arguments, so it must stand alone.", (key,))
         return list(words)
 
 

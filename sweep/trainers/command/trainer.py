@@ -18,6 +18,7 @@ from sweep.store.checkpoints import own_files
 from sweep.store.files import DiskFullError, log_tail, says_disk_full
 from sweep.store.paths import TrialPaths
 from sweep.trainers.command import preloaded
+from sweep.trainers.command.config import Config
 from sweep.trainers.command.copier import Copier, write_all
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.lines import Doubt
@@ -63,6 +64,8 @@ class CommandTrainer(Trainer):
     def __init__(self, setup: Setup) -> None:
         self._setup, self._spec = setup, setup.spec
         self._template = Template(setup.spec)
+        has_config = self._template.has_fact("config")
+        self._config = Config(setup.base, setup.spec.config) if has_config else None
         self._uses_report = any(map(_calls_report, setup.code.values()))
         self._resumable = setup.spec.resume_args is not None
         self._search_path = preloaded.cold_search_path(setup.base) if setup.spec.preload else []
@@ -140,6 +143,9 @@ class CommandTrainer(Trainer):
         if _must_stop(trial, place):
             return
         facts = self._facts(trial, place, resuming)
+        if self._config:
+            facts["config"] = path = TrialPaths(trial.dir).config(self._config.suffix)
+            path.write_text(self._config.text(trial.params), encoding="utf-8")
         shown = redact_words(self._template.fill(trial.params, facts, resuming, shown=True))
         gap = "\n" if _log_size(trial) else ""
         _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))

@@ -1,12 +1,11 @@
 """A piece of advice, and the lines of a sweep file that it proposes."""
 
-import io
 from dataclasses import dataclass
 from typing import Any
 
-from ruamel.yaml import YAML
-
+from sweep.spec.document import one_line_yaml
 from sweep.spec.schema import Spec
+from sweep.spec.space import Parameter
 
 
 @dataclass(frozen=True)
@@ -19,22 +18,25 @@ class Advice:
     edit: str  # a line for the sweep file
 
 
-def written_bounds(spec: Spec, name: str) -> list[float]:
-    """The bounds of the range `name` as the file has them, so that 1 does not become 1.0."""
-    written: Any = spec.params[name]
+def written_bounds(spec: Spec, case: Parameter) -> list[float]:
+    """The bounds of a range as the file has them, so that 1 does not become 1.0."""
+    written = _written(spec, case)
     return written.get("int") or written["float"]
 
 
-def parameter_line(spec: Spec, name: str, values: list[Any]) -> str:
-    """The file's line for the parameter `name`, with `values` as its bounds or choices."""
+def parameter_line(spec: Spec, case: Parameter, values: list[Any]) -> str:
+    """The file's line for a parameter, with `values` as the bounds or choices of its `case`."""
     edited: Any = values
-    if isinstance(written := spec.params[name], dict):
+    if isinstance(written := _written(spec, case), dict):
         edited = written | dict.fromkeys(written.keys() & {"float", "int", "choice"}, values)
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = True, 10**6
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump({name: edited}, text)
-    return text.getvalue().strip()[1:-1]
+    if case.is_alternative:
+        edited = [edited if item is written else item for item in spec.params[case.name]]
+    return one_line_yaml({case.name: edited})[1:-1]
+
+
+def _written(spec: Spec, case: Parameter) -> Any:
+    entry, alternatives = spec.params[case.name], spec.space.parameters[case.name].alternatives
+    return entry[alternatives.index(case)] if alternatives else entry
 
 
 def rounded(value: float, digits: int) -> float:

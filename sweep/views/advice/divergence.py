@@ -21,14 +21,19 @@ _BY_CHANCE = 0.002
 
 @dataclass(frozen=True)
 class Region:
-    """Some values of the parameter `name`, with how many `trials` had them and `diverged`."""
+    """Some values of a parameter's `case`, with how many `trials` had them and `diverged`."""
 
-    name: str
+    case: Parameter
     side: int  # 1 for `value` and above, -1 for it and below, 0 for that choice alone
     value: Any
     last_safe: Any  # the nearest value tried on the other side
     diverged: int
     trials: int
+
+    @property
+    def name(self) -> str:
+        """The parameter's name."""
+        return self.case.name
 
     def holds(self, value: Any) -> bool:
         """Whether this value of the parameter lies in the region."""
@@ -38,21 +43,21 @@ class Region:
 
     def advice(self, spec: Spec) -> Advice:
         """The advice to leave this region out of the space."""
-        domain = spec.space.parameters[self.name].domain
+        domain = self.case.domain
         if isinstance(domain, Range):
             bound = self._bound(domain)
-            low, high = written_bounds(spec, self.name)
+            low, high = written_bounds(spec, self.case)
             values = [low, bound] if self.side > 0 else [bound, high]
         else:
             values = [value for value in domain.values() if not self.holds(value)]
         relation = {1: ">=", -1: "<=", 0: "="}[self.side]
-        where = f"{self.name} {relation} {short(self.value)}"
+        where = f"{self.case.label} {relation} {short(self.value)}"
         share = "All" if self.diverged == self.trials else f"{self.diverged:,} of the"
         return Advice(
             "divergence",
             f"{share} {self.trials:,} trials with {where} diverged.",
             "Leave that region out; the other trials still count:",
-            parameter_line(spec, self.name, values),
+            parameter_line(spec, self.case, values),
         )
 
     def _bound(self, domain: Range) -> float:
@@ -75,11 +80,11 @@ def find_divergence(state: State, best: Params) -> Region | None:
     if sum(trial.status == "diverged" for trial in ended) < _FEWEST_DIVERGED:
         return None
     space, found = state.spec.space, []
-    for name in space.swept:
-        active = [trial for trial in ended if name in (trial.configuration or {})]
-        regions = list(_regions(space.parameters[name], active))
-        if name in best:
-            regions = [region for region in regions if not region.holds(best[name])]
+    for case in (case for name in space.swept for case in space.parameters[name].cases):
+        active = [trial for trial in ended if case.is_active(trial.configuration or {})]
+        regions = list(_regions(case, active)) if case.swept else []
+        if case.is_active(best):
+            regions = [region for region in regions if not region.holds(best[case.name])]
         if regions and _is_beyond_chance(region := max(regions, key=_net_gain), active):
             found.append(region)
     return max(found, key=_net_gain, default=None)
@@ -94,7 +99,7 @@ def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]
     if not parameter.domain.is_numeric:
         for key, value in dict(zip(keys, values, strict=True)).items():
             if _is_mostly(diverged[key], tried[key]):
-                yield Region(name, 0, value, None, diverged[key], tried[key])
+                yield Region(parameter, 0, value, None, diverged[key], tried[key])
         return
     for side in (1, -1):
         bad, count, most = 0, 0, diverged.total() / _MOSTLY
@@ -103,7 +108,7 @@ def _regions(parameter: Parameter, trials: list[TrialState]) -> Iterator[Region]
             if count > most:
                 break
             if diverged[value] and _is_mostly(bad, count):
-                yield Region(name, side, value, inner, bad, count)
+                yield Region(parameter, side, value, inner, bad, count)
 
 
 def _is_mostly(diverged: int, trials: int) -> bool:

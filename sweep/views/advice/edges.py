@@ -7,6 +7,7 @@ from itertools import takewhile
 from sweep.results.leaders import Leader
 from sweep.spec.domains import Range, canonical
 from sweep.spec.names import short
+from sweep.spec.space import Params, Space
 from sweep.views.advice.base import Advice, parameter_line, rounded, written_bounds
 
 _FEW_VALUES = 12  # up to here, the edge is the last value itself and not a zone
@@ -15,16 +16,18 @@ _MOST_LEADERS, _MOST_PAIRED = 20, 2000
 _NEARLY_ALL = 0.8
 _ON_EDGE, _AT_EDGE, _NEAR_EDGE = 0.02, 0.1, 0.25  # shares of the range
 _FRACTIONS = re.compile("dropout|momentum|smoothing|fraction|prob|beta")  # from 0 to under 1
-_AMOUNTS = re.compile("decay|l1|l2|warmup|noise|clip|lr|rate")  # from 0
+_PARTS = 64
 
 
 def widen(ranked: list[Leader], name: str) -> Advice | None:
     """Advises a wider range for the parameter `name` if the best of `ranked` sit at its edge."""
-    spec = ranked[0].spec
-    domain = spec.space.parameters[name].domain
-    if name not in ranked[0].params or not domain.is_numeric or domain.size < 3:
+    spec, best = ranked[0].spec, ranked[0].params
+    parameter = spec.space.parameters[name]
+    case = parameter.case_for(best)
+    if not (case and name in best and case.domain.is_numeric and case.domain.size >= 3):
         return None
-    ranked = [leader for leader in ranked if name in leader.params]
+    domain = case.domain
+    ranked = [c for c in ranked if name in c.params and parameter.case_for(c.params) is case]
     if isinstance(domain, Range) and domain.size > _FEW_VALUES:
         side = _side_of_range(ranked, name, domain)
     else:
@@ -32,14 +35,17 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
     if not side:
         return None
     if isinstance(domain, Range):
-        low, high = written_bounds(spec, name)
-        edge, further = high if side > 0 else low, _further_bound(name, domain, side)
-        values = [low, further] if side > 0 else [further, high]
+        *kept, edge = written_bounds(spec, case)[::side]
+        offered = _towards(edge, _further_bound(name, domain, side), domain)
     else:
-        ordered = sorted(domain.values())[::side]
-        edge, further = ordered[-1], _next_value(name, ordered)
-        values = sorted([*ordered, further])
-    if side * (further - edge) <= 0:
+        kept = sorted(domain.values())[::side]
+        edge, offered = kept[-1], [_next_value(name, kept)]
+    allowed = (
+        value
+        for value in offered
+        if side * (value - edge) > 0 and _is_allowed(spec.space, {**best, name: value})
+    )
+    if (further := next(allowed, None)) is None:
         return None
     budget = "" if spec.trials is None else " and raise trials"
     return Advice(
@@ -47,8 +53,20 @@ def widen(ranked: list[Leader], name: str) -> Advice | None:
         f"The best values of {name} sit at the {'upper' if side > 0 else 'lower'} edge of its "
         f"range, {short(edge)}.",
         f"If it can go further, widen the range{budget}; the trials so far still count:",
-        parameter_line(spec, name, values),
+        parameter_line(spec, case, sorted([*kept, further])),
     )
+
+
+def _towards(edge: float, bound: float, domain: Range) -> list[float]:
+    """`bound`, and then values ever nearer to `edge`, in case the constraints forbid it."""
+    between = [bound + (edge - bound) * part / _PARTS for part in range(1, _PARTS)]
+    if domain.step is None:
+        return [bound, *(rounded(value, 2) for value in between)]
+    return [bound, *(domain.at(round((value - domain.low) / domain.step)) for value in between)]
+
+
+def _is_allowed(space: Space, params: Params) -> bool:
+    return space.allows(space.configuration(lambda case: params.get(case.name)))
 
 
 def _best_tenth(ranked: list[Leader], fewest: int) -> list[Leader]:
@@ -122,13 +140,10 @@ def _next_value(name: str, ordered: list[float]) -> float:
 
 
 def _within_reason(name: str, edge: float, wanted: float, integer: bool) -> float:
-    """A positive setting is not sent below zero, a count below one, nor a fraction up to one."""
+    """No setting is sent across zero, nor a count below one, nor a fraction up to one."""
     is_fraction = _FRACTIONS.search(name.lower())
-    if wanted > edge:
-        return min(wanted, (edge + 1) / 2) if is_fraction and edge <= 1 else wanted
-    if integer and edge >= 0:
-        return max(wanted, min(edge, 1))
-    if edge > 0:
-        floor = 0 if is_fraction else edge / 10
-        return wanted if wanted > 0 else floor
-    return 0 if edge == 0 and (is_fraction or _AMOUNTS.search(name.lower())) else wanted
+    if edge == 0:
+        return 0
+    if edge * wanted <= 0:
+        return math.copysign(1, edge) if integer else 0 if is_fraction else edge / 10
+    return min(wanted, (edge + 1) / 2) if is_fraction and edge < wanted and edge <= 1 else wanted

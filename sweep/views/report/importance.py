@@ -35,7 +35,7 @@ def importance(state: State) -> dict[str, float]:
     scored += [(params, worst) for params in diverged]
     # Shuffled, so that ties do not favour the start of a grid.
     sample = random.Random(0).sample(scored, min(len(scored), _MOST_CONFIGURATIONS))
-    encoding = SpaceEncoding(spec.space)
+    encoding = SpaceEncoding(spec.space.outline)
     with quiet_optuna():
         study = create_study([objective])
         study.add_trials(create_trial(encoding, params, value=score) for params, score in sample)

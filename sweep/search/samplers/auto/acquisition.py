@@ -1,6 +1,7 @@
 """Looks for the configurations that promise the most."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ def optimism(random: np.random.Generator) -> Callable[[Array, Array], Array]:
 
 def best_first(
     promise: Callable[[Array], Array],
+    is_allowed: Callable[[Array], bool],
     coordinates: Coordinates,
     leaders: Array,
     random: np.random.Generator,
@@ -26,7 +28,8 @@ def best_first(
     points = coordinates.snap(np.vstack([anywhere, _near(leaders, coordinates, random)]))
     promises = promise(points)
     for _ in range(_REFINEMENTS):
-        more = coordinates.snap(_near(points[np.argsort(-promises)[:4]], coordinates, random))
+        best = list(islice(filter(is_allowed, points[np.argsort(-promises)]), 4))
+        more = coordinates.snap(_near(np.array(best) if best else leaders, coordinates, random))
         points, promises = np.vstack([points, more]), np.append(promises, promise(more))
     return points[np.argsort(-promises)]
 

@@ -1,6 +1,6 @@
 """The Optuna sampler that `auto` is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,18 @@ _BLAS = ThreadpoolController()
 class ProcessSampler(optuna.samplers.BaseSampler):
     """Proposes where a Gaussian process has the highest hopes for a study's one objective.
 
-    Steps are epochs, counted from 1. `conditions` says when each parameter is active. Between
-    draws it keeps only what it can work out again from the study's trials.
+    Steps are epochs, counted from 1. `conditions` says when each parameter is active, and
+    `allows` whether a configuration may be proposed. Between draws it keeps only what it can work
+    out again from the study's trials.
     """
 
-    def __init__(self, seed: int | None = None, conditions: Conditions | None = None) -> None:
-        self._conditions = conditions or {}
+    def __init__(
+        self,
+        seed: int | None = None,
+        conditions: Conditions | None = None,
+        allows: Callable[[dict[str, Any]], bool] | None = None,
+    ) -> None:
+        self._conditions, self._allows = conditions or {}, allows
         self._use_space({})
         self.seed(seed)
 
@@ -64,8 +70,13 @@ class ProcessSampler(optuna.samplers.BaseSampler):
             # The workers hold the cores, and threads that wait for one make a draw far slower.
             with _BLAS.limit(limits=1):
                 points = self._candidates(*self._model(study, ended), running)
-        new = (point for point in points if _key(point) not in self._tried)
+        new = (
+            point for point in points if _key(point) not in self._tried and self._is_allowed(point)
+        )
         return self._coordinates.params(next(new, points[0]))
+
+    def _is_allowed(self, point: Array) -> bool:
+        return self._allows is None or self._allows(self._coordinates.params(point))
 
     def _use_space(self, space: Mapping[str, BaseDistribution]) -> None:
         self._coordinates = Coordinates(space, self._conditions)
@@ -118,7 +129,8 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         def promise(points: Array) -> Array:
             return bound(*process.predict(self._features(points, horizon)))
 
-        return best_first(promise, self._coordinates, known[np.argsort(-means)[:5]], self._random)
+        leaders = known[np.argsort(-means)[:5]]
+        return best_first(promise, self._is_allowed, self._coordinates, leaders, self._random)
 
     def _points_of(self, numbers: Any) -> Array:
         return np.array([self._points[number] for number in numbers])
