@@ -1,8 +1,10 @@
 """A dense or convolutional autoencoder of images. `val_error` is its mean squared error."""
 
+from typing import Any
+
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from sweep import Data, InputError
 
@@ -66,23 +68,32 @@ def build(
     return model
 
 
-def shifted(images: tf.Tensor, most: int, seed: tf.Tensor) -> tf.Tensor:
+def shifted(images: Any, most: int, seed: Any) -> Any:
     """Moves each image by up to `most` pixels, drawn with `seed`, and fills in with zeros."""
-    count = tf.shape(images)[0]
-    corners = tf.random.stateless_uniform((2, count, 1), seed, 0, 2 * most + 1, "int32")
-    moved = tf.pad(images, [(0, 0), (most, most), (most, most), (0, 0)][: images.shape.rank])
-    for axis in (1, 2):
-        kept = corners[axis - 1] + tf.range(images.shape[axis])
-        moved = tf.gather(moved, kept, axis=axis, batch_dims=1)
-    return tf.ensure_shape(moved, images.shape)
+    count, (height, width, *channels) = ops.shape(images)[0], images.shape[1:]
+    padded = ops.pad(images, [(0, 0), (most, most), (most, most), (0, 0)][: len(images.shape)])
+    places = np.arange(padded.shape[1] * padded.shape[2], dtype=np.int32).reshape(padded.shape[1:3])
+    corners = drawn((2, count), 2 * most + 1, seed)
+    starts = ops.arange(count) * places.size + corners[0] * padded.shape[2] + corners[1]
+    kept = starts[:, None, None] + places[:height, :width]
+    return ops.take(ops.reshape(padded, (-1, *channels)), kept, axis=0)
+
+
+def drawn(shape: tuple[Any, ...], end: int, seed: Any) -> Any:
+    """Whole numbers from 0 to below `end`. Keras on TensorFlow takes no tensor as a seed."""
+    if keras.backend.backend() != "tensorflow":
+        return keras.random.randint(shape, 0, end, seed=seed)
+    import tensorflow as tf
+
+    return tf.random.stateless_uniform(shape, seed, 0, end, "int32")
 
 
 def reconstructions(model: keras.Model, data: Data) -> dict[str, np.ndarray]:
     """Validation images in up to three columns, each with its reconstruction on its right."""
-    if isinstance(data.validation, tf.data.Dataset):
-        images = next(iter(data.validation.batch(PICTURED)))[0].numpy()
-    else:
+    if isinstance(data.validation, tuple):
         images = data.validation[0][:PICTURED]
+    else:
+        images = next(iter(data.validation.batch(PICTURED)))[0].numpy()
     images = np.resize(images, (PICTURED, *data.input_shape)).astype(np.float32)
     pairs = np.concatenate([images, model(images)], axis=2)
     pairs = np.clip((pairs - images.min()) / (np.ptp(images) or 1), 0, 1)

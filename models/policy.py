@@ -8,12 +8,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from sweep import InputError, Trial
-from sweep.keras import restore, save
+from sweep.extras import refuse_without_tensorflow
+
+KEY = ("function",)
+refuse_without_tensorflow("`policy`", "copy it and rewrite its `update`", KEY)
+
+import keras  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+from sweep.keras import restore, save  # noqa: E402
 
 REVISION = 1
 DEFAULTS: dict[str, Any] = {"lr": 0.01, "units": 32, "discount": 0.98, "entropy": 0.01, "clip": 0.2}
@@ -23,6 +29,9 @@ UPDATES = 12  # on each epoch's episodes
 
 def train(trial: Trial) -> None:
     """Trains one trial, whose parameters are those in `DEFAULTS`."""
+    if (backend := keras.backend.backend()) != "tensorflow":
+        cure = "Set KERAS_BACKEND=tensorflow."
+        raise InputError(f"`policy` needs TensorFlow, but Keras is on {backend}. {cure}", KEY)
     for name in trial.params.keys() - DEFAULTS.keys():
         raise InputError(f"policy takes only {', '.join(DEFAULTS)}.", key=("params", name))
     params = DEFAULTS | trial.params

@@ -5,12 +5,17 @@ string such as `conv16-pool2-bilstm32`; its last output at each column is CTC's 
 """
 
 import re
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from sweep import Data, InputError
+
+# TensorFlow has kernels for CTC and edit distance, which are far faster there than loops of ops.
+if ON_TENSORFLOW := keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
 
 REVISION = 1
 LAYER = re.compile(r"(conv|pool|lstm|bilstm)([1-9][0-9]*)(?:x([1-9][0-9]*))?")
@@ -19,7 +24,7 @@ KEY = ("params", "network")
 
 def build(data: Data, network: str = "conv16-pool2-bilstm32") -> keras.Model:
     """A line recogniser for `data`. `network` joins its layers with `-`."""
-    streamed = isinstance(data.train, tf.data.Dataset)
+    streamed = not isinstance(data.train, tuple)
     strings = data.train.element_spec[1].shape if streamed else np.shape(data.train[1])[1:]
     if len(data.input_shape) not in (2, 3) or len(strings) != 1 or data.task != "classify":
         raise InputError(
@@ -82,36 +87,56 @@ def check_room(strings: np.ndarray, width: int, network: str) -> None:
         )
 
 
-def decode(logits: tf.Tensor) -> tf.Tensor:
-    """The strings in a batch's output: each column's likeliest symbol, less repeats and blanks."""
-    (strings,), _ = tf.nn.ctc_greedy_decoder(tf.transpose(logits, (1, 0, 2)), _widths(logits))
-    return tf.sparse.to_dense(strings, default_value=-1)
+def decode(logits: Any) -> Any:
+    """The strings in a batch's output, padded with -1: each column's likeliest symbol, less repeats
+    and blanks.
+    """
+    return ops.ctc_decode(logits, _widths(logits), mask_index=logits.shape[-1] - 1)[0][0]
 
 
-def ctc_loss(strings: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+def ctc_loss(strings: Any, logits: Any) -> Any:
     """The CTC loss of each line, given its true string padded with -1."""
-    # Sparse labels select TensorFlow's native kernel; keras.losses.CTC runs loops of small ops.
-    return tf.nn.ctc_loss(
-        _sparse(strings), logits, None, _widths(logits), logits_time_major=False, blank_index=-1
-    )
+    if ON_TENSORFLOW:  # sparse labels select its kernel
+        return tf.nn.ctc_loss(
+            _sparse(strings), logits, None, _widths(logits), logits_time_major=False, blank_index=-1
+        )
+    return ops.ctc_loss(strings, logits, _lengths(strings), _widths(logits), logits.shape[-1] - 1)
+
+
+def edit_distance(read: Any, strings: Any) -> Any:
+    """The edits that turn each row of `read` into that of `strings`. Both are padded with -1."""
+    if ON_TENSORFLOW:
+        return tf.edit_distance(_sparse(read), _sparse(strings), normalize=False)
+    ends = ops.arange(strings.shape[1] + 1)
+
+    def take(edits: Any, symbols: Any) -> tuple[Any, None]:
+        """`edits` turn what has been read so far into each beginning of the true string."""
+        kept = ops.minimum(edits[:, :-1] + (symbols != strings), edits[:, 1:] + 1)
+        best = ops.concatenate([edits[:, :1] + 1, kept], axis=1)
+        with_insertions = ends + ops.associative_scan(ops.minimum, best - ends, axis=1)
+        return ops.where(symbols >= 0, with_insertions, edits), None
+
+    edits, _ = ops.scan(take, ops.tile(ends, (len(strings), 1)), ops.transpose(read)[..., None])
+    return ops.take_along_axis(edits, _lengths(strings)[:, None], axis=1)[:, 0]
 
 
 class LabelErrorRate(keras.metrics.Mean):
     """Edits needed to correct the decoded strings, for each true symbol."""
 
-    def update_state(
-        self, y_true: tf.Tensor, y_pred: tf.Tensor, sample_weight: None = None
-    ) -> None:
-        edits = tf.edit_distance(_sparse(decode(y_pred)), _sparse(y_true), normalize=False)
-        self.total.assign_add(tf.reduce_sum(edits))
-        self.count.assign_add(tf.math.count_nonzero(y_true >= 0, dtype=self.dtype))
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: None = None) -> None:
+        self.total.assign_add(ops.cast(ops.sum(edit_distance(decode(y_pred), y_true)), self.dtype))
+        self.count.assign_add(ops.cast(ops.sum(_lengths(y_true)), self.dtype))
 
 
-def _sparse(strings: tf.Tensor) -> tf.SparseTensor:
+def _sparse(strings: Any) -> Any:
     places = tf.where(strings >= 0)
     symbols = tf.cast(tf.gather_nd(strings, places), tf.int32)
     return tf.SparseTensor(places, symbols, tf.shape(strings, tf.int64))
 
 
-def _widths(logits: tf.Tensor) -> tf.Tensor:
-    return tf.fill(tf.shape(logits)[:1], tf.shape(logits)[1])
+def _lengths(strings: Any) -> Any:
+    return ops.sum(strings >= 0, axis=1)
+
+
+def _widths(logits: Any) -> Any:
+    return ops.full(ops.shape(logits)[:1], ops.shape(logits)[1], "int32")

@@ -24,6 +24,13 @@ def install_command(*requirements: str) -> str:
     return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
 
 
+def refuse_without_tensorflow(what: str, otherwise: str, key: tuple[str, ...]) -> None:
+    """Raises InputError if TensorFlow is missing: `what` needs it, and `otherwise` is a way out."""
+    if find_spec("tensorflow") is None:
+        cure = f"Install it with `{install_command('tensorflow<2.23')}`, or {otherwise}."
+        raise InputError(f"{what} needs TensorFlow, which is not installed. {cure}", key)
+
+
 def how_to_install(extra: str) -> str:
     """The sentence that ends a message about a missing extra."""
     return f"Install the `{extra}` extra with: {install_command(*EXTRAS[extra])}"

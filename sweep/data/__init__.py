@@ -1,4 +1,4 @@
-"""A `model` trainer's examples. Arrays and tables of numbers need no framework.
+"""A `model` trainer's examples. Arrays, tables and images in memory need no framework.
 
 `loading.load_data` is the way in. It calls a loader (loaders.py): the user's `load()`, a
 built-in's, or those in tables/ and images/, which share splitting.py. It then checks the train,

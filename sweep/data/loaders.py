@@ -48,10 +48,10 @@ def is_image_folder(source: Source, base: Path) -> bool:
 
 
 def is_preloadable(source: Source) -> bool:
-    """Whether `source` can load without a framework: a table with no text, or some built-ins."""
+    """Whether `source` can load without a framework: a table, or some built-ins."""
     name, options = _name_and_options(source)
     if name is None or ":" in name:
-        return name is None and "target" in options and not options.get("text")
+        return name is None and "target" in options
     module = importlib.import_module(f"sweep.models.datasets.{name}")
     return hasattr(module, "is_local") and module.is_local(**options)
 

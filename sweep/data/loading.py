@@ -7,15 +7,22 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from sweep.data.arrays import each, leaves
+from sweep.data.arrays import OnDemand, each, leaves
 from sweep.data.imbalance import imbalance_notes
 from sweep.data.loaders import KEY, Source, import_loader
 from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of, needs_stream
 from sweep.data.targets import Target, Task, describe_targets
-from sweep.data.uneven import values_of, with_values
+from sweep.data.uneven import Uneven, values_of, with_values
 from sweep.errors import InputError
+from sweep.extras import refuse_without_tensorflow
 from sweep.spec.options import Section, parse_options
 from sweep.usercode.importing import describe_error
+
+# What becomes a stream, and how to do without one.
+_STREAMED = {
+    Uneven: ("a list of examples that differ in length", "pad them to one length in load()"),
+    OnDemand: ("a folder of images as large as this", "lower `image_size`"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +109,8 @@ def _describe(returned: _Returned, seed: int) -> Data:
     for name, part in parts.items():
         if not is_stream(part):
             parts[name] = (part[0], each(_encode, targets, part[1]), *part[2:])
-            if needs_stream(part):
+            if kind := needs_stream(part):
+                refuse_without_tensorflow(*_STREAMED[kind], KEY)
                 from sweep.data.streams import as_stream
 
                 parts[name] = as_stream(parts[name], seed if name == "train" else None)

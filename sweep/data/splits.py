@@ -90,9 +90,10 @@ def _keyed(side: Any) -> dict[Any, Any]:
     return side if isinstance(side, dict) else {None: side}
 
 
-def needs_stream(part: Any) -> bool:
-    """Whether a part of arrays holds a stand-in for one, and so must become a stream."""
-    return any(isinstance(array, Uneven | OnDemand) for side in part for array in leaves(side))
+def needs_stream(part: Any) -> type | None:
+    """The kind of stand-in that a part of arrays holds, if any, for which it becomes a stream."""
+    arrays = (array for side in part for array in leaves(side))
+    return next((type(array) for array in arrays if isinstance(array, Uneven | OnDemand)), None)
 
 
 def example_shapes(part: Any) -> tuple[Any, ...]:

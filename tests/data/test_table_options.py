@@ -1,13 +1,17 @@
 import csv
 import subprocess
 import sys
+from string import punctuation
 
 import numpy as np
 import pandas as pd
 import pytest
 from table_samples import assert_same_parts, load, people
 
+from sweep.data.tables import files
+from sweep.data.tables.options import Options
 from sweep.data.tables.preparation import Preparation
+from sweep.data.tables.text import Tokenized
 from sweep.errors import InputError
 
 PARTS = ("train", "validation", "test")
@@ -169,12 +173,28 @@ def test_text_becomes_tokens_of_the_training_rows_words(tmp_path):
     )
 
 
-def test_a_table_without_text_needs_no_framework(tmp_path):
-    people().to_csv(tmp_path / "t.csv", index=False)
+def test_tokens_are_those_of_keras():
+    import keras
+
+    random, letters = (
+        np.random.default_rng(0),
+        list("abé日\x1c\x85  \t\n\v\f\r") * 4 + list(punctuation),
+    )
+    texts = ["".join(random.choice(letters, random.integers(30))) for _ in range(300)]
+    table = files.in_memory(pd.DataFrame({"note": texts}), Options(target="note"))
+    column = Tokenized(name="note", length=4).fit(table, np.arange(200), 50)
+    layer = keras.layers.TextVectorization(50, output_sequence_length=4)
+    layer.adapt(texts[:200])
+    assert column.vocabulary == layer.get_vocabulary()
+    np.testing.assert_array_equal(column.encode(table), layer(texts))
+
+
+def test_a_table_needs_no_framework(tmp_path):
+    people().assign(note="a word").to_csv(tmp_path / "t.csv", index=False)
     code = """
 import pathlib, sys
 from sweep.data.loading import load_data
-load_data({"path": "t.csv", "target": "label"}, pathlib.Path(), 0)
+load_data({"path": "t.csv", "target": "label", "text": "note"}, pathlib.Path(), 0)
 print({"keras", "tensorflow"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"set()\n"

@@ -7,6 +7,7 @@ from support import REPOSITORY
 
 from sweep.data.loading import load_data
 from sweep.engine.restore import Recipe, load_model
+from sweep.store.state import Run
 
 
 def shipped(name, folder, **keys):
@@ -31,5 +32,5 @@ def train_and_resume(worker, epochs, **params):
         worker.train(epochs, t=params)
     assert len(worker.history["t"]) == epochs
     spec = worker.setup.spec.model_copy(update={"model": None})  # so `build` cannot be a fallback
-    recipe = Recipe(spec, params, 0, REPOSITORY, REPOSITORY)
+    recipe = Recipe(Run(spec, 0.0, ".", {}, {}, 0), params, 0, REPOSITORY, REPOSITORY)
     return worker.history["t"][-1], load_model(worker.checkpoints("t")[-1].path, recipe)

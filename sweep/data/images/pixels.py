@@ -1,4 +1,4 @@
-"""Decodes image files into a network's input, with Keras's loader. No TensorFlow operation runs."""
+"""Decodes image files into a network's input, as `keras.utils.load_img` does, with no framework."""
 
 import os
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from sweep.errors import InputError
 
 ColorMode = Literal["grayscale", "rgb", "rgba"]
-_CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
+_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}  # Pillow's
 _FAULTS_SHOWN = 5
 
 
@@ -27,16 +27,15 @@ class Pixels(BaseModel):
     @property
     def shape(self) -> tuple[int, int, int]:
         """The shape of one image."""
-        return (*self.size, _CHANNELS[self.color_mode])
+        return (*self.size, Image.getmodebands(_MODES[self.color_mode]))
 
     def read(self, file: Path) -> np.ndarray:
         """The image in `file`, as bytes from 0 to 255."""
-        import keras  # only here, so that a table's preparation needs no framework
-
-        with Image.open(file) as header:
-            if np.dtype(ImageMode.getmode(header.mode).typestr).itemsize > 1:  # Keras would clip it
+        with Image.open(file) as stored:
+            if np.dtype(ImageMode.getmode(stored.mode).typestr).itemsize > 1:  # it would be clipped
                 raise ValueError("it has over 8 bits to a channel")
-        image = keras.utils.load_img(file, self.color_mode, self.size, interpolation="bilinear")
+            image = stored.convert(_MODES[self.color_mode])
+        image = image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR)
         return np.asarray(image).reshape(self.shape)
 
     def read_all(self, files: Sequence[Path], into: np.ndarray | None) -> None:
@@ -54,8 +53,6 @@ class Pixels(BaseModel):
                     if into is not None:
                         into[row] = image if into.dtype == np.uint8 else scaled(image)
             return faults
-
-        import keras  # noqa: F401 (before the threads, which must not import it together)
 
         with ThreadPoolExecutor(threads := joblib.cpu_count()) as pool:
             faults = sorted(

@@ -1,8 +1,14 @@
-"""A table's column of free text, as the numbers of its words in a vocabulary."""
+"""A table's column of free text, as the numbers of its words in a vocabulary.
 
+The tokens are those of Keras's `TextVectorization`, which cannot run without TensorFlow.
+"""
+
+import heapq
+import string
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,6 +17,8 @@ from sweep.data.tables.options import TableError
 from sweep.data.tables.table import Table
 
 _CHUNK = 2000  # rows whose words are held at once
+_RESERVED = ["", "[UNK]"]
+_PUNCTUATION = string.punctuation.encode()
 
 
 class Tokenized(BaseModel):
@@ -27,34 +35,33 @@ class Tokenized(BaseModel):
 
     def encode(self, table: Table) -> np.ndarray:
         """The tokens of this column in each of the table's rows."""
-        layer = _vectorizer(vocabulary=self.vocabulary, output_sequence_length=self.length)
-        tokens = [layer(texts) for texts in self._chunks(table, np.arange(len(table)))]
-        return np.concatenate(
-            [np.empty((0, self.length)), *tokens], dtype=np.int32, casting="unsafe"
-        )
+        known = {word.encode(): token for token, word in enumerate(self.vocabulary)}
+        tokens = np.zeros((len(table), self.length), np.int32)
+        for row, text in zip(tokens, self._texts(table, np.arange(len(table))), strict=True):
+            words = _words(text)[: self.length]
+            row[: len(words)] = [known.get(word, 1) for word in words]
+        return tokens
 
     def fit(self, table: Table, rows: np.ndarray, size: int) -> Self:
         """Learns a vocabulary of up to `size` tokens from the rows at the positions `rows`."""
-        layer, longest = _vectorizer(max_tokens=size), 0
-        for texts in self._chunks(table, rows):
-            layer.update_state(texts)
-            longest = max(longest, *(len(text.split()) for text in texts))
-        layer.finalize_state()
-        self.vocabulary = list(map(str, layer.get_vocabulary()))
+        counts: Counter[bytes] = Counter()
+        longest = 0
+        for text in self._texts(table, rows):
+            counts.update(_words(text))
+            longest = max(longest, len(text.split()))
+        commonest = heapq.nlargest(size - len(_RESERVED), counts, lambda word: (counts[word], word))
+        self.vocabulary = _RESERVED + [word.decode() for word in commonest]
         self.length = min(self.length, longest)
-        if len(self.vocabulary) <= 2:
+        if not commonest:
             raise TableError(f"{table.find(self.name)} has no words in its training rows.", "text")
         return self
 
-    def _chunks(self, table: Table, rows: np.ndarray) -> Iterator[list[str]]:
+    def _texts(self, table: Table, rows: np.ndarray) -> Iterator[str]:
         cells = table.find(self.name).raw_text.fill_null("")
         for start in range(0, len(rows), _CHUNK):
-            texts = cells.take(rows[start : start + _CHUNK]).to_pylist()
-            # Keras knows the capitals and spaces of ASCII alone.
-            yield [unicodedata.normalize("NFKC", text).lower().replace("\0", "") for text in texts]
+            for text in cells.take(rows[start : start + _CHUNK]).to_pylist():
+                yield unicodedata.normalize("NFKC", text).lower().replace("\0", "")
 
 
-def _vectorizer(**options: Any) -> Any:
-    import keras  # only here, so that other tables need no framework
-
-    return keras.layers.TextVectorization(**options)
+def _words(text: str) -> list[bytes]:
+    return text.encode().translate(None, _PUNCTUATION).split()
