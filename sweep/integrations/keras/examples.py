@@ -1,14 +1,13 @@
 """The arrays given to `fit`, as batches whose order depends only on the seed and the epoch."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from sweep.engine.backends.tensorflow.batches import ArrayBatches, to_device
+from sweep.engine.backends.tensorflow.batches import batch_order
 from sweep.internals.keras import adapt_arrays
 
 
@@ -17,7 +16,7 @@ def are_dense_arrays(data: Any) -> bool:
     sparse or ragged tensor, or absent input.
     """
     return all(
-        hasattr(leaf, "__array__") and not isinstance(leaf, tf.RaggedTensor)
+        hasattr(leaf, "__array__") and not hasattr(type(leaf), "row_splits")
         for leaf in keras.tree.flatten([part for part in data if part is not None])
     )
 
@@ -37,44 +36,38 @@ class Examples:
     ) -> None:
         # Keras's own checks and conversions, so that a model sees what `model.fit` would give it.
         arrays, batch_size = adapt_arrays(data, batch_size, steps, class_weight)
-        arrays = tf.nest.map_structure(np.asarray, keras.tree.lists_to_tuples(arrays))
-        self._tensors, count = to_device(arrays), len(tf.nest.flatten(arrays)[0])
-        batch_size = min(batch_size, count)
-        self.steps: int = min(steps or count, math.ceil(count / batch_size))
-        self.batches = ArrayBatches(self._tensors, batch_size, seed, self.steps)
-        # A fixed size where every batch has it, since some layers need one.
-        self._size = size = None if count % batch_size else batch_size
-        self.batch_spec = tf.nest.map_structure(
-            lambda tensor: tf.TensorSpec((size, *tensor.shape[1:]), tensor.dtype), self._tensors
-        )
+        self.arrays = keras.tree.map_structure(_as_array, keras.tree.lists_to_tuples(arrays))
+        self.seed, self.count = seed, len(keras.tree.flatten(self.arrays)[0])
+        self.batch_size = min(batch_size, self.count)
+        self._pass_steps = math.ceil(self.count / self.batch_size)
+        self.steps: int = min(steps or self.count, self._pass_steps)
+        self._pass: tuple[int, np.ndarray] = (-1, np.empty(0))
 
-    def first_batch(self) -> Any:
-        """The batch that the first epoch starts with."""
-        _, rows, start = self.batches.chunk(0, 0, 1).source
-        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows[start]), self._tensors)
+    def batch(self, epoch: int, step: int) -> Any:
+        """The batch at this `step` of the epoch that follows `epoch` whole ones."""
+        number, index = divmod(epoch * self.steps + step, self._pass_steps)
+        if self._pass[0] != number:
+            self._pass = (number, batch_order(self.count, self.seed, number))
+        rows = self._pass[1][index * self.batch_size :][: self.batch_size]
+        return keras.tree.map_structure(lambda array: array[rows], self.arrays)
 
-    def as_dataset(self, epoch: int) -> tuple[tf.data.Dataset, keras.callbacks.Callback]:
-        """The batches from `epoch` on, for `model.fit`, and a callback that counts the epochs."""
+    def as_dataset(self, epoch: Callable[[], int]) -> Any:
+        """The batches for `model.fit`. `epoch` says how many epochs it has done."""
+        return _Batches(self, epoch)
 
-        def rows() -> Iterator[np.ndarray]:
-            begun, step = epoch, 0
-            while step < self.steps:
-                chunk = self.batches.chunk(begun, step, self.steps - step)
-                _, table, start = chunk.source
-                yield table[start : start + chunk.steps]
-                step += chunk.steps
 
-        def gather(row: tf.Tensor) -> Any:
-            row = tf.ensure_shape(row, (self._size,))
-            return tf.nest.map_structure(lambda tensor: tf.gather(tensor, row), self._tensors)
+def _as_array(given: Any) -> np.ndarray:
+    # A tensor of PyTorch's may be on a GPU, where NumPy cannot read it.
+    return keras.ops.convert_to_numpy(given) if keras.ops.is_tensor(given) else np.asarray(given)
 
-        def note(number: int, logs: Any) -> None:
-            nonlocal epoch
-            epoch = number
 
-        tables = tf.data.Dataset.from_generator(
-            rows, output_signature=tf.TensorSpec((None, None), tf.int32)
-        )
-        dataset = tables.unbatch().map(tf.autograph.experimental.do_not_convert(gather))
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
-        return dataset.prefetch(2), keras.callbacks.LambdaCallback(on_epoch_begin=note)
+class _Batches(keras.utils.PyDataset):
+    def __init__(self, examples: Examples, epoch: Callable[[], int]) -> None:
+        super().__init__()
+        self._examples, self._epoch = examples, epoch
+
+    def __len__(self) -> int:
+        return self._examples.steps
+
+    def __getitem__(self, step: int) -> Any:
+        return self._examples.batch(self._epoch(), step)

@@ -6,18 +6,19 @@ from contextlib import suppress
 from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
 
 from sweep.engine.probing import describe_inputs
 from sweep.errors import RefusedError
 from sweep.integrations.frameworks import calls
-from sweep.integrations.keras.checking import Mismatch
-from sweep.integrations.keras.epochs import can_run_whole_epochs, run_whole_epochs
 from sweep.integrations.keras.examples import Examples, are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
 from sweep.internals.keras import overridden, train_validation_split
 from sweep.worker.trial import Trial
+
+if _ON_TENSORFLOW := keras.backend.backend() == "tensorflow":
+    from sweep.integrations.keras.tensorflow.epochs import run_whole_epochs
+    from sweep.integrations.keras.tensorflow.examples import TensorExamples
+    from sweep.integrations.keras.tensorflow.graphs import reseed, watch_graph
 
 _DATA = ("x", "y", "sample_weight")
 _FIT = inspect.signature(keras.Model.fit)
@@ -37,28 +38,24 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
     options["callbacks"] = [*callbacks, reporter]
 
     if trial.checkpoint:
-        # tf.random's state cannot be saved, and the first seed would repeat the first noise.
-        entropy = np.random.default_rng([trial.seed, trial.epoch, trial.step])
-        tf.random.set_seed(int(entropy.integers(2**31)))
+        if _ON_TENSORFLOW:
+            reseed(trial)
         reporter.restore_constants()
 
-    data, examples = [options[name] for name in _DATA], None
+    data = [options[name] for name in _DATA]
     if are_dense_arrays(data) and options["shuffle"] != "batch":
         if options["validation_split"] and options["validation_data"] is None:
             split = train_validation_split(tuple(data), options["validation_split"])
             data, options["validation_data"] = split
         seed = trial.seed if options["shuffle"] else None
-        examples = Examples(
+        examples: Any = (TensorExamples if _ON_TENSORFLOW else Examples)(
             data, options["batch_size"], seed, options["steps_per_epoch"], options["class_weight"]
         )
-        reporter.inputs = keras.utils.unpack_x_y_sample_weight(examples.first_batch())[0]
-    if examples and can_run_whole_epochs(model, callbacks):
-        try:
-            run_whole_epochs(model, examples, reporter, options)
+        reporter.inputs = keras.utils.unpack_x_y_sample_weight(examples.batch(0, 0))[0]
+        if _ON_TENSORFLOW and run_whole_epochs(trial, model, examples, reporter, options):
             return model.history
-        except Mismatch as reason:
-            trial.log(f"This model trains in Keras's own loop, not the compiled one: {reason}")
-    _run_in_keras(trial, model, reporter, _with_dataset(examples, options) if examples else options)
+        options = _with_dataset(examples, options)
+    _run_in_keras(trial, model, reporter, options)
     return model.history
 
 
@@ -102,13 +99,14 @@ def _callbacks(trial: Trial, given: Any) -> list[Any]:
 
 def _with_dataset(examples: Examples, options: dict[str, Any]) -> dict[str, Any]:
     """`options` with the arrays as a data set, since Keras's own shuffle cannot be resumed."""
-    dataset, epoch_counter = examples.as_dataset(options["initial_epoch"])
+    epochs = [options["initial_epoch"]]
+    counter = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: epochs.append(epoch))
     absorbed = dict.fromkeys((*_DATA, "class_weight", "batch_size", "steps_per_epoch"))
     return (options | absorbed) | {
-        "x": dataset,
+        "x": examples.as_dataset(lambda: epochs[-1]),
         "shuffle": False,
         "validation_split": 0.0,
-        "callbacks": [epoch_counter, *options["callbacks"]],
+        "callbacks": [counter, *options["callbacks"]],
     }
 
 
@@ -117,12 +115,14 @@ def _run_in_keras(
 ) -> None:
     step = model.train_step
 
-    def observed(data: Any) -> Any:
-        if not tf.executing_eagerly():
-            reporter.graph = tf.compat.v1.get_default_graph()
-        with suppress(ValueError):  # a step of the user's own may take any structure
-            reporter.input_form = describe_inputs(keras.utils.unpack_x_y_sample_weight(data)[0])
-        return step(data)
+    def observed(*arguments: Any) -> Any:
+        if _ON_TENSORFLOW:
+            watch_graph(reporter)
+        if reporter.inputs is None:
+            with suppress(ValueError):  # a step of the user's own may take any structure
+                x = keras.utils.unpack_x_y_sample_weight(arguments[-1])[0]  # after JAX's state
+                reporter.input_form = describe_inputs(x)
+        return step(*arguments)
 
     model.train_function = None  # so that Keras traces `observed`
     with overridden([model], "train_step", lambda _: observed):

@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 import random
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
@@ -24,7 +25,6 @@ from sweep.integrations.keras.state import (
     variables_of,
 )
 from sweep.internals.keras import finalize_averages, global_seed_generator
-from sweep.internals.tensorflow import written_variables
 from sweep.store.weights import Arrays
 from sweep.worker.trial import Trial
 
@@ -38,7 +38,7 @@ class Reporter(keras.callbacks.Callback):
     """
 
     # Whichever loop runs sets those of these that it knows.
-    graph: Any = None  # of the training step
+    written: Callable[[], list[Any]] | None = None  # gives the variables that a step changes
     inputs: Any = None  # of one batch
     input_form: Any = None  # as `describe_inputs` gives it
 
@@ -72,7 +72,8 @@ class Reporter(keras.callbacks.Callback):
         if self._swaps or not all(map(_is_stock, self._callbacks.values())):
             # A callback may put other weights in their place before the epoch is saved.
             named = weight_variables(self.model).items()
-            self._scored = values_of({name: weight for name, weight in named if weight.trainable})
+            # Copies, since PyTorch changes a weight in place.
+            self._scored = {name: np.array(w.numpy()) for name, w in named if w.trainable}
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         metrics = {name: n for name, value in logs.items() if (n := _as_number(value)) is not None}
@@ -120,10 +121,10 @@ class Reporter(keras.callbacks.Callback):
         """The variables that a step changes and the model does not hold, such as those of a global
         optimizer or generator.
         """
-        if self._written is None and self.graph is not None:
+        if self._written is None and self.written:
             held = [*variables_of(self.model).values(), global_seed_generator().state]
             known = {id(v.value if isinstance(v, keras.Variable) else v) for v in held}
-            self._written = [v for v in written_variables(self.graph) if id(v) not in known]
+            self._written = [v for v in self.written() if id(v) not in known]
         return numbered(_OUTSIDE, self._written or ())
 
     def _restore(self, folder: Path) -> None:
@@ -150,6 +151,8 @@ class _DataPickler(pickle.Pickler):
     """Takes numbers, arrays and containers of them, but no model, open file or user's object."""
 
     def reducer_override(self, value: Any) -> Any:
+        if _is_plain_tensor(value):
+            return keras.ops.convert_to_tensor, (keras.ops.convert_to_numpy(value),)
         is_named = isinstance(value, type | FunctionType)
         library = (value if is_named else type(value)).__module__.partition(".")[0]
         # EarlyStopping keeps one of Keras's functions, to compare with.
@@ -157,6 +160,13 @@ class _DataPickler(pickle.Pickler):
         if not is_allowed or hasattr(type(value), "assign") or hasattr(type(value), "element_spec"):
             raise pickle.PicklingError
         return NotImplemented
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    """Whether `value` is a tensor of JAX's or PyTorch's, and not a weight."""
+    if keras.backend.backend() == "tensorflow":
+        return False
+    return keras.ops.is_tensor(value) and type(value).__name__ != "Parameter"
 
 
 def _by_kind(callbacks: list[Any]) -> dict[str, Any]:

@@ -29,6 +29,9 @@ from sweep.errors import InputError
 from sweep.internals.keras import layers_of, lookup_of
 from sweep.store.weights import WEIGHTS, Arrays, read_arrays, write_arrays
 
+if _ON_PYTORCH := keras.backend.backend() == "torch":
+    from sweep.integrations.keras import pytorch
+
 # The weights that training goes on from, where they are not those that earned the score.
 _TRAINING = "training/"
 
@@ -83,7 +86,7 @@ def save_model(
     for index, (name, array) in enumerate(within(WEIGHTS, arrays).items()):
         if scored and name in scored and not np.array_equal(array, scored[name]):
             arrays[name], arrays[f"{_TRAINING}{index}"] = scored[name], array
-    write_arrays(folder, arrays | extra)
+    write_arrays(folder, arrays | extra | (pytorch.pack_state(model) if _ON_PYTORCH else {}))
 
 
 def restore_model(model: keras.Model, folder: Path) -> Arrays:
@@ -106,4 +109,6 @@ def restore_model(model: keras.Model, folder: Path) -> Arrays:
             if len(saved) > len(optimizer.variables) and not optimizer.built:
                 optimizer.build(owners.get(id(optimizer), model).trainable_weights)
             restore(numbered(group, optimizer.variables[: len(saved)]), saved, group)
+    if _ON_PYTORCH:
+        pytorch.restore_state(model, arrays)
     return arrays

@@ -12,11 +12,18 @@ from sweep.engine.backends.tensorflow.convolutions import as_own_graph, has_max_
 from sweep.engine.backends.tensorflow.loop import Loop
 from sweep.engine.backends.tensorflow.operations import trace
 from sweep.engine.probing import cause_of
-from sweep.integrations.keras.checking import Mismatch, check_reversible, compare, nodes_of
-from sweep.integrations.keras.examples import Examples, are_dense_arrays
+from sweep.integrations.keras.examples import are_dense_arrays
 from sweep.integrations.keras.reporter import Reporter
+from sweep.integrations.keras.tensorflow.checking import (
+    Mismatch,
+    check_reversible,
+    compare,
+    nodes_of,
+)
+from sweep.integrations.keras.tensorflow.examples import TensorExamples
 from sweep.internals.keras import is_profiling, pythonify_logs
 from sweep.internals.tensorflow import restart_draws, written_variables
+from sweep.worker.trial import Trial
 
 _BATCH_HOOKS = [
     f"on_{stage}batch_{moment}" for stage in ("", "train_", "test_") for moment in ("begin", "end")
@@ -26,11 +33,10 @@ _LOOP_METHODS = ("fit", "evaluate", "make_train_function", "make_test_function")
 _sound_steps: set[Any] = set()  # the operations of each step that has matched Keras's
 
 
-def can_run_whole_epochs(model: keras.Model, callbacks: list[Any]) -> bool:
+def _can_run_whole_epochs(model: keras.Model, callbacks: list[Any]) -> bool:
     """Whether nothing in the model or its callbacks needs Keras's own loop over batches."""
     return (
-        keras.backend.backend() == "tensorflow"
-        and not (model.run_eagerly or tf.config.functions_run_eagerly())
+        not (model.run_eagerly or tf.config.functions_run_eagerly())
         and model.distribute_strategy is tf.distribute.get_strategy()
         and not tf.distribute.has_strategy()
         and all(_inherits(keras.Model, model, name) for name in _LOOP_METHODS)
@@ -60,7 +66,7 @@ class _Pass:
     and raises Mismatch unless it is sure to do as Keras's own loop would.
     """
 
-    def __init__(self, model: keras.Model, stage: str, examples: Examples) -> None:
+    def __init__(self, model: keras.Model, stage: str, examples: TensorExamples) -> None:
         self._model, self._stage, self._examples = model, stage, examples
         try:
             self._trace()
@@ -109,7 +115,7 @@ class _Pass:
 
     def _keras_step(self) -> dict[str, Any]:
         model, name = self._model, f"{self._stage}_function"
-        batch, before = self._examples.first_batch(), getattr(model, name)
+        batch, before = self._examples.batch(0, 0), getattr(model, name)
         try:
             getattr(model, f"make_{name}")(force=True)
             logs = getattr(model, name)(itertools.repeat(batch, 1))
@@ -142,7 +148,7 @@ def _validation(
         return partial(
             model.evaluate, x, y, batch_size, 0, weights, steps, callbacks, return_dict=True
         )
-    testing = _Pass(model, "test", Examples(data, batch_size))
+    testing = _Pass(model, "test", TensorExamples(data, batch_size))
 
     def evaluate() -> dict[str, Any]:
         callbacks.on_test_begin()
@@ -160,13 +166,30 @@ def _is_due(epoch: int, when: int | list[int]) -> bool:
 
 
 def run_whole_epochs(
-    model: keras.Model, examples: Examples, reporter: Reporter, options: dict[str, Any]
-) -> None:
-    """Trains `model` on `examples` as `model.fit` would. `options` are that method's arguments, and
-    `reporter` is the last of their callbacks. Any Mismatch is raised before training begins.
+    trial: Trial,
+    model: keras.Model,
+    examples: TensorExamples,
+    reporter: Reporter,
+    options: dict[str, Any],
+) -> bool:
+    """Trains `model` on `examples` as `model.fit` would, or else returns False and trains nothing.
+    `options` are that method's arguments, and `reporter` is the last of their callbacks.
     """
+    if not _can_run_whole_epochs(model, options["callbacks"]):
+        return False
+    try:
+        _run(model, examples, reporter, options)
+    except Mismatch as reason:  # which is raised before training begins
+        trial.log(f"This model trains in Keras's own loop, not the compiled one: {reason}")
+        return False
+    return True
+
+
+def _run(
+    model: keras.Model, examples: TensorExamples, reporter: Reporter, options: dict[str, Any]
+) -> None:
     training = _Pass(model, "train", examples)
-    reporter.graph = training.graph
+    reporter.written = partial(written_variables, training.graph)
     callbacks = keras.callbacks.CallbackList(
         options["callbacks"],
         add_progbar=options["verbose"] != 0,

@@ -1,0 +1,1 @@
+"""What only TensorFlow has: a faster loop than Keras's, and a graph to look into."""
