@@ -45,4 +45,5 @@ def seeds_of(word):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    gc.disable()  # but between seeds
     sys.exit(main([seed for word in sys.argv[1:] or ["0:200"] for seed in seeds_of(word)]))

@@ -211,9 +211,8 @@ class _Pooled(keras.metrics.Mean):
         weights = keras.ops.ones_like(values)
         for part in (sample_weight, mask_of(y_pred)):
             if part is not None:
-                weights *= keras.ops.reshape(
-                    keras.ops.cast(part, "float32"), keras.ops.shape(values)
-                )
+                spread = part[(..., *[None] * (values.ndim - part.ndim))]
+                weights *= keras.ops.cast(spread, "float32")
         super().update_state(keras.ops.ravel(values), keras.ops.ravel(weights))
 
 
