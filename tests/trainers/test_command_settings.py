@@ -74,6 +74,8 @@ def test_paired_values_are_passed_by_their_keys():
     assert arguments(command, params, pair={"n": 10}) == ["--n", "10", "20"]
     with pytest.raises(InputError, match=r"\{pair.m\} is not a parameter"):
         arguments("t {pair.m}", params)
+    with pytest.raises(InputError, match=r"\{\*pairs\} is not a parameter"):
+        arguments("t {*pairs}", params)
 
 
 BASE = """

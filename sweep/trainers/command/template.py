@@ -18,7 +18,7 @@ _NEED_BUDGET = ("epochs", "remaining", "budget")
 _SEVERAL = ("args", "flags", "hydra")  # each gives an argument for every parameter
 _FACTS = ("dir", "seed", "trial", "json", "config", *_SEVERAL, *_NEED_BUDGET)
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
-_NAME = re.compile(r"[A-Za-z_][\w.-]*(:\S*[defg%])?")
+_NAME = re.compile(r"\*?[A-Za-z_][\w.-]*(:\S*[defg%])?")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>>?(&[12])?|<")
 _PYTHON = ("python", "python3")
 
