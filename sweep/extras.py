@@ -13,6 +13,8 @@ EXTRAS = {
     "dashboard": ("optuna-dashboard",),
     "dask": ("dask[distributed]<2027",),
     "gp": ("torch",),
+    "jax": ("jax", "filelock"),
+    "jax-cuda": ("jax[cuda12]", "filelock"),
     "slurm": ("dask[distributed]<2027", "cryptography"),
 }
 
@@ -36,12 +38,18 @@ def how_to_install(extra: str) -> str:
     return f"Install the `{extra}` extra with: {install_command(*EXTRAS[extra])}"
 
 
-def require_tensorflow() -> None:
-    """Raises InputError, with the cure, if TensorFlow is not installed."""
-    if find_spec("tensorflow") is None:
-        raise InputError(
-            "a Keras model needs TensorFlow, which is not installed. It has builds for Linux and "
-            "for Macs with Apple silicon; elsewhere use a `function` or a `command`. Install it "
-            f"with: {install_command('tensorflow<2.23')}",
-            ("model",),
-        )
+def installed_backend(wanted: str | None) -> str:
+    """The `wanted` backend, or else TensorFlow unless only JAX is there. It raises InputError, with
+    the cure, if that one is not installed.
+    """
+    for name in [wanted] if wanted else ["tensorflow", "jax"]:
+        if find_spec(name):
+            return name
+    if wanted == "jax":
+        raise InputError(f"JAX is not installed. {how_to_install('jax')}", ("backend",))
+    raise InputError(
+        "a Keras model needs TensorFlow, which is not installed. It has builds for Linux and "
+        f"for Macs with Apple silicon. Install it with: {install_command('tensorflow<2.23')}\n"
+        f"Elsewhere use `backend: jax`. {how_to_install('jax')}",
+        ("model",),
+    )

@@ -78,6 +78,8 @@ ToWorker = Assignment | Verdict | Halt | Leave
 class Ready(NamedTuple):
     """The trainer is loaded and checked."""
 
+    mixes_stacks: bool = False  # it takes trials of any shapes and seeds together
+
 
 class Noted(NamedTuple):
     """Comes first, from a worker whose trainer has something that the user should know."""

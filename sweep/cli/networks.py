@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.cli.arguments import EpochOption, JsonOption, StudyArgument, TrialArgument, find_trial
+from sweep.results.network import SavedNetwork
 from sweep.results.study import load
 from sweep.results.trial import TrialResult
 from sweep.views.json_output import evaluation_json
@@ -23,7 +24,7 @@ def evaluate(
     """Score a trial's model on the test set."""
     chosen = find_trial(load(source), trial)
     network = chosen.trained(_epoch(epoch))
-    with _quiet_tensorflow():
+    with _quiet_backend(network):
         metrics = network.evaluate()
     if as_json:
         print(evaluation_json(chosen.number, network.epoch, metrics))
@@ -36,7 +37,7 @@ def evaluate(
 def export_model(trial: TrialResult, epoch: str, path: Path) -> None:
     """Writes the trial's network to `path`, and says how to load it. `epoch` is as typed."""
     network = trial.trained(_epoch(epoch))
-    with _quiet_tensorflow():
+    with _quiet_backend(network):
         files, arguments = network.export(path)
     say(f"Wrote trial {trial.number} after epoch {network.epoch} to {files[0]}")
     for file in files[1:]:
@@ -52,16 +53,14 @@ def _epoch(option: str) -> Any:
 
 
 @contextmanager
-def _quiet_tensorflow() -> Iterator[None]:
-    """Keeps TensorFlow's start-up off the terminal, and the user's prints out of the result."""
-    from sweep.engine.backends.tensorflow.importing import import_tensorflow
-
+def _quiet_backend(network: SavedNetwork) -> Iterator[None]:
+    """Keeps the backend's start-up off the terminal, and the user's prints out of the result."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     terminal = os.dup(2)
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)  # some of it comes before any setting is read
     try:
-        import_tensorflow()
+        network.import_keras()
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)

@@ -195,7 +195,9 @@ class Coordinator:
                 self._on_amended(message)
             case Declined():
                 self._on_declined(worker, message)
-            case Ready():
+            case Ready(mixes_stacks):
+                if mixes_stacks:
+                    self._planner.mix_stacks()
                 self._on_ready(worker)
             case Died():
                 self._on_died(worker, message)

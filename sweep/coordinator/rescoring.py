@@ -6,8 +6,8 @@ from pathlib import Path
 
 _PROGRAM = """
 import sys
-from sweep.engine.backends.tensorflow.importing import import_tensorflow
-import_tensorflow()
+from sweep.engine.backends.importing import import_backend
+import_backend(None)
 from sweep.engine.rescoring import main
 main(sys.argv[1])
 """

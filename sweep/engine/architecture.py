@@ -17,7 +17,7 @@ import cloudpickle
 import keras
 import numpy as np
 
-from sweep.engine.backends.tensorflow.native import reduce_native
+from sweep.engine.backends.chosen import native
 from sweep.engine.probing import cause_of
 from sweep.errors import SweepError
 from sweep.internals.keras import layers_of, naming_lambdas, sharing_objects
@@ -58,7 +58,7 @@ def pack_objects(model: keras.Model) -> Arrays:
     """As `pack_architecture`, but with the layers pickled, so that none needs a `get_config`."""
     try:
         with _project_by_value():
-            content = pickle_model(model, reduce_native)
+            content = pickle_model(model, native.reduce_native)
     except Exception as error:
         return pack_problem(f"Its layers cannot be pickled: {cause_of(error)}")
     if len(content) > _MOST_PICKLED:

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from sweep.data.loading import Data
-from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.chosen import backend
 from sweep.engine.options import DEFAULTS
 from sweep.errors import InputError, RefusedError
 from sweep.spec.space import Params
@@ -46,7 +46,7 @@ class Builder:
             keras.backend.clear_session(free_memory=False)  # so that layers' names start again
             keras.utils.set_random_seed(seed)
         try:
-            with backend.noting_draws() as draws:
+            with backend.building(), backend.noting_draws() as draws:
                 keras.config.set_dtype_policy(self._policy)
                 model = self._build(data, **arguments)
         finally:

@@ -1,72 +1,147 @@
-"""Gives each stack the fastest program that has been shown to train its network as Keras does."""
+"""Gives each stack the fastest program that has been shown to train its networks as Keras does."""
 
 import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import Batches, batches_of, has_one_shape
+from sweep.engine import options
+from sweep.engine.backends.chosen import backend
+from sweep.engine.batches import Batches, Seed
 from sweep.engine.cache import CachedNetwork
+from sweep.engine.padding import Units, units_of
 from sweep.engine.program import Program, Variant
 from sweep.engine.schedules import rates_of
-from sweep.engine.stack import CannotStack, Feed, StackedTrial
+from sweep.engine.stack import Route, StackedTrial
 from sweep.engine.variables import attributes_of
 from sweep.engine.verification import Check
+from sweep.engine.workload import Workload
 from sweep.internals.keras import layers_of
 
 _DENSE_VALIDATION_BATCH = 500
-_HOW = {"plain": "on Keras's own variables, with no shortcut", "eager": "eagerly, which is slow"}
+_HOW = {"plain": "as Keras's own loop would, with no shortcut", "eager": "eagerly, which is slow"}
 
 
-def checked_program(
-    cached: CachedNetwork, wanted: Variant, spare: float, feed: Feed, stack: list[StackedTrial]
-) -> tuple[Program, Batches]:
-    """The program for `wanted`, or a slower one if that fails its check, and the batches to
-    validate on. It raises CannotStack if the trials of `stack` must train one at a time.
-    """
-    fast, findings, trial = cached.program(wanted, spare), cached.findings, stack[0].trial
-    # A trace keeps its seed, so an attempt that goes on needs another if its noise is to be fresh.
-    seed = int(np.random.default_rng([trial.seed, trial.epoch, trial.step, 2]).integers(2**31))
-    backend.set_seed(seed, restart=False)
-    size = stack[0].settings["batch_size"]
-    validation = batches_of(feed.validation, size)
-    rates = rates_of([stacked.settings for stacked in stack], 0, feed.batches.steps)
-    check = Check(
-        cached.network,
-        cached.program,
-        feed.batches,
-        validation,
-        len(rates),
-        feed.class_weights,
-        seed,
-    )
-    if fast.variant not in findings.verdicts:
-        findings.verdicts[fast.variant] = check.judge(fast)
-    path, reason, draws = findings.verdicts[fast.variant]
-    if path == "fast":
-        if size not in findings.validation_sizes:
-            findings.validation_sizes[size] = _validation_size(cached, check, fast, feed, size)
-        return fast, batches_of(feed.validation, findings.validation_sizes[size])
-    reason = reason.rstrip(".")
-    if wanted.stacked:
-        for stacked in stack:
-            stacked.trial.log(f"sweep: this trial trains alone, since in a stack {reason}.")
-        raise CannotStack
-    trial.log(f"sweep: this network trains {_HOW[path]}, since {reason}.")
-    _seed_generators(cached, seed, restart=draws)
-    return cached.program(wanted.on(path, seed if draws else None)), validation
+class CannotStack(Exception):
+    """The network is not the same in a stack as it is alone."""
 
 
-def _validation_size(
-    cached: CachedNetwork, check: Check, program: Program, feed: Feed, size: int
-) -> int:
-    """A multiple of the batch `size` that validates faster to the same figures, if there is one."""
-    factor = -(-_DENSE_VALIDATION_BATCH // size)
-    may_widen = cached.plan.is_dense and not cached.network.measures.depends_on_batches
-    if not (may_widen and factor > 1 and has_one_shape(feed.validation)):
-        return size
-    wide = batches_of(feed.validation, size * factor)
-    return size * factor if check.allows_wider(program, wide, factor) else size
+@dataclass
+class Chooser:
+    """Chooses routes for a study with this `workload`, whose examples are on the device."""
+
+    workload: Workload
+    train: Any
+    validation: Any
+    class_weights: Callable[[dict[str, Any]], np.ndarray]  # for a trial's settings
+
+    def route(self, stack: list[StackedTrial], live: list[StackedTrial]) -> Route:
+        """How those trials of `stack` that are still `live` train. It raises CannotStack if they
+        must do so one at a time.
+        """
+        # The smallest network has the most padding, so it is the one to check.
+        checked = min(live, key=lambda stacked: stacked.cached.network.parameters)
+        cached, trial, settings = checked.cached, checked.trial, checked.settings
+        size, batches = settings["batch_size"], self._batches(checked, trial.seed)
+        epochs = max((self.workload.spec.epochs or 1) - trial.epoch, 1)
+        largest = max((stacked.cached.plan for stacked in stack), key=lambda p: p.numbers(size))
+        spare = largest.spare_width(size, (batches.steps or 1) * epochs)
+        wanted = self._variant(stack, len(live), batches.steps or 1, spare)
+        program = cached.program(wanted, spare)
+        seated = live + live[:1] * ((program.variant.width or 0) - len(live))
+        # A trace keeps its seed, so an attempt that goes on needs another for fresh noise.
+        seed = int(np.random.default_rng([trial.seed, trial.epoch, trial.step, 2]).integers(2**31))
+        backend.set_seed(seed, restart=False)
+        check = Check(
+            cached.network,
+            settings["optimizer"],
+            cached.program,
+            lambda seeds: self._batches(checked, seeds),
+            backend.batches_of(self.validation, size),
+            len(rates_of([stacked.settings for stacked in live], 0, batches.steps)),
+            self.class_weights(settings),
+            seed,
+        )
+        verdicts, sizes = cached.findings.verdicts, cached.findings.validation_sizes
+        if program.variant not in verdicts:
+            verdicts[program.variant] = check.judge(program)
+        path, reason, draws = verdicts[program.variant]
+        reason = reason.rstrip(".")
+        if path == "fast":
+            if size not in sizes:
+                sizes[size] = self._validation_size(cached, check, program, size)
+            size = sizes[size]
+        elif wanted.stacked:
+            for stacked in live:
+                stacked.trial.log(f"sweep: this trial trains alone, since in a stack {reason}.")
+            raise CannotStack
+        else:
+            trial.log(f"sweep: this network trains {_HOW[path]}, since {reason}.")
+            _seed_generators(cached, seed, restart=draws)
+            program = cached.program(wanted.on(path, seed if draws else None))
+        if wanted.own_batches:
+            batches = self._batches(checked, tuple(stacked.trial.seed for stacked in seated))
+        validation = backend.batches_of(self.validation, size)
+        return Route(program, seated, batches, validation, check.class_weights)
+
+    def batches(self, settings: dict[str, Any], seed: Seed) -> Batches:
+        """The training batches of a trial with these `settings`."""
+        size, steps = settings["batch_size"], settings["steps_per_epoch"]
+        return backend.batches_of(self.train, size, seed, steps)
+
+    def _batches(self, stacked: StackedTrial, seed: Seed) -> Batches:
+        # A stateful layer carries each row's state on to the same row of the next batch.
+        is_in_order = stacked.cached.network.stateful_batch_size
+        return self.batches(stacked.settings, None if is_in_order else seed)
+
+    def _variant(self, stack: list[StackedTrial], width: int, steps: int, spare: float) -> Variant:
+        """It goes by the whole `stack`, so that little is compiled again as trials stop."""
+        cached, settings = stack[0].cached, [stacked.settings for stacked in stack]
+        optimizers = tuple(sorted({each["optimizer"] for each in settings}))
+        has_seeds = len({stacked.trial.seed for stacked in stack}) > 1
+        is_stacked = (width if backend.TAKES_ANY_SIZE else len(stack)) > 1
+        has_networks = len({stacked.cached for stacked in stack}) > 1
+        steps_in_all = steps * self.workload.epochs_on_one_program
+        return Variant(
+            optimizers,
+            momentum=any(each["momentum"] for each in settings),
+            l2=any(each["l2"] for each in settings),
+            clip=any(each["clip_norm"] for each in settings),
+            classes=len(self.class_weights(settings[0])),
+            stacked=is_stacked,
+            mixed=has_networks or has_seeds or len(optimizers) > 1,
+            own_batches=has_seeds and not cached.network.stateful_batch_size,
+            room=self._room(stack, spare),
+            **cached.plan.options(
+                self.train, settings[0]["batch_size"], steps_in_all, width, is_stacked
+            ),
+        )
+
+    def _room(self, stack: list[StackedTrial], spare: float) -> Units:
+        """The widths to pad to: where they differ, or where that saves the next trial compiling."""
+        family, spec = stack[0].cached.family, self.workload.spec
+        if backend.TAKES_ANY_SIZE or not family.is_elastic:
+            return ()
+        networks = {stacked.cached.network for stacked in stack}
+        differ = len(set(map(units_of, networks))) > 1
+        may_differ = spec.stack != 1 and not spec.space.varying <= options.DEFAULTS.keys()
+        is_cheap = len(stack) <= spare and units_of(family.network) != units_of(
+            stack[0].cached.network
+        )
+        return family.padding.room_for(networks) if differ or (may_differ and is_cheap) else ()
+
+    def _validation_size(
+        self, cached: CachedNetwork, check: Check, program: Program, size: int
+    ) -> int:
+        """A multiple of the batch `size` that validates faster to the same figures, or itself."""
+        factor = -(-_DENSE_VALIDATION_BATCH // size)
+        may_widen = cached.plan.is_dense and not cached.network.measures.depends_on_batches
+        if not (may_widen and factor > 1 and backend.has_one_shape(self.validation)):
+            return size
+        wide = backend.batches_of(self.validation, size * factor)
+        return size * factor if check.allows_wider(program, wide, factor) else size
 
 
 def _seed_generators(cached: CachedNetwork, seed: int, restart: bool) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweep.data.loading import Data
 from sweep.data.splits import is_stream
-from sweep.engine.backends.tensorflow.batches import is_endless
+from sweep.engine.batches import is_endless
 from sweep.engine.heads import Head
 from sweep.errors import InputError, suggest
 from sweep.store.weights import Arrays

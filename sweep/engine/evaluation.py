@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweep.engine.backends.tensorflow.batches import batches_of, to_device
+from sweep.engine.backends.chosen import backend
 from sweep.engine.classes import Scorer
 from sweep.engine.options import settings_of
-from sweep.engine.places import Places
+from sweep.engine.places import Member, Places
 from sweep.engine.program import Program, Variant
 from sweep.engine.recipe import Recipe
 from sweep.engine.saving import model_from
@@ -29,9 +29,10 @@ def evaluate(checkpoint: Path, recipe: Recipe, part: str = "test") -> dict[str, 
     size = network.stateful_batch_size or settings["batch_size"]
 
     def on(path: Any) -> dict[str, float]:
-        program = Program(network, Variant(l2=bool(settings["l2"])).on(path))
-        batches = batches_of(to_device(examples), size)
-        results, seen = Places(program, network, [settings]).validate(state, batches)[1][0]
+        variant = Variant((settings["optimizer"],), l2=bool(settings["l2"])).on(path)
+        places = Places(Program(network, variant), [Member(network, settings)])
+        batches = backend.batches_of(backend.to_device(examples), size)
+        results, seen = places.validate(places.pack([state]), batches)[1][0]
         return results | Scorer(recipe.data).scores(network.measures.scores, seen)
 
     if not network.runs_eagerly:

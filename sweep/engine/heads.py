@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from sweep.engine.backends.tensorflow import operations as backend
+from sweep.engine.backends.chosen import backend
 from sweep.engine.variables import Tensor
 from sweep.internals.keras import logits_of, mask_of, set_mask
 from sweep.store.weights import Arrays
@@ -164,18 +164,18 @@ def _keras_classes(y: Tensor, logits: Tensor, is_soft: bool) -> tuple[Tensor, Te
 def _classes(y: Tensor, logits: Tensor, is_soft: bool) -> tuple[Tensor, Tensor]:
     # Classes go on the first axis: there are often too few of them to fill a vector register.
     classes = logits.shape[-1]
-    index = np.arange(classes, dtype=np.int32)[:, None]
+    index = np.arange(classes, dtype=np.float32)[:, None]  # a GPU leaves int32 work to the host
     logits = ops.transpose(_rows(logits, classes))
     shifted = logits - ops.max(ops.stop_gradient(logits), 0, keepdims=True)
     normalizer = ops.log(ops.sum(ops.exp(shifted), 0))
     if is_soft:
         wanted = ops.transpose(_rows(ops.cast(y, "float32"), classes))
-        labels, picked = backend.argmax(wanted, 0, "int32"), wanted * shifted
+        labels, picked = ops.cast(backend.argmax(wanted, 0, "int64"), "float32"), wanted * shifted
         normalizer *= ops.sum(wanted, 0)
     else:
-        labels = ops.cast(ops.reshape(y, [-1]), "int32")
+        labels = ops.cast(ops.reshape(y, [-1]), "float32")
         picked = ops.where(ops.equal(index, ops.expand_dims(labels, 0)), shifted, 0.0)
-    first_largest = ops.min(ops.where(shifted == 0, index, classes), 0)
+    first_largest = ops.min(ops.where(shifted == 0, index, float(classes)), 0)
     return normalizer - ops.sum(picked, 0), ops.cast(first_largest == labels, "float32")
 
 

@@ -14,7 +14,8 @@ from sweep.data.arrays import is_finite
 from sweep.data.loading import Data
 from sweep.data.splits import is_stream
 from sweep.data.targets import Target, are_shares
-from sweep.engine.backends.tensorflow.batches import first_examples, unpacked
+from sweep.engine.backends.chosen import backend
+from sweep.engine.batches import unpacked
 from sweep.engine.forms import LossProbe, Probe
 from sweep.engine.heads import Head, Kind
 from sweep.engine.variables import Tensor
@@ -132,7 +133,7 @@ def _kind(
 
 def _derived_kind(model: keras.Model, data: Data, name: str | None) -> Kind:
     """What `model.targets` gives. Floats are soft labels if they are made of the data's classes."""
-    x, y = unpacked(first_examples(data.train, _TARGETS_SAMPLE))[:2]
+    x, y = unpacked(backend.first_examples(data.train, _TARGETS_SAMPLE))[:2]
     derived = np.asarray(of_head(model.targets(x, y), name))
     if derived.dtype.kind != "f":
         return "classes"

@@ -3,6 +3,7 @@
 Their sums over an epoch are in the state, under `totals/`.
 """
 
+import copy
 import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -13,8 +14,7 @@ from keras import ops
 
 from sweep.data.loading import Data
 from sweep.data.splits import is_stream
-from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import batch_size
+from sweep.engine.backends.chosen import backend
 from sweep.engine.classes import SCORES
 from sweep.engine.heads import SEEN, Figure
 from sweep.engine.limits import overrides
@@ -116,6 +116,12 @@ class Measures:
             *(_LOGS + name for name in self._logs),
         ]
 
+    def of(self, model: keras.Model) -> "Measures":
+        """The same measures of another `model`, which has the same outline and is not compiled."""
+        other = copy.copy(self)
+        other._model = model
+        return other
+
     def train(self, state: Tensors, batch: Batch, plain: bool) -> tuple[Tensor, Tensors]:
         """The training loss on `batch`, and the totals of `state` with the batch added."""
         loss, means = self._measure(batch, self._model(batch.x, training=True), True, plain)
@@ -185,7 +191,7 @@ class Measures:
         return backend.add_n([ops.cast(part, "float32") for part in losses])
 
     def _added(self, state: Tensors, batch: Batch, means: Means) -> Tensors:
-        sums = {EXAMPLES: (examples := batch_size(batch.x))}
+        sums = {EXAMPLES: (examples := backend.batch_size(batch.x))}
         for name in (name for name in self._means if name in means):
             weight = examples if means[name].weight is None else means[name].weight
             sums[TOTALS + name] = weight * means[name].mean

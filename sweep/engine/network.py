@@ -4,6 +4,7 @@ The state is a dict of tensors under their names in a checkpoint: the model's va
 totals of its measures.
 """
 
+import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,9 +15,9 @@ import numpy as np
 from keras import ops
 
 from sweep.data.loading import Data
-from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import first_examples, unpacked
-from sweep.engine.backends.tensorflow.dropout import dropout_layers
+from sweep.engine.backends.chosen import backend
+from sweep.engine.batches import unpacked
+from sweep.engine.dropout import dropout_layers
 from sweep.engine.heads import combined
 from sweep.engine.limits import check_trainable, stated_batch_size, stateful_batch_size
 from sweep.engine.measures import Batch, Measures
@@ -26,17 +27,17 @@ from sweep.engine.variables import (
     Tensor,
     Tensors,
     model_variables,
-    numbered,
     values_of,
     within,
 )
-from sweep.internals.keras import global_seed_generator, seeded_by
+from sweep.internals.keras import global_seed_generator, overridden, seeded_by
 from sweep.store.weights import WEIGHTS, Arrays
 
 GLOBAL_SEED = "global_seed"  # the state of what keras.random draws from when it is given no seed
 _OUTSIDE = "outside/"
 
 Shape = tuple[int | None, ...]
+Start = Callable[[keras.Model], None]
 
 
 class Network:
@@ -51,18 +52,30 @@ class Network:
         model: keras.Model,
         data: Data,
         wanted: Collection[str] = (),
-        start: Callable[[keras.Model], None] = lambda model: None,
+        start: Start = lambda model: None,
     ) -> None:
         check_trainable(model)
-        self.model, self.runs_eagerly = model, getattr(model, "run_eagerly", False)
+        self.runs_eagerly = getattr(model, "run_eagerly", False)
         self.stateful_batch_size = stateful_batch_size(model)
-        size = self.stateful_batch_size or stated_batch_size(model) or 2
-        self.sample = first_examples(data.train, size)
-        with _unchanged(model):
-            self.measures = Measures(model, data, self.prepare(self.sample), wanted)
-        start(model)
+        self.model, self._is_one_hot = model, getattr(data.targets, "kind", None) == "one_hot"
+        with backend.building():
+            size = self.stateful_batch_size or stated_batch_size(model) or 2
+            self.sample = backend.first_examples(data.train, size)
+            with _unchanged(model):
+                self.measures = Measures(model, data, self.prepare(self.sample), wanted)
+            self._take_state(start)
+
+    def sibling(self, model: keras.Model, start: Start) -> "Network":
+        """The network of a `model` with the same outline, which need not be tried on the data."""
+        other = copy.copy(self)
+        other.model, other.measures = model, self.measures.of(model)
+        with backend.building():
+            other._take_state(start)
+        return other
+
+    def _take_state(self, start: Start) -> None:
+        start(model := self.model)
         self.dropouts = dropout_layers(model)
-        self.dropout_rates = np.array([layer.rate for layer in self.dropouts], np.float64)
         self._seeds = global_seed_generator()
         self.variables = model_variables(model) | {GLOBAL_SEED: self._seeds.state}
         self.weights = within(WEIGHTS, self.variables)
@@ -75,27 +88,38 @@ class Network:
         self._metric_sums = within(METRICS, self.initial)
         self.sums = [*self._metric_sums, *totals]
         self.is_pure = True  # whether a tensor can stand for every variable, as the fast paths need
+        self.problem: Exception | None = None  # why it cannot be traced
+        self._strays: dict[int, keras.Variable] = {}  # that a step changed, and no layer holds
         self.random_names = [n for n in self.variables if n.startswith((RANDOM, GLOBAL_SEED))]
         hashed = {id(layer.seed_generator.state) for layer in self.dropouts}
         self.noise_names = [n for n in self.random_names if id(self.variables[n]) not in hashed]
 
-    def note_variables(self, used: list[Any] | None) -> None:
-        """Takes note of the variables that a traced step `used` though the state should stand for
-        them all, or None if it could not be traced. Those that a step changes join the state.
+    def plan(self, is_stock: bool = False) -> Any:
+        """Traces a training pass for the backend's Plan. Any variable that the pass changes joins
+        the state. A network that `is_stock` has only Keras's own code.
         """
-        known = {id(backend.stored(variable)) for variable in self.variables.values()}
-        outside = numbered(_OUTSIDE, (v for v in used or () if id(v) not in known))
-        self.is_pure = used is not None and len(outside) == len(used)
-        if not outside:
-            return
-        before = values_of(outside)
-        with self.set_to(self.initial) as model, seeded_by(self._seeds):
-            model(self.prepare(self.sample, ops.zeros(2, "int32")).x, training=True)
-        for name, after in values_of(outside).items():
-            if not np.array_equal(after, before[name]):
-                self.variables[name], self.initial[name] = outside[name], before[name]
-                self.is_pure = False
-        self.assign(self.initial)
+
+        def forward(state: Tensors, raw: Any) -> Any:
+            # The engine's own dropout suits every plan, and is slow to trace.
+            with overridden(self.dropouts, "call", lambda _: lambda x, training=False: x):
+                seed = backend.as_seed(ops.zeros(2, "int32"))
+                return self.train(state, self.prepared(state, False, raw, seed)[0], plain=False)
+
+        plan = backend.Plan(forward, self.initial, self.sample, self.parameters, is_stock)
+        if self._strays:
+            self._hold([self._strays.pop(key) for key in list(self._strays)])
+            return self.plan(is_stock)
+        if plan.used:
+            known = {id(backend.stored(variable)) for variable in self.variables.values()}
+            self.is_pure = not plan.written and known.isdisjoint(map(id, plan.used))
+            self._hold([variable for variable in plan.written if id(variable) not in known])
+        self.problem = plan.problem
+        return plan
+
+    def _hold(self, variables: list[Any]) -> None:
+        for variable in variables:
+            self.variables[name := f"{_OUTSIDE}{len(within(_OUTSIDE, self.variables))}"] = variable
+            self.initial[name] = np.asarray(variable.numpy())
 
     def shapes(self, loose: bool = False) -> tuple[Shape, ...]:
         """The shapes of `initial`. If `loose`, a weight's sizes are None, unless an output has
@@ -129,7 +153,9 @@ class Network:
             x, y = self.model.augment(x, y, seed)
         loss_weights = weights
         if class_weights is not None:
-            loss_weights = combined(weights, backend.gather(class_weights, _class_numbers(y)))
+            loss_weights = combined(
+                weights, backend.gather(class_weights, _class_numbers(y, self._is_one_hot))
+            )
         y = self.model.targets(x, y) if hasattr(self.model, "targets") else y
         return Batch(x, y, weights, loss_weights, real)
 
@@ -137,10 +163,7 @@ class Network:
         """`prepare(*arguments)`, and the entries of `state` that its random draws change."""
         if not (hasattr(self.model, "augment") or hasattr(self.model, "targets")):
             return self.prepare(*arguments), {}
-        shared = {
-            name: value for name, value in state.items() if plain or name in self.random_names
-        }
-        with self._holding(shared, plain) as changes:
+        with self._holding(state, plain) as changes:
             batch = self.prepare(*arguments)
         return batch, changes
 
@@ -173,33 +196,46 @@ class Network:
 
         if self.runs_eagerly:
             return lambda sums: results(keras.tree.map_structure(ops.convert_to_tensor, sums))
-        return backend.trace(results, backend.specs_of(self._metric_sums))
+        return backend.compiled(results, self._metric_sums)
 
     @contextmanager
     def _holding(self, state: Tensors, plain: bool) -> Iterator[Tensors]:
         """Within the block the model has `state`. The dict that it gives then gets the changes."""
         changes: Tensors = {}
-        if plain:
+        if plain and backend.HAS_LIVE_VARIABLES:
             self.assign(state)
             with seeded_by(self._seeds):
                 yield changes
             changes |= {name: backend.read(variable) for name, variable in self.variables.items()}
             return
         held = {name: variable for name, variable in self.variables.items() if name in state}
-        with seeded_by(self._seeds), keras.StatelessScope(collect_losses=True) as scope:
+        with seeded_by(self._seeds), _Scope() as scope:
             for name, variable in held.items():
                 scope.add_update((variable, state[name]))  # unlike a mapping, of any shape
             yield changes
+        known = set(map(id, self.variables.values()))
+        self._strays |= {key: each for key, each in scope.updated.items() if key not in known}
         current = {name: scope.get_current_value(variable) for name, variable in held.items()}
         changes |= {name: value for name, value in current.items() if value is not state[name]}
 
 
-def _class_numbers(y: Tensor) -> Tensor:
-    if y.ndim > 1 and y.shape[-1] == 1:
-        y = y[..., 0]
-    elif y.ndim > 1 and keras.backend.is_float_dtype(y.dtype):
+def _class_numbers(y: Tensor, is_one_hot: bool) -> Tensor:
+    y = ops.cast(y, "float32")
+    if is_one_hot:
         return backend.argmax(y, -1, "int32")
-    return ops.cast(ops.round(y), "int32")
+    return ops.cast(ops.round(y[..., 0] if y.ndim > 1 and y.shape[-1] == 1 else y), "int32")
+
+
+class _Scope(keras.StatelessScope):
+    """Also keeps the variables that are given a value, of which Keras keeps only the ids."""
+
+    def __init__(self) -> None:
+        super().__init__(collect_losses=True)
+        self.updated: dict[int, keras.Variable] = {}
+
+    def add_update(self, update: tuple[keras.Variable, Tensor]) -> None:
+        self.updated[id(update[0])] = update[0]
+        super().add_update(update)
 
 
 @contextmanager

@@ -71,3 +71,18 @@ def _adam(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Ten
 
 def _adamw(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
     return _adam(w - w * (s["weight_decay"] * s["lr"]), g, slots, s)
+
+
+def one_of(optimizers: list[Optimizer]) -> Optimizer:
+    """An optimizer that acts as the one of these whose number is the setting `optimizer`."""
+
+    def update(w: Tensor, g: Tensor, slots: Tensors, s: Tensors) -> tuple[Tensor, Tensors]:
+        chosen = slots | {"": w}
+        for number, rule in enumerate(optimizers):
+            weight, own = rule.update(w, g, {name: slots[name] for name in rule.slots}, s)
+            for name, value in (own | {"": weight}).items():
+                chosen[name] = ops.where(s["optimizer"] == number, value, chosen[name])
+        return chosen.pop(""), chosen
+
+    slots = {name: value for rule in optimizers for name, value in rule.slots.items()}
+    return Optimizer(update, slots) if optimizers[1:] else optimizers[0]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from sweep.engine.backends.tensorflow import operations as backend
 from sweep.store.files import replacing
 
 
@@ -20,4 +20,4 @@ def write_pictures(pictures: Mapping[str, Any], folder: Path) -> None:
             pixels = np.round(np.clip(np.nan_to_num(pixels), 0, 1) * 255).astype(np.uint8)
         stem = re.sub(r"[^\w-]", "_", name)
         with replacing(folder / f"{stem}.png") as aside:
-            aside.write_bytes(backend.encode_png(pixels).numpy())
+            Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(aside, "PNG")

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from sweep.engine.adapted import adaptable_layers, learned_by
-from sweep.engine.backends.tensorflow import native
+from sweep.engine.backends.chosen import native
 from sweep.engine.variables import (
     GENERATOR,
     NATIVE,

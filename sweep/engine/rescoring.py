@@ -10,9 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sweep.engine.architecture import pack_architecture
-from sweep.engine.backends.tensorflow.batches import batches_of, to_device
-from sweep.engine.backends.tensorflow.plan import Plan
+from sweep.engine.backends.chosen import backend
 from sweep.engine.evaluation import evaluate
 from sweep.engine.network import GLOBAL_SEED, Network
 from sweep.engine.options import settings_of
@@ -43,7 +41,7 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
         if (arguments := repr(recipe.builder.arguments(trial.params))) in seen:
             continue
         network = recipe.network()
-        outline = outline_of(network, pack_architecture(network.model))
+        outline = outline_of(network.model)
         is_new = outline is None or outline not in seen
         seen |= {arguments, outline}
         if not is_new:
@@ -61,16 +59,16 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
 
 def _trained_otherwise(network: Network, recipe: Recipe) -> str | None:
     """Older engines took the fast path unchecked, and never moved Keras's global seed."""
-    network.note_variables(Plan(network).variables)
+    network.plan()
     changes = network.train(network.initial, network.prepare(network.sample), plain=True)[1]
     network.assign(network.initial)
     if not np.array_equal(changes[GLOBAL_SEED], network.initial[GLOBAL_SEED]):
         return "had the same noise at every step"
     size = network.stateful_batch_size or settings_of(recipe.params)["batch_size"]
-    parts = (recipe.data.train, recipe.data.validation)
-    batches, validation = (batches_of(to_device(part), size) for part in parts)
-    program_for = partial(Program, network)
-    check = Check(network, program_for, batches, validation, 1, np.zeros(0, np.float32), 0)
+    train, validation = map(backend.to_device, (recipe.data.train, recipe.data.validation))
+    program_for, batches_for = partial(Program, network), partial(backend.batches_of, train, size)
+    validation, no_weights = backend.batches_of(validation, size), np.zeros(0, np.float32)
+    check = Check(network, "sgd", program_for, batches_for, validation, 1, no_weights, 0)
     path, reason, draws = check.judge(program_for(Variant()))
     return None if path == "fast" or draws else f"needs another way of training, since {reason}"
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from sweep.engine.backends.tensorflow import native
+from sweep.engine.backends.chosen import native
 from sweep.errors import InputError
 from sweep.internals.keras import layers_of, lookup_of
 from sweep.store.weights import WEIGHTS, Arrays

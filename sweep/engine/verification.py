@@ -1,11 +1,11 @@
 """Checks a fast path against plain Keras on one batch, before it trains a network.
 
-The reference calls the model as Keras's own steps do: eagerly, on the model's own variables, with
-Keras's own losses. A program must give the same outputs, loss, metrics and next state. If it does
-not, the network trains on a slower path:
+The reference takes the step as Keras does, with Keras's own losses: on TensorFlow, eagerly and on
+the model's own variables. A program must give the same outputs, loss, metrics and next state. If it
+does not, the network trains on a slower path:
 
 - "plain" is the reference's steps in a traced loop, which is how `model.fit` runs.
-- "eager" is the reference itself, for what cannot be traced.
+- "eager" runs them one operation at a time, for what cannot be traced.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.engine.backends.tensorflow import operations as backend
-from sweep.engine.backends.tensorflow.batches import Batches
+from sweep.engine.backends.chosen import backend
+from sweep.engine.batches import Batches, Seed
 from sweep.engine.heads import SEEN
 from sweep.engine.network import Network
-from sweep.engine.places import Places
+from sweep.engine.places import Member, Places
 from sweep.engine.probing import cause_of
 from sweep.engine.program import STEPS, Path, Program, Variant
 from sweep.engine.variables import OPTIMIZER, Tensors
@@ -29,8 +29,8 @@ from sweep.store.weights import WEIGHTS, Arrays
 _SETTINGS = {"momentum": 0.5, "weight_decay": 1e-3, "l2": 1e-4, "clip_norm": 1.0}
 _RATE = 0.1
 # How far a figure and an update may be off, as a share. An update has more room, since rounding
-# can put one activation on the other side of a ReLU's kink.
-_TOLERANCES = {"single": (1e-4, 1e-2), "half": (3e-2, 2e-1)}
+# can put one activation on the other side of a ReLU's kink. A GPU's products keep 10 bits.
+_TOLERANCES = {"CPU": (1e-4, 1e-2), "GPU": (5e-3, 5e-2), "half": (3e-2, 2e-1)}
 
 
 class Verdict(NamedTuple):
@@ -54,8 +54,9 @@ class Check:
     """
 
     network: Network
+    optimizer: str
     program_for: Callable[[Variant], Program]
-    batches: Batches
+    batches_for: Callable[[Seed], Batches]
     validation: Batches
     rate_steps: int  # how many learning rates an epoch has
     class_weights: np.ndarray
@@ -65,8 +66,10 @@ class Check:
         """The fastest path on which the network does what it does in Keras."""
         if self.network.runs_eagerly:
             return Verdict("eager", "it is compiled with run_eagerly", draws=True)
-        self._batch, self._validation_batch = self.batches.first(), self.validation.first()
+        self._batch, self._validation_batch = self.batches_for(0).first(), self.validation.first()
         self._start = self._generic_state(fast)
+        if not backend.HAS_LIVE_VARIABLES:
+            return self._judge_pure(fast)
         eager = self.program_for(fast.variant.on("eager"))
         with backend.noting_draws() as draws:
             reference = self._run(eager)
@@ -88,6 +91,16 @@ class Check:
             return Verdict("eager", "it draws or counts in Python, which a trace freezes", True)
         return Verdict("plain", reason, bool(draws))
 
+    def _judge_pure(self, fast: Program) -> Verdict:
+        """Where Keras itself traces a pure function, only a stack or padding can differ from it."""
+        if problem := self.network.problem:
+            return Verdict("eager", f"it cannot be traced: {cause_of(problem)}", draws=True)
+        if not (fast.variant.stacked or fast.variant.room):
+            return Verdict("fast")
+        plain = replace(fast.variant.on("plain"), optimizers=(self.optimizer,))
+        reason = self._fault(fast, self._run(self.program_for(plain)))
+        return Verdict("plain" if reason else "fast", reason)
+
     def allows_wider(self, program: Program, wide: Batches, factor: int) -> bool:
         """Whether the `wide` batches, `factor` times as large, validate to the same figures."""
         self._start = self._generic_state(program)
@@ -99,13 +112,14 @@ class Check:
             )
         except Exception:
             return False
-        return all(np.isclose(found[name], expected[name], 1e-5, 1e-7) for name in expected)
+        share = self._tolerances()[0] / 10
+        return all(np.isclose(found[name], expected[name], share, 1e-7) for name in expected)
 
     def _generic_state(self, program: Program) -> Arrays:
         """A state from which any difference shows. Weights of zero would hide some, and so would an
         optimizer's first step, which goes by the gradient's sign alone.
         """
-        state, generator = program.initial(self.network), np.random.default_rng(0)
+        state, generator = program.initial(self.network, self.optimizer), np.random.default_rng(0)
         for name, array in state.items():
             if name in self.network.trainable and array.size and array.min() == array.max():
                 size = 0.2 / np.sqrt(np.prod(array.shape[:-1]))
@@ -132,6 +146,8 @@ class Check:
         try:
             name = self._difference(reference, self._run(program))
         except Exception as error:
+            if backend.is_out_of_memory(error):
+                raise
             return f"the fast path fails: {cause_of(error)}"
         return name and f"the fast path and Keras differ in {name}"
 
@@ -145,21 +161,25 @@ class Check:
     def _placed(self, program: Program) -> tuple[Places, Tensors]:
         """The trial is in the last place, so that anything taken from the first one shows."""
         count = program.variant.width or 2 if program.variant.stacked else 1
-        places = Places(program, self.network, [_SETTINGS] * count)
-        return places, places.pack([places.initial] * (count - 1) + [self._start])
+        member = Member(self.network, _SETTINGS | {"optimizer": self.optimizer})
+        places = Places(program, [member] * count)
+        return places, places.pack([{}] * (count - 1) + [self._start])
 
     def _run(self, program: Program) -> _Outcome:
         places, state = self._placed(program)
-        rates = np.full((self.rate_steps, len(places)), _RATE)
-        constants = places.constants(rates, np.zeros(2, np.int32), self.class_weights)
+        rates, seeds = np.full((self.rate_steps, len(places)), _RATE), [np.zeros(2, np.int32)]
+        constants = places.constants(rates, seeds * len(places), self.class_weights)
+        batch = self._batch
+        if program.variant.own_batches:
+            batch = self.batches_for((*[1] * (len(places) - 1), 0)).first()
         try:
-            *_, pause = program.training(self.batches).run(self._batch, 0, 0, state, constants)
+            *_, pause = program.training(self.batches_for(0)).run(batch, 0, 0, state, constants)
             program.testing(self.validation)  # traced for the real batches, whose shapes may vary
             after = places.unpack(pause.state)[-1]
             figures = self.network.results(after)
             results, seen = places.validate(state, self._validation_batch)[1][-1]
         finally:
-            if program.variant.path != "fast":
+            if program.variant.path != "fast" and backend.HAS_LIVE_VARIABLES:
                 self.network.assign(self.network.initial)
         figures |= {f"val_{name}": value for name, value in results.items()}
         return _Outcome(
@@ -167,10 +187,13 @@ class Check:
             {name: array for name, array in after.items() if name not in self.network.sums},
         )
 
+    def _tolerances(self) -> tuple[float, float]:
+        is_half = any("16" in layer.dtype_policy.name for layer in layers_of(self.network.model))
+        return _TOLERANCES["half" if is_half else backend.find_device().kind]
+
     def _difference(self, expected: _Outcome, found: _Outcome) -> str:
         """The name of the first thing that differs by more than rounding, or else nothing."""
-        is_half = any("16" in layer.dtype_policy.name for layer in layers_of(self.network.model))
-        of_figure, of_update = _TOLERANCES["half" if is_half else "single"]
+        of_figure, of_update = self._tolerances()
         for name, value in expected.figures.items():
             if not _distance(found.figures[name], value) <= of_figure * _size(value) + 1e-6:
                 return "its outputs" if name.startswith(SEEN) else name

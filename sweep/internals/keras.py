@@ -1,10 +1,13 @@
 """Keras's private names. Importing this module imports Keras."""
 
+import functools
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import keras
+from keras.src.backend import random as backend_random
 from keras.src.backend.common import global_state, masking
 from keras.src.layers.preprocessing.index_lookup import IndexLookup
 from keras.src.models import Functional as Functional
@@ -142,3 +145,31 @@ def finalize_averages(callback: keras.callbacks.SwapEMAWeights) -> None:
     """What the callback does after the last epoch: the averages replace the weights for good."""
     if callback._ema_weights_in_model:
         callback._finalize_ema_values()
+
+
+def taking_any_shape(model: keras.Model) -> AbstractContextManager[None]:
+    """Within the block, no layer checks its input against the shape that it was built for."""
+    return overridden(layers_of(model), "_assert_input_compatibility", lambda _: lambda x: None)
+
+
+@contextmanager
+def drawing_with(draws: dict[str, Callable[..., Any]]) -> Iterator[None]:
+    """Within the block, each named function of keras.random calls the one in `draws` instead. That
+    is given the original, and then every argument by name.
+    """
+
+    def instead(draw: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(original)
+
+        @functools.wraps(original)
+        def call(*args: Any, **keys: Any) -> Any:
+            (bound := signature.bind(*args, **keys)).apply_defaults()
+            return draw(original, **bound.arguments)
+
+        return call
+
+    with ExitStack() as undo:
+        for name, draw in draws.items():
+            undo.callback(setattr, backend_random, name, original := getattr(backend_random, name))
+            setattr(backend_random, name, instead(draw, original))
+        yield

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sweep.engine.backends.importing import import_for_reading
 from sweep.errors import InputError, SweepError
-from sweep.extras import require_tensorflow
 from sweep.store.files import explaining_write
 from sweep.store.lookup import Epoch, find_checkpoint
 from sweep.store.paths import StudyPaths, display_path
@@ -47,9 +47,13 @@ class SavedNetwork:
         weights.epoch = self.epoch
         return weights
 
+    def import_keras(self) -> None:
+        """Imports Keras on the study's backend, unless the user has chosen one."""
+        import_for_reading(self._state.spec.backend)
+
     def model(self) -> Any:
         """The network as a keras.Model."""
-        require_tensorflow()
+        self.import_keras()
         from sweep.engine.restore import load_model
 
         model = load_model(self._checkpoint.path, self._recipe())
@@ -62,6 +66,7 @@ class SavedNetwork:
             raise SweepError(
                 "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
             )
+        self.import_keras()
         from sweep.engine.evaluation import evaluate
 
         return evaluate(self._checkpoint.path, self._recipe())
@@ -73,6 +78,7 @@ class SavedNetwork:
         """
         if path.suffix != ".keras":
             raise InputError(f"A model's file must end in .keras, as in {path.stem}.keras.")
+        self.import_keras()
         from sweep.engine.restore import export_model
 
         with explaining_write(path):

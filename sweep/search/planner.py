@@ -68,6 +68,10 @@ class Planner:
         self._waiting.workers = max(workers, 1)
         self._share = math.ceil(self.trials_left / self._waiting.workers) or 1
 
+    def mix_stacks(self) -> None:
+        """From now on, offers trials of any shapes and seeds together."""
+        self._waiting.mix()
+
     def prepare(self) -> bool:
         """Lines up the next assignment, and says whether there is one.
 

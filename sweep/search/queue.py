@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sweep.spec.names import configuration_key
 from sweep.store.state import State, TrialState
 
-_WIDEST_AUTO_STACK = 64
+_WIDEST_AUTO_STACK, _WIDEST_MIXED_STACK = 64, 1024
 # A sampler that learns needs results early, so only this share of its budget is in flight at once.
 # docs/search.md shows what a larger one costs.
 _INFORMED_SHARE = 1 / 16
@@ -36,6 +36,7 @@ class TrialQueue:
         self._count = 0
         self._widths: dict[str, int] = {}  # by shape, as workers have reported them
         self._alone: set[int] = set()
+        self._is_mixed = False
         self.workers = 1
 
     def __len__(self) -> int:
@@ -47,7 +48,8 @@ class TrialQueue:
         if trial.number in self._alone:
             likeness = trial.number
         elif self._may_differ is not None:
-            likeness = (self._shape(trial), trial.seed, trial.saved or trial.parent_epoch)
+            seed = None if self._is_mixed else trial.seed
+            likeness = (self._shape(trial), seed, trial.saved or trial.parent_epoch)
         self._groups.setdefault(group := _Group(until, likeness), deque()).append(trial)
         self._count += 1
         if first:
@@ -74,6 +76,15 @@ class TrialQueue:
         lookahead = self._widest() * (_BLIND_LOOKAHEAD if self._is_blind else 1)
         return len(queue) >= self._width(queue[0], most) or self._count >= lookahead
 
+    def mix(self) -> None:
+        """Groups trials whatever their shapes and seeds, for workers that sort them into stacks."""
+        if not self._is_mixed:
+            groups, self._groups = self._groups, OrderedDict()
+            self._is_mixed, self._count = True, 0
+            for group, queue in groups.items():
+                for trial in queue:
+                    self.add(trial, group.until)
+
     def keep_alone(self, trial: TrialState) -> None:
         """Keeps the trial out of stacks from now on."""
         self._alone.add(trial.number)
@@ -88,16 +99,17 @@ class TrialQueue:
             return 1
         if isinstance(spec.stack, int):
             return spec.stack
+        widest = _WIDEST_MIXED_STACK if self._is_mixed else _WIDEST_AUTO_STACK
         if self._is_blind:
-            return _WIDEST_AUTO_STACK
-        return min(
-            max(int(spec.configurations * _INFORMED_SHARE / self.workers), 1), _WIDEST_AUTO_STACK
-        )
+            return widest
+        return min(max(int(spec.configurations * _INFORMED_SHARE / self.workers), 1), widest)
 
     def _width(self, trial: TrialState, most: int) -> int:
         widest = min(self._widest(), most)
         return min(widest, self._widths.get(self._shape(trial), widest)) if widest > 1 else 1
 
     def _shape(self, trial: TrialState) -> str:
+        if self._is_mixed:
+            return ""
         shared = {k: v for k, v in trial.params.items() if k not in (self._may_differ or ())}
         return configuration_key(shared, self._state.run.defaults)

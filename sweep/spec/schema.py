@@ -126,6 +126,7 @@ class Spec(Section):
     watch: Names = []
     ignore_changes: Names = []
     data: str | dict[str, JsonValue] | None = None
+    backend: Literal["tensorflow", "jax"] | None = None
     init_from: str | dict[str, JsonValue] | None = None
     maximize: Names = []
     minimize: Names = []
@@ -253,6 +254,7 @@ class Spec(Section):
         owners = {
             "data": ("model",),
             "init_from": ("model",),
+            "backend": ("model",),
             "metrics": ("command",),
             "config": ("command",),
             "resume_args": ("command",),

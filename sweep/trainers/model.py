@@ -1,12 +1,13 @@
-"""The `model` trainer, as far as it can go without TensorFlow. The engine does the rest."""
+"""The `model` trainer, as far as it can go without a backend. The engine does the rest."""
 
 import ast
 from contextlib import suppress
 
 from sweep.data.loaders import import_loader, is_image_folder
 from sweep.engine import options
+from sweep.engine.backends.importing import import_backend
 from sweep.errors import InputError
-from sweep.extras import require_tensorflow
+from sweep.extras import installed_backend
 from sweep.models import pretrained
 from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
@@ -24,7 +25,7 @@ def describe(file: SweepFile) -> Description:
     spec = file.spec
     assert spec.model is not None
     if spec.cluster is None:
-        require_tensorflow()
+        installed_backend(spec.backend)
     description = Description.of(file)
     tree = description.add_reference(spec.model, "build", "model")
     build = find_function(tree, qualified(spec.model, "build").rpartition(":")[2])
@@ -43,7 +44,7 @@ def describe(file: SweepFile) -> Description:
 
 
 def preload(setup: Setup) -> None:
-    """Imports TensorFlow, and reads the data if that is safe before workers are forked."""
+    """Imports the backend, and reads the data if that is safe before workers are forked."""
     from sweep.engine.preload import preload
 
     preload(setup)
@@ -55,7 +56,7 @@ def preload(setup: Setup) -> None:
 
 def create(setup: Setup) -> Trainer:
     """Makes the engine's trainer in a worker."""
-    require_tensorflow()
+    import_backend(setup.spec.backend, is_exact=setup.spec.stack == 1)
     from sweep.data.imbalance import ADVICE
     from sweep.engine.trainer import ModelTrainer
 

@@ -74,15 +74,22 @@ def train_assignment(
             is_out_of_memory = _is_out_of_memory(error)
             if status != "interrupted":
                 story = "".join(traceback.format_exception(error)).rstrip()
-                for trial in trials:
+                for trial in _to_blame(trials):
                     text = str(error) if isinstance(error, _EXPLAINED) else story
                     trial.log(redact(text, setup.spec.secrets()))
                 if unopened:
                     traceback.print_exception(error)
+    blamed = set(_to_blame(trials))
     for trial in trials:
-        link.send(trial.ended(status, message)._replace(out_of_memory=is_out_of_memory))
+        ended = trial.ended(status, message) if trial in blamed else trial.ended()
+        link.send(ended._replace(out_of_memory=is_out_of_memory and trial in blamed))
     for number in unopened:
         link.send(Ended(number, status or "interrupted", error=message))
+
+
+def _to_blame(trials: list[Trial]) -> list[Trial]:
+    """The trials that an error may be due to. Those of other stacks have come to their ends."""
+    return [trial for trial in trials if not trial.has_outcome] or trials
 
 
 def _choose_stack(

@@ -81,7 +81,7 @@ def serve(setup: Setup, create_trainer: Callable[[Setup], Trainer]) -> None:
     observer.look_at_watched()
     with suppress(FilesChanged):  # then the run is ending, and assigns nothing
         Channel(link, observer).confirm_files()
-    link.send(Ready())
+    link.send(Ready(trainer.mixes_stacks))
     process, baseline = psutil.Process(), math.inf
     while not isinstance(message := link.recv(), Leave):
         if isinstance(message, Assignment):

@@ -9,6 +9,7 @@ from sweep.worker.trial import Trial
 class Trainer(ABC):
     """Trains trials. Each worker makes one, which raises InputError then if it cannot work."""
 
+    mixes_stacks = False  # whether `train` takes trials of any shapes and seeds together
     gpu_warning: str | None = None  # why it trains on the CPU, though its worker has a GPU
     notes: tuple[str, ...] = ()  # what the user should know, which `check` and `run` print once
 

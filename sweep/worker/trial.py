@@ -248,6 +248,11 @@ class Trial:
     # The rest is for the trainers that sweep ships, and for the worker.
 
     @property
+    def has_outcome(self) -> bool:
+        """Whether this attempt has trained all that it will."""
+        return self._outcome is not None
+
+    @property
     def has_finished_before(self) -> bool:
         """Whether an earlier attempt ended by itself, at the budget or at a rung."""
         return bool(self._assigned.finished)

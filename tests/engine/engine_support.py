@@ -1,14 +1,16 @@
 """Trains through the real worker code, in this process, so that TensorFlow is imported once."""
 
 import dataclasses
+import os
 from collections import defaultdict
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from sweep.engine.backends.tensorflow.importing import import_tensorflow
+from sweep.engine.backends.importing import import_backend
 from sweep.engine.preload import data_for
 from sweep.protocol import AssignedTrial, Assignment, Ended, Halt, Progress, Verdict
 from sweep.spec.schema import Spec
@@ -19,11 +21,13 @@ from sweep.usercode import importing
 from sweep.worker.assignment import train_assignment
 from sweep.worker.setup import Setup
 
-import_tensorflow()
+BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
+import_backend(BACKEND)
+only_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="needs TensorFlow")
 
 import keras  # noqa: E402
 
-from sweep.engine.backends.tensorflow.batches import batch_order  # noqa: E402
+from sweep.engine.batches import batch_order  # noqa: E402
 from sweep.engine.builder import Builder  # noqa: E402
 from sweep.engine.limits import stateful_batch_size  # noqa: E402
 from sweep.engine.options import settings_of  # noqa: E402
@@ -87,13 +91,17 @@ class Worker:
         return Builder(importing.load(importing.qualified(self.setup.spec.model, "build"), HERE))
 
     def train(self, epochs, halt_at=None, seed=0, **trials):
-        """Trains these trials as one stack, and returns the first one's weights."""
+        """Trains these trials as one stack, and returns the first one's weights.
+
+        `seed` may be a dict with one for each.
+        """
         names, assigned = list(trials), []
         for number, name in enumerate(names):
             done, tries = len(self.history[name]), self._attempts[name]
             self._attempts[name] += 1
+            own = seed[name] if isinstance(seed, dict) else seed
             assigned.append(
-                AssignedTrial(number, name, trials[name], seed, tries + 1, done, tries, [], None)
+                AssignedTrial(number, name, trials[name], own, tries + 1, done, tries, [], None)
             )
         link, stacker = Coordinator(halt_at), _Stacker(self.trainer.train)
         assignment = Assignment(assigned, epochs, False, share=len(assigned))

@@ -2,8 +2,12 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import layers
+
+if IS_JAX := keras.backend.backend() == "jax":
+    import jax
+else:
+    import tensorflow as tf
 
 TRAIN, FEATURES, CLASSES = 70, 6, 3
 
@@ -95,9 +99,17 @@ def noisy(data):
     )
 
 
+def noise_like(x, seed):
+    return (
+        jax.random.normal(seed, x.shape)
+        if IS_JAX
+        else tf.random.stateless_normal(tf.shape(x), seed)
+    )
+
+
 def augmented(data):
     model = noisy(data)
-    model.augment = lambda x, y, seed: (x + 0.1 * tf.random.stateless_normal(tf.shape(x), seed), y)
+    model.augment = lambda x, y, seed: (x + 0.1 * noise_like(x, seed), y)
     model.pictures = lambda model, data: {"first/kernel": model.get_weights()[0]}
     return model
 
@@ -145,7 +157,7 @@ def custom(data):
             normalize,
             layers.Dense(5, halve),
             Scale(3.0),
-            layers.Lambda(lambda x: tf.tanh(x)),
+            layers.Lambda(lambda x: keras.ops.tanh(x)),
             layers.Dense(data.outputs),
         ]
     )
@@ -243,3 +255,11 @@ def reads_sizes(data, activation=None, regularizer=None):
     penalty = regularizer and keras.regularizers.OrthogonalRegularizer()
     hidden = [layers.Dense(8, kernel_regularizer=penalty), layers.Activation(activation)]
     return keras.Sequential([keras.Input(data.input_shape), *hidden, layers.Dense(data.outputs)])
+
+
+def drawn(data):
+    """With each kind of random initial weights, and dropout."""
+    kinds = ("glorot_uniform", "he_normal", "random_normal", "orthogonal")
+    hidden = [layers.Dense(7, "tanh", kernel_initializer=kind) for kind in kinds]
+    last = [layers.Dropout(0.3), layers.Dense(data.outputs)]
+    return keras.Sequential([keras.Input(data.input_shape), *hidden, *last])

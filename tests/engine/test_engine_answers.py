@@ -2,10 +2,19 @@
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, budget, fit_like_engine, keras, spy
+from engine_support import (
+    Worker,
+    assert_close,
+    assert_same,
+    budget,
+    fit_like_engine,
+    keras,
+    only_tensorflow,
+    spy,
+)
 
-from sweep.engine.backends.tensorflow.batches import batch_order
-from sweep.engine.backends.tensorflow.convolutions import padded_first
+from sweep.engine.batches import batch_order
+from sweep.engine.dropout import dropout_constants, hashed_masks
 
 DATA = "nets.py:load"
 SGD = {"optimizer": "sgd", "lr": 0.3, "batch_size": 16}  # 70 examples, so the last batch is short
@@ -189,6 +198,7 @@ def test_a_trial_is_the_same_after_others(noisy, tmp_path):
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+@only_tensorflow
 def test_so_is_one_that_draws_from_tensorflows_own_generator(tmp_path):
     worker = Worker(tmp_path, "nets.py:unseeded_noise", DATA, may_be_slow=True)
     assert_same(worker.train(2, first=SGD), worker.train(2, second=SGD))
@@ -197,10 +207,8 @@ def test_so_is_one_that_draws_from_tensorflows_own_generator(tmp_path):
 def test_dropout_drops_its_share_independently():
     import keras
 
-    from sweep.engine.backends.tensorflow.dropout import hashed_masks
-
     layer = keras.layers.Dropout(0.5, seed=1)
-    with hashed_masks([layer], np.array([0.25])):
+    with hashed_masks([layer], dropout_constants([0.25])):
         first, second = (np.array(layer(np.ones((400, 256), "f"), training=True)) for _ in range(2))
     assert np.unique(first) == pytest.approx([0, 4 / 3])
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.005)
@@ -211,7 +219,10 @@ def test_dropout_drops_its_share_independently():
 @pytest.mark.parametrize(
     "options", [{}, {"strides": 2}, {"strides": (3, 1)}, {"dilation_rate": 2}], ids=str
 )
+@only_tensorflow
 def test_padding_first_changes_no_convolution(options):
+    from sweep.engine.backends.tensorflow.convolutions import padded_first
+
     images = np.random.default_rng(0).normal(size=(2, 3, 8, 2)).astype("float32")
     layer = keras.layers.Conv2D(3, (4, 5), padding="same", **options)
     expected = layer(images)
@@ -219,6 +230,7 @@ def test_padding_first_changes_no_convolution(options):
         np.testing.assert_allclose(layer(images), expected, atol=1e-5)
 
 
+@only_tensorflow
 def test_a_step_with_max_pooling_has_its_own_graph_and_agrees_with_fit(tmp_path, monkeypatch):
     functions = spy(monkeypatch, "function")
     worker, params = Worker(tmp_path, "cnn"), {**SGD, "lr": 0.05, "filters": 2, "batch_size": 200}

@@ -7,6 +7,7 @@ import pytest
 from engine_support import Worker, assert_close, assert_same, fit_like_engine, keras
 
 from sweep.engine import cache
+from sweep.engine.outline import Outline
 from sweep.engine.verification import Check
 from sweep.errors import InputError
 
@@ -48,7 +49,7 @@ def test_a_penalty_set_late_is_not_taken_from_another_network(tmp_path):
 
 
 def test_a_trace_that_is_shared_by_mistake_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "outline_of", lambda *_: "the same")
+    monkeypatch.setattr(cache, "outline_of", lambda _: Outline("the same", True))
     worker = Worker(tmp_path, "odd_nets.py:odd", DATA, may_be_slow=True)
     worker.train(1, first=SGD | {"case": "plain"})
     worker.train(2, second=(params := SGD | {"case": "plain", "late_l2": 1e-3}))

@@ -4,13 +4,12 @@ import sys
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, budget, keras, spy
+from engine_support import Worker, assert_close, assert_same, budget, keras, only_tensorflow, spy
 
-from sweep.engine.architecture import pack_architecture
-from sweep.engine.network import Network
 from sweep.engine.outline import outline_of
 
-tf = sys.modules["tensorflow"]  # as the engine imports it
+tf = sys.modules.get("tensorflow")  # as the engine imports it
+pytestmark = only_tensorflow  # test_engine_mixing.py has the counterpart
 DATA = "nets.py:load"
 ADAM = {"lr": 0.05, "batch_size": 16}
 
@@ -85,10 +84,9 @@ def test_every_activation_that_shares_a_trace_needs_no_size(tmp_path):
     for name, activation in vars(keras.activations).items():
         try:
             model = worker.builder.build(worker.data, {"activation": name}, 0)
-            network = Network(model, worker.data)
         except (TypeError, ValueError):
             continue  # not an activation of one argument
-        if outline_of(network, pack_architecture(model)):
+        if (outline := outline_of(model)) and outline.is_elastic:
             graph = tf.function(activation, autograph=False)
             graph = graph.get_concrete_function(tf.TensorSpec((None, None)))
             np.testing.assert_allclose(graph(values), activation(values), 1e-5)

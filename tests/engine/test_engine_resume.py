@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from engine_support import Worker, assert_close, assert_same, budget
 
-from sweep.engine.backends.tensorflow import loop
+from sweep.engine import loop
 from sweep.errors import InputError
 from sweep.store.weights import read_arrays
 

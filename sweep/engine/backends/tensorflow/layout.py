@@ -4,37 +4,43 @@ A stack's first layer then multiplies the shared batch by one contiguous (trials
 matrix, and its gradient arrives in that same order, with no kernel transposed at any step.
 """
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from sweep.engine.network import Network
-from sweep.engine.variables import Tensors
+from sweep.engine.backends.tensorflow.convolutions import padded_first
 from sweep.internals.keras import layers_of, overridden
 
 
 class Layout:
-    """The order in which a program holds the Dense kernels of `network`: Keras's, or `flipped`."""
+    """The order in which a program holds the Dense kernels of `model`: Keras's, or `flipped`."""
 
-    def __init__(self, network: Network, flipped: bool) -> None:
-        layers = layers_of(network.model, keras.layers.Dense) if flipped else []
+    def __init__(self, model: keras.Model, weights: dict[str, Any], flipped: bool) -> None:
+        self._model = model
+        layers = layers_of(model, keras.layers.Dense) if flipped else []
         self._layers = [layer for layer in layers if _is_plain(layer)]
         kernels = {id(layer.kernel) for layer in self._layers}
-        self._names = tuple(name for name, w in network.weights.items() if id(w) in kernels)
+        self._names = tuple(name for name, w in weights.items() if id(w) in kernels)
 
-    def flip(self, state: Tensors) -> Tensors:
+    def flip(self, state: dict[str, Any]) -> dict[str, Any]:
         """Converts kernels and their optimizer slots from either order to the other."""
         return {
             name: tf.linalg.matrix_transpose(value) if name.endswith(self._names) else value
             for name, value in state.items()
         }
 
-    def products(self) -> AbstractContextManager[None]:
-        """Makes the layers undo `flip`, so that the graph's optimizer cancels the two."""
-        return overridden(self._layers, "call", lambda layer: partial(_flipped_call, layer))
+    @contextmanager
+    def shortcuts(self) -> Iterator[None]:
+        """Within the block, the layers undo `flip`, so that the graph's optimizer cancels the two,
+        and convolutions avoid their slow padding.
+        """
+        flipping = overridden(self._layers, "call", lambda layer: partial(_flipped_call, layer))
+        with flipping, padded_first(self._model):
+            yield
 
 
 def _is_plain(layer: keras.layers.Dense) -> bool:

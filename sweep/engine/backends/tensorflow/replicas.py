@@ -6,13 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sweep.engine.backends.tensorflow.batches import batch_size
-from sweep.engine.backends.tensorflow.dropout import FIRST_ROW
-from sweep.engine.measures import Batch
-from sweep.engine.network import Network
-from sweep.engine.variables import Tensors
+from sweep.engine.backends.tensorflow.operations import FIRST_ROW, batch_size
 from sweep.internals.keras import keeping_losses, layers_of, overridden
 
+Tensors = dict[str, Any]
 Results = tuple[Tensors, Tensors]  # gradients, if there are any, and changes to the state
 Differentiate = Callable[..., Results]  # of the state, a batch and the slice's share of the batch
 
@@ -24,15 +21,19 @@ class _Unscaled(tf.distribute.MirroredStrategy):
 
 
 class Replicas:
-    """Runs the steps of `network` on the named `devices`."""
+    """Runs the steps of `model` on the named `devices`. Its state has these `sums`, and `noise`
+    names the seeds of its random layers other than Dropout.
+    """
 
-    def __init__(self, network: Network, devices: Sequence[str]) -> None:
-        self._network, self._count = network, len(devices)
+    def __init__(
+        self, model: keras.Model, sums: list[str], noise: list[str], devices: Sequence[str]
+    ) -> None:
+        self._model, self._sums, self._noise, self._count = model, sums, noise, len(devices)
         self._strategy = _Unscaled(
             list(devices), cross_device_ops=tf.distribute.ReductionToOneDevice()
         )
 
-    def split(self, function: Differentiate, state: Tensors, batch: Batch) -> Results:
+    def split(self, function: Differentiate, state: Tensors, batch: Any) -> Results:
         """What `function` would return for the whole `batch`, computed in slices."""
         size = tf.shape(tf.nest.flatten(batch)[0])[0]
         return tf.cond(
@@ -42,7 +43,7 @@ class Replicas:
         )
 
     def _in_slices(
-        self, function: Differentiate, state: Tensors, whole: Batch, size: tf.Tensor
+        self, function: Differentiate, state: Tensors, whole: Any, size: tf.Tensor
     ) -> Results:
         def slice_for(context: tf.distribute.experimental.ValueContext) -> Any:
             index = context.replica_id_in_sync_group
@@ -57,7 +58,7 @@ class Replicas:
             return function(self._reseeded(state, index), batch, share)
 
         slices = self._strategy.experimental_distribute_values_from_function(slice_for)
-        model = self._network.model
+        model = self._model
         normalizers = layers_of(model, keras.layers.BatchNormalization)
         # Statistics are those of the whole batch. The devices' traces take turns at each such
         # layer, so one must not clear the losses that another has added so far.
@@ -66,7 +67,7 @@ class Replicas:
         gradients, changes = zip(*self._strategy.experimental_local_results(results), strict=True)
         sums = {
             name: state[name] + tf.add_n([change[name] - state[name] for change in changes])
-            for name in self._network.sums
+            for name in self._sums
             if name in changes[0]
         }
         total = {name: tf.add_n([part[name] for part in gradients]) for name in gradients[0]}
@@ -79,6 +80,6 @@ class Replicas:
         """
         return state | {
             name: state[name] + tf.constant([index, 0], state[name].dtype)
-            for name in self._network.noise_names
+            for name in self._noise
             if state[name].shape == (2,)
         }

@@ -1,0 +1,56 @@
+"""Importing a backend with the engine's settings, which it reads only as it starts."""
+
+import gc
+import importlib.util
+import os
+import platform
+import sys
+from pathlib import Path
+
+from sweep.extras import installed_backend
+
+_CACHE_BYTES = 2**30
+
+
+def import_backend(wanted: str | None, is_exact: bool = False) -> None:
+    """Imports the `wanted` backend, or else the default, and Keras on top of it. If Keras is loaded
+    already, it keeps the backend that it has. `is_exact` asks a GPU for the same bits each time.
+    """
+    if "keras" in sys.modules:
+        return
+    name = os.environ["KERAS_BACKEND"] = installed_backend(wanted)
+    for variable, value in _jax_settings(is_exact) if name == "jax" else _tensorflow_settings():
+        os.environ.setdefault(variable, value)
+    # Modules live for ever, so searching them for garbage only takes time and unshares pages.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        importlib.import_module(name)
+        importlib.import_module("keras")
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
+def import_for_reading(trained_on: str | None) -> None:
+    """Imports Keras to load a study's model, which any backend can do."""
+    if "KERAS_BACKEND" not in os.environ:
+        import_backend(trained_on if importlib.util.find_spec(trained_on or "tensorflow") else None)
+
+
+def _tensorflow_settings() -> list[tuple[str, str]]:
+    # TensorFlow leaves oneDNN off on AMD's processors.
+    return [("TF_ENABLE_ONEDNN_OPTS", "1")] if platform.machine() == "x86_64" else []
+
+
+def _jax_settings(is_exact: bool) -> list[tuple[str, str]]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sweep" / "jax"
+    settings = [
+        ("JAX_COMPILATION_CACHE_DIR", str(cache)),
+        ("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES)),
+        ("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1"),
+    ]
+    if threads := os.environ.get("OMP_NUM_THREADS"):
+        settings.append(("PJRT_NPROC", threads))
+    return settings + ([("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")] if is_exact else [])

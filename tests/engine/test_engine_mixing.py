@@ -1,0 +1,132 @@
+"""Stacks of different networks, stacks that must narrow, and a study that changes its backend."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from engine_support import BACKEND, HERE, Worker, assert_close, only_tensorflow
+
+from sweep.engine.backends.chosen import backend
+from sweep.engine.places import Places
+from sweep.engine.program import Program
+from sweep.errors import InputError
+from sweep.store.weights import read_arrays
+
+DATA = "nets.py:load"
+BASE = {"lr": 0.05, "batch_size": 35}
+only_jax = pytest.mark.skipif(BACKEND != "jax", reason="needs JAX")
+
+
+@pytest.fixture
+def variants(monkeypatch):
+    """The variant of each program that trains on the fast path."""
+    made, training = set(), Program.training
+
+    def noting(program, batches):
+        made.update([program.variant] if program.variant.path == "fast" else [])
+        return training(program, batches)
+
+    monkeypatch.setattr(Program, "training", noting)
+    return made
+
+
+def assert_as_alone(worker, alone, trials, epochs, seeds):
+    for name, params in trials.items():
+        assert_close(worker.weights(name), alone.train(epochs, seed=seeds[name], **{name: params}))
+        for metric in ("loss", "val_loss", "val_accuracy", "parameters"):
+            assert worker.column(name, metric) == pytest.approx(alone.column(name, metric), 1e-4)
+        saved = (read_arrays(each.checkpoints(name)[-1].path)[0] for each in (worker, alone))
+        assert len({tuple((n, a.shape) for n, a in s.items() if "/dense" in n) for s in saved}) == 1
+
+
+@only_jax
+def test_widths_rates_optimizers_and_seeds_share_one_program(tmp_path, variants):
+    network = "nets.py:of_plain_layers"
+    worker = Worker(tmp_path / "mixed", network, DATA, stack=8)
+    trials = {
+        "narrow": BASE | {"units": 3, "rate": 0.4, "optimizer": "adagrad"},
+        "wide": BASE | {"units": 7, "rate": 0.1, "optimizer": "adam", "lr": 0.01},
+        "plain": BASE | {"units": 5, "optimizer": "sgd"},
+    }
+    seeds = {"narrow": 0, "wide": 1, "plain": 0}
+    worker.train(1, seed=seeds, **trials)
+    worker.train(3, seed=seeds, **trials)
+    assert [variant.width for variant in variants] == [3]
+    assert_as_alone(worker, Worker(tmp_path / "alone", network, DATA, stack=1), trials, 3, seeds)
+
+
+@only_jax
+def test_convolutions_stack_across_seeds_and_dropout(tmp_path, variants):
+    worker, small = Worker(tmp_path / "mixed", "cnn", stack=4), {"filters": 2, "units": 4}
+    shared = small | {"optimizer": "sgd", "lr": 0.05, "batch_size": 399}
+    trials = {"a": shared | {"dropout": 0.1}, "b": shared | {"dropout": 0.3}}
+    worker.train(1, seed=(seeds := {"a": 0, "b": 1}), **trials)
+    assert [variant.width for variant in variants] == [2]
+    assert_as_alone(worker, Worker(tmp_path / "alone", "cnn", stack=1), trials, 1, seeds)
+
+
+@only_jax
+def test_one_failed_build_spares_the_rest_of_its_assignment(tmp_path):
+    worker = Worker(tmp_path, "nets.py:plain", DATA, stack=4)
+    worker.train(1, good=BASE, bad=BASE | {"units": -1}, other=BASE | {"end": "softmax"})
+    statuses = {name: ended.status for name, ended in worker.ended.items()}
+    assert statuses == {"good": "paused", "bad": "failed", "other": "paused"}
+
+
+def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch, variants):
+    validate, calls = Places.validate, []
+
+    def short_of_memory(places, state, batches):
+        calls.append(len(places))
+        if len(places) > 2 and calls.count(4) > 4:  # once the check and an epoch have passed
+            raise MemoryError
+        return validate(places, state, batches)
+
+    monkeypatch.setattr(Places, "validate", short_of_memory)
+    worker = Worker(tmp_path / "stack", "nets.py:plain", DATA, stack=4)
+    trials = {f"trial{n}": BASE | {"lr": 0.01 * (n + 1)} for n in range(4)}
+    worker.train(3, **trials)
+    assert "memory ran out, so stacks are now 2 trials wide" in worker.log("trial0")
+    alone = Worker(tmp_path / "alone", "nets.py:plain", DATA, stack=1)
+    assert_as_alone(worker, alone, trials, 3, dict.fromkeys(trials, 0))
+
+
+def test_the_backends_own_error_for_memory_is_known():
+    with pytest.raises(Exception) as raised:
+        np.asarray(sys.modules["keras"].ops.ones((2**20, 2**20, 2**5)))
+    assert backend.is_out_of_memory(raised.value)
+    assert not backend.is_out_of_memory(ValueError())
+
+
+@only_jax
+def test_what_jax_cannot_train_on_is_refused_by_name():
+    with pytest.raises(InputError, match=r"cannot train on text\. .*`backend: tensorflow`"):
+        backend.to_device((np.array(["a"]), np.zeros(1)))
+
+
+ON_JAX = """
+import json, sys
+sys.modules["tensorflow"] = None
+from engine_support import Worker
+folder, params = sys.argv[1], json.loads(sys.argv[2])
+worker = Worker(folder, "nets.py:drawn", "nets.py:load")
+worker.history["moved"], worker._attempts["moved"] = [{}], 1
+worker.train(3, moved=params)
+worker.train(3, fresh=params)
+"""
+
+
+@only_tensorflow
+def test_a_trial_is_the_same_on_jax_from_its_start_or_from_a_checkpoint(tmp_path):
+    worker = Worker(tmp_path, "nets.py:drawn", DATA)
+    worker.train(1, moved=BASE)
+    command = [sys.executable, "-c", ON_JAX, tmp_path, json.dumps(BASE)]
+    subprocess.run(command, cwd=HERE, env=os.environ | {"KERAS_BACKEND": "jax"}, check=True)
+    expected = worker.train(3, stayed=BASE)
+    for name in ("moved", "fresh"):
+        assert_close(worker.weights(name), expected)
+    worker.history["fresh"], worker._attempts["fresh"] = [{}] * 3, 1
+    assert_close(worker.train(4, fresh=BASE), worker.train(4, stayed=BASE))  # and back again
