@@ -147,9 +147,16 @@ def finalize_averages(callback: keras.callbacks.SwapEMAWeights) -> None:
         callback._finalize_ema_values()
 
 
-def taking_any_shape(model: keras.Model) -> AbstractContextManager[None]:
-    """Within the block, no layer checks its input against the shape that it was built for."""
-    return overridden(layers_of(model), "_assert_input_compatibility", lambda _: lambda x: None)
+@contextmanager
+def taking_any_shape(model: keras.Model) -> Iterator[None]:
+    """Within the block, no layer checks its input against the shape that it was built for, and nor
+    does a weight that a layer assigns to.
+    """
+    with (
+        overridden(layers_of(model), "_assert_input_compatibility", lambda _: lambda x: None),
+        overridden(model.non_trainable_weights, "_shape", lambda weight: (None,) * weight.ndim),
+    ):
+        yield
 
 
 @contextmanager

@@ -76,12 +76,11 @@ def test_one_failed_build_spares_the_rest_of_its_assignment(tmp_path):
     assert statuses == {"good": "paused", "bad": "failed", "other": "paused"}
 
 
-def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch, variants):
-    validate, calls = Places.validate, []
+def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch):
+    validate = Places.validate
 
     def short_of_memory(places, state, batches):
-        calls.append(len(places))
-        if len(places) > 2 and calls.count(4) > 4:  # once the check and an epoch have passed
+        if len(places) > 2 and worker.checkpoints("trial0"):  # so an epoch has passed
             raise MemoryError
         return validate(places, state, batches)
 

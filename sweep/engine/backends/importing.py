@@ -27,6 +27,8 @@ def import_backend(wanted: str | None, is_exact: bool = False) -> None:
     try:
         importlib.import_module(name)
         importlib.import_module("keras")
+        if importlib.util.find_spec("tensorflow"):  # or Keras imports it later, in every worker
+            importlib.import_module("tensorflow")
     finally:
         gc.freeze()
         if was_enabled:

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from sweep.engine.backends.tensorflow.batches import batch_order
+from sweep.engine.batches import batch_order
 from sweep.internals.keras import adapt_arrays
 
 
