@@ -1,5 +1,6 @@
 """Looks for the configurations that promise the most."""
 
+import math
 from collections.abc import Callable
 from itertools import islice
 
@@ -10,10 +11,12 @@ from sweep.search.samplers.auto.coordinates import Array, Coordinates
 _ANYWHERE, _NEARBY, _REFINEMENTS = 150, 100, 2
 
 
-def optimism(random: np.random.Generator) -> Callable[[Array, Array], Array]:
-    """A measure of promise: the mean plus some deviations. Few refine, and many explore."""
-    deviations = random.uniform(1, 3)
-    return lambda mean, deviation: mean + deviations * deviation
+def optimism(results: int, random: np.random.Generator) -> float:
+    """How many deviations to add to a mean. Few refine the best, and many explore.
+
+    The most grows with the number of `results`, so that a search that has settled looks elsewhere.
+    """
+    return random.uniform(1, 2 * math.log(results) ** 0.5)
 
 
 def best_first(

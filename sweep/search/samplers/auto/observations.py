@@ -1,6 +1,7 @@
 """Chooses the results that the model learns from, and puts them on a scale that suits it."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Observations(NamedTuple):
     trials: Indices  # the trial's number
     progress: Array  # the log of the epoch, from -0.5 at the first to 0.5 at the furthest
     merits: Array  # larger is better
+    start: float  # the progress of a new trial's first result
     horizon: float  # the furthest progress that enough trials have made to be compared there
 
 
@@ -45,9 +47,9 @@ def observe(ended: list[FrozenTrial], sign: int) -> Observations:
     reached = np.sort(epochs[epochs > 0]) if epochs.any() else np.ones(1)
     first, horizon, last = np.log([reached[0], reached[-_ENOUGH_TO_COMPARE:][0], reached[-1]])
     # A trial with no result is as bad at every epoch, so it counts where trials are compared.
-    logs = np.append(np.where(epochs > 0, np.log(epochs.clip(1)), horizon), horizon)
+    logs = np.append(np.where(epochs > 0, np.log(epochs.clip(1)), horizon), [first, horizon])
     progress = (logs - (first + last) / 2) / (last - first or 1)
-    return Observations(trials, progress[:-1], _rescaled(merits), progress[-1])
+    return Observations(trials, progress[:-2], _rescaled(merits), *progress[-2:])
 
 
 def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
@@ -59,12 +61,23 @@ def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
 
 
 def _rescaled(merits: Array) -> Array:
-    """The log of each gap to the best, which shows the differences between good results."""
+    """Ranks, which no outlier can upset, blended with log gaps, which show how far the best led."""
     is_finite = np.isfinite(merits)
-    finite = merits[is_finite] / 32  # so that nothing below can overflow
+    finite = merits[is_finite] / 8  # so that nothing below can overflow
     gaps = finite.max(initial=-math.inf) - finite
     unit = np.median(gaps[gaps > 0]) if gaps.any() else 1
-    ratios = np.minimum(gaps, 10 * unit) / unit  # so that one outlier cannot hide the rest
-    scores = np.full(len(merits), -math.log(ratios.max(initial=1) + 1))
-    scores[is_finite] = -np.log(ratios + 0.1)
-    return (scores - scores.mean()) / (scores.std() if np.ptp(scores) else 1)
+    ratios = np.minimum(gaps, 3 * unit) / unit
+    by_gap = np.full(len(merits), -math.log(ratios.max(initial=1) + 1))
+    by_gap[is_finite] = -np.log(ratios + 0.1)
+    by_rank = np.array(list(map(NormalDist().inv_cdf, _ranks(merits).tolist())))
+    return _standardized(by_rank + _standardized(by_gap))
+
+
+def _ranks(values: Array) -> Array:
+    """The share of `values` that lies below each, counting equals as half."""
+    ranked = np.sort(values)
+    return (ranked.searchsorted(values) + ranked.searchsorted(values, "right")) / 2 / len(values)
+
+
+def _standardized(values: Array) -> Array:
+    return (values - values.mean()) / (values.std() if np.ptp(values) else 1)

@@ -85,20 +85,21 @@ class Process:
         self._inverse = np.linalg.inv(covariance + kernel.noise * np.eye(len(trials)))
         self._weights = self._inverse @ merits
 
-    def predict(self, features: Array, trials: Indices | None = None) -> tuple[Array, Array]:
-        """The mean and deviation of the merit at each row: of new trials, or else of `trials`."""
+    def predict(self, features: Array) -> tuple[Array, Array]:
+        """The mean and the deviation of the merit of a new trial at each row."""
         kernel = self._kernel
         cross = kernel.between(features, self._features)
         prior = kernel.smooth + kernel.trend * (_parabola(features) ** 2).sum(1) + 1
-        if trials is not None:
-            cross += kernel.own * (trials[:, None] == self._trials)
-            prior += kernel.own
         variance = prior - np.einsum("ij,ij->i", cross @ self._inverse, cross)
-        return cross @ self._weights, np.sqrt(variance.clip(1e-12))
+        return cross @ self._weights, np.sqrt(variance.clip(0))
 
-    def expecting(self, features: Array) -> "Process":
-        """The process as it would be if new trials with these `features` gave what it expects."""
-        merits, _ = self.predict(features)
+    def mean(self, features: Array) -> Array:
+        """The first half of `predict`, for less work."""
+        return self._kernel.between(features, self._features) @ self._weights
+
+    def disappointed_at(self, features: Array) -> "Process":
+        """The process as it would be if new trials at these rows each fell a deviation short."""
+        mean, deviation = self.predict(features)
         trials = np.append(self._trials, -1 - np.arange(len(features)))
         features = np.vstack([self._features, features])
-        return Process(self._kernel, features, trials, np.append(self._merits, merits))
+        return Process(self._kernel, features, trials, np.append(self._merits, mean - deviation))

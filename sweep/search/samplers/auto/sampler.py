@@ -69,7 +69,7 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         else:
             # The workers hold the cores, and threads that wait for one make a draw far slower.
             with _BLAS.limit(limits=1):
-                points = self._candidates(*self._model(study, ended), running)
+                points = self._candidates(study, ended, running)
         new = (
             point for point in points if _key(point) not in self._tried and self._is_allowed(point)
         )
@@ -117,19 +117,25 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         features = self._features(self._points_of(seen.trials), seen.progress)
         return seen, Process(self._fitted[1], features, seen.trials, seen.merits)
 
-    def _candidates(self, seen: Observations, process: Process, running: list[int]) -> Array:
-        horizon, known = seen.horizon, self._points_of(seen.trials[:40])
-        means, _ = process.predict(self._features(known, horizon))
+    def _candidates(
+        self, study: optuna.Study, ended: list[FrozenTrial], running: list[int]
+    ) -> Array:
+        seen, process = self._model(study, ended)
+        known = self._points_of(seen.trials[:40])
+        leaders = known[np.argsort(-process.mean(self._features(known, seen.horizon)))[:5]]
         if running:
-            # Little is left to learn near a running trial, which makes a batch diverse.
-            features = self._features(self._points_of(running[-_MOST_RUNNING:]), horizon)
-            process = process.expecting(features)
-        bound = optimism(self._random)
+            # That leaves little to hope for near them, which makes a batch diverse.
+            points = self._points_of(running[-_MOST_RUNNING:])
+            process = process.disappointed_at(self._features(points, seen.start))
+        deviations = optimism(len(ended), self._random)
 
         def promise(points: Array) -> Array:
-            return bound(*process.predict(self._features(points, horizon)))
+            # Only the first result is sure to come, so only doubt about that is worth a trial.
+            mean, deviation = process.predict(self._features(points, seen.start))
+            if seen.horizon > seen.start:
+                mean = process.mean(self._features(points, seen.horizon))
+            return mean + deviations * deviation
 
-        leaders = known[np.argsort(-means)[:5]]
         return best_first(promise, self._is_allowed, self._coordinates, leaders, self._random)
 
     def _points_of(self, numbers: Any) -> Array:

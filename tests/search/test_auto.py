@@ -1,0 +1,152 @@
+"""What the default sampler does beyond the others, which test_samplers.py covers it with."""
+
+import json
+import math
+import subprocess
+import sys
+from itertools import combinations
+from statistics import median
+
+import numpy as np
+import optuna
+import pytest
+from simulation import Simulation, X, bowl
+
+from sweep.search.samplers.auto.sampler import ProcessSampler
+
+UNIT = {"float": [0.0, 1.0]}
+
+
+def losses(function):
+    return lambda params, seed, epoch: {"loss": function(**params)}
+
+
+def best(study):
+    return min(study.having("complete"), key=study.state.score).params
+
+
+def test_a_study_keeps_the_default_that_it_began_with():
+    new, old = Simulation(trials=3).run(), Simulation(trials=3, sampler="tpe").run()
+    for study, default in ((new, "auto"), (old, "tpe")):
+        assert study.run(sampler=None, trials=4).state.spec.sampler_name == default
+        for name in ("auto", "tpe", "random"):
+            assert study.run(sampler=name).state.spec.sampler_name == name
+            assert study.run(sampler=None).state.spec.sampler_name == default
+
+
+def test_a_study_of_the_old_default_is_checked_moved_and_resumed_as_it_was(project):
+    project.counter(sampler="tpe", params=X, trials=2, epochs=1).run()
+    file = project.root / "s.yaml"
+    lines = [line for line in file.read_text().splitlines() if not line.startswith("sampler")]
+    file.unlink()
+    file.with_name("moved.yaml").write_text("\n".join(lines))
+    assert "by tpe" in project.cli("check", "moved.yaml")
+    output = project.cli("run", "moved.yaml", "--trials", 3)
+    assert "Resuming" in output and "Changed the sampler" not in output
+    project.cli("run", "moved.yaml", "--fresh")
+    assert "by auto" in project.cli("check", "moved.yaml")
+
+
+def test_it_finds_the_best_branch_and_the_best_within_it():
+    space = {
+        "kind": ["a", "b", "c", "d"],
+        "x": UNIT | {"when": {"kind": ["a", "c"]}},
+        "fixed": {"choice": [1], "when": {"kind": "c"}},
+        "y": UNIT | {"when": {"fixed": 1}},
+    }
+
+    def loss(kind, x=0.0, fixed=None, y=0.2):
+        return {"a": 0.3, "b": 0.5, "c": 0.0, "d": 0.4}[kind] + (x - 0.6) ** 2 + (y - 0.2) ** 2
+
+    study = Simulation(losses(loss), params=space, trials=30).run(2)
+    assert loss(**best(study)) < 0.002
+
+
+def test_listed_numbers_have_an_order_whatever_the_order_in_the_file():
+    values = [2**power for power in range(24)]
+    curve = losses(lambda a, b: abs(math.log2(a) - 17) + abs(math.log2(b) - 5))
+    studies = [
+        Simulation(curve, params={"a": listed, "b": listed}, trials=25).run()
+        for listed in (values, values[1::2] + values[::2])
+    ]
+    assert best(studies[0]) == {"a": 2**17, "b": 2**5}
+    assert [t.params for t in studies[0].trials] == [t.params for t in studies[1].trials]
+
+
+def test_it_learns_each_unordered_choice_apart():
+    choices = ["relu", None, 1, True, [1, 2]]
+    wanted = dict(zip("abcd", map(json.dumps, choices[1:]), strict=True))
+    curve = losses(lambda **params: sum(json.dumps(params[n]) != wanted[n] for n in wanted))
+    study = Simulation(curve, params=dict.fromkeys(wanted, choices), trials=35).run(2)
+    assert min(map(study.state.score, study.trials)) == 0  # one of 625
+
+
+def test_the_trials_of_a_stack_differ():
+    curve = losses(lambda x, y: (x - 0.3) ** 2 + math.sin(5 * y))
+    keys = {"params": {"x": UNIT, "y": UNIT}, "may_differ_in_stack": {"x", "y"}}
+    study = Simulation(curve, trials=12, stack=6, **keys).run()
+    points = [list(member.params.values()) for member in study.assignments[1].trials]
+    assert median(math.dist(a, b) for a, b in combinations(points, 2)) > 0.2
+    assert min(math.dist(a, b) for a, b in combinations(points, 2)) > 0.02
+
+
+def test_it_leaves_a_region_where_trials_fail():
+    study = Simulation(losses(lambda x: -x if x < 0.6 else 1 / 0), trials=30).run()
+    assert best(study)["x"] > 0.55
+    assert sum(trial.params["x"] > 0.7 for trial in study.trials[10:]) <= 3
+
+
+def test_it_gives_up_on_what_no_rung_would_promote():
+    def curve(params, seed, epoch):
+        return {"loss": 1 + (params["x"] - 0.3 - 0.4 * math.log(epoch, 27)) ** 2 - epoch / 27}
+
+    study = Simulation(curve, scheduler="asha", epochs=27, trials=80).run(2)
+    assert best(study)["x"] > 0.38
+    assert sum(trial.params["x"] > 0.9 for trial in study.trials) <= 5
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x: 1.0,
+        lambda x: math.nan,
+        lambda x: 1e308 if x > 0.5 else -1e308,
+        lambda x: 5e-324 * (x > 0.5),
+        lambda x: math.nan if x > 0.1 else 0.0,
+    ],
+)
+@pytest.mark.parametrize("scheduler", [None, "asha", "median"])
+def test_any_scores_give_new_configurations(loss, scheduler):
+    with np.errstate(over="raise", invalid="raise", divide="raise"):
+        study = Simulation(losses(loss), trials=14, epochs=3, scheduler=scheduler).run(2)
+    assert len({trial.params["x"] for trial in study.trials}) == 14
+
+
+def test_one_outlier_does_not_hide_the_differences_between_the_rest():
+    study = Simulation(losses(lambda x: 1e30 if x > 0.8 else (x - 0.3) ** 2), trials=20).run()
+    assert best(study)["x"] == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_resume_changes_nothing_once_the_model_sees_only_some_trials():
+    whole, broken = (Simulation(bowl, trials=150) for _ in "ab")
+    broken.run(kill_after=4 * 141).run()
+    assert [t.params for t in broken.trials] == [t.params for t in whole.run().trials]
+
+
+def test_it_is_a_sampler_for_any_optuna_study():
+    def objective(trial):
+        x = trial.suggest_float("x", 1e-3, 1e3, log=True)
+        extra = trial.suggest_int("n", 1, 9) if trial.suggest_categorical("on", [0, 1]) else 0
+        return extra - math.log10(x / 10) ** 2
+
+    study = optuna.create_study(direction="maximize", sampler=ProcessSampler(seed=0))
+    study.optimize(objective, n_trials=30)
+    assert study.best_value > 8.9
+
+
+def test_it_imports_neither_scipy_nor_a_framework():
+    script = (
+        "import sys; from simulation import Simulation; Simulation(trials=8).run();"
+        "sys.exit(not {'scipy', 'torch', 'sklearn'}.isdisjoint(sys.modules))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=__file__.rpartition("/")[0], check=True)
