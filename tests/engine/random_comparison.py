@@ -162,10 +162,13 @@ class Comparison:
         if output.kind == "numbers" or case.tests_itself or case.is_stateful:
             return {}
         x, y, *weights = self._validation
-        chances, prefix = self._plain[0](x), "val_"
-        if len(case.outputs) > 1:
-            chances, y, prefix = chances["first"], y["first"], "val_first_"
-        chances = np.asarray(output.probabilities(chances))
+        is_alone = len(case.outputs) == 1
+        y, prefix = (y, "val_") if is_alone else (y["first"], "val_first_")
+        chances = np.zeros((*x.shape[: 1 + case.is_stepwise], output.width))
+        for rows in _batched(range(len(x))):  # a network may be swayed by how far x is padded
+            found = self._plain[0](case.cut(self._validation, rows)[0], training=False)
+            found = np.asarray(output.probabilities(found if is_alone else found["first"]))
+            chances[rows, : found.shape[1]] = found
         weights = weights[0] if weights else np.ones(chances.shape[:-1])
         real = x != 0 if case.is_stepwise and case.input == "words" else weights > 0
         y, chances, keys = y[real], chances[real], {"sample_weight": weights[real]}
