@@ -102,7 +102,7 @@ class CachedNetwork:
         tries that, with the state `trained`.
         """
         if self._architecture is None:
-            with backend.on_host(), self.network.set_to(trained) as model:
+            with backend.building(), self.network.set_to(trained) as model:
                 x = self.network.prepare(self.network.sample).x
                 self._architecture = checked_architecture(model, x, lambda: self._rebuild().model)
         return self._architecture

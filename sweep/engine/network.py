@@ -135,7 +135,7 @@ class Network:
     def assign(self, state: Mapping[str, Any]) -> None:
         """Sets the model's own variables to their values in `state`."""
         for name, variable in self.variables.items():
-            variable.assign(state[name])
+            variable.assign(backend.as_value(state[name]))
 
     @contextmanager
     def set_to(self, state: Arrays) -> Iterator[keras.Model]:

@@ -15,6 +15,7 @@ from sweep.errors import InputError
 
 shape, gather = jnp.shape, operator.getitem
 keeping_kernels = nullcontext
+as_value = jax.device_put  # Keras's own conversion compiles a program for each shape
 
 
 @cache

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import keras
 import numpy as np
 
@@ -43,7 +43,7 @@ def _drawn(
     values = draw(partial(_philox, third=mixed[2], fourth=mixed[3], key=mixed[:2]), -(-count // 4))
     low = np.float32(keys.get("minval", keys.get("mean", 0)))
     span = np.float32(keys["maxval"]) - low if "maxval" in keys else np.float32(keys["stddev"])
-    return jnp.asarray((values.ravel()[:count] * span + low).reshape(shape))
+    return jax.device_put((values.ravel()[:count] * span + low).reshape(shape))
 
 
 def _philox(counters: np.ndarray, third: int, fourth: int, key: Any) -> np.ndarray:

@@ -104,3 +104,8 @@ def shaped_like(tensor: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
 def as_seed(numbers: tf.Tensor) -> tf.Tensor:
     """Two int32 as the seed that the backend's stateless random functions take."""
     return numbers
+
+
+def as_value(array: Any) -> Any:
+    """An array or tensor in the form that is quickest to assign to a variable."""
+    return array
