@@ -8,6 +8,7 @@ coordinator turns those into events, which are the journal's lines. docs/guarant
 from typing import Any, Literal, NamedTuple, NotRequired, Protocol, TypedDict
 
 from sweep.errors import Key
+from sweep.spec.objective import Standing
 from sweep.spec.space import Params
 
 Status = Literal[
@@ -38,7 +39,7 @@ class AssignedTrial(NamedTuple):
     attempt: int
     journal_epoch: int  # the journal knows the trial up to this epoch of `journal_attempt`
     journal_attempt: int
-    records: list[tuple[int, float]]  # each epoch that set a new best, with its merit
+    records: list[tuple[int, Standing]]  # each epoch that set a new best
     parent: tuple[str, int] | None  # the folder and epoch that a child starts from
     void: int = 0  # checkpoints up to this attempt do not count
     finished: int = 0  # the latest attempt that ended by itself, at the budget or a rung

@@ -71,7 +71,7 @@ class Cleanup:
             if any(t.saved for t in repeats) and not any(t.status in UNFINISHED for t in repeats)
         ]
         # Only among those that still have any: an edit can put a dropped trial in front.
-        best = rank(state, top, holders)
+        best = rank(state, top, holders, with_infeasible=True)
         if len(state.spec.objectives) > 1:
             best += pareto_front(state)
         kept = {trial.number for repeats in best for trial in repeats}

@@ -39,6 +39,7 @@ _NAMED_FILES = 8
 def has_results(state: State, spec: Spec) -> bool:
     """Whether any trial has reported. That does not count if it never gives either objective.
 
+    Nor if it never gives a metric that the study has always required.
     Nor do unfinished trials once `metrics` is edited, since that is the cure for misread output.
     """
     if state.trials and state.spec.metrics != spec.metrics:
@@ -47,6 +48,12 @@ def has_results(state: State, spec: Spec) -> bool:
         return not {state.spec.objective.metric, spec.objective.metric}.isdisjoint(
             state.metric_names()
         )
+    always_required = set(spec.required_names).intersection(
+        *(run.spec.required_names for run in state.runs)
+    )
+    is_lacking = always_required and always_required - set(state.metric_names())
+    if is_lacking and any(trial.status == "complete" for trial in state.trials):
+        return False
     return any(trial.history or trial.saved or trial.earlier for trial in state.trials)
 
 
@@ -112,7 +119,8 @@ def begin_run(
             f"marks each epoch with its revision. {_FRESH} `ignore_changes` lists files that have "
             "no effect on results."
         )
-    if before and before.spec.objectives != spec.objectives and not changed:
+    is_renamed = before and before.spec.ranked_names != spec.ranked_names
+    if (is_renamed or (is_blank and spec.require)) and not changed:
         _check_recorded(state, spec)
     if before:
         record_result(journal)  # which a run that was killed as it finished has not done
@@ -244,6 +252,8 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> Iterator[str]:
     if (old.objectives, old.score) != (new.objectives, new.score):
         goal = ", ".join(map(str, new.objectives))
         yield f"Changed the objective to {goal} ({new.score} epoch): scored again."
+    if set(old.requirements) != set(new.requirements):
+        yield "Changed `require`: scored again."
     if state.run.search != state.runs[-2].search:
         if outside := sum(not trial.current for trial in state.trials):
             yield f"Kept, but no longer counted: {counted(outside, 'trial')}."

@@ -25,6 +25,10 @@ class FailureWatch:
         is_misnamed = trial.latest.unscored and trial.history.metrics
         if is_misnamed and (error := state.spec.unreported_objective(state.metric_names())):
             return error
+        # A metric may come only with the last epoch, so only a complete trial can show its lack.
+        is_lacking = trial.status == "complete" and state.is_feasible(trial) is False
+        if is_lacking and (error := state.spec.unreported_requirement(state.metric_names())):
+            return error
         if trial.status == "failed" and self._is_hopeless:
             self._failed.append(trial)
             self._is_hopeless = _kind(trial) == _kind(self._failed[0])

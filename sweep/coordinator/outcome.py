@@ -51,6 +51,9 @@ def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:
             f"Warning: all {count:,} configurations scored exactly the same, so the parameters may "
             f"not be reaching the trainer. Check that it reads them."
         )
+    for name in spec.required_names:
+        if lacking := [t for t in trials if t.status == "complete" and t.value(name) is None]:
+            yield f"Warning: {_named(lacking)} gave no {name} with a score, which `require` needs."
     if stalled := [trial for trial in trials if trial.shown.stalled]:
         yield (
             f"Warning: {_named(stalled)} trained nothing after epoch {stalled[0].epoch}, though "

@@ -128,7 +128,7 @@ def run_study(
 
 def has_succeeded(state: State) -> bool:
     """Whether any trial has a score."""
-    return bool(rank(state, 1))
+    return bool(rank(state, 1, with_infeasible=True))
 
 
 def rehearse(file: SweepFile, description: Description, trials: int = 0) -> State:

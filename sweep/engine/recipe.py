@@ -77,7 +77,7 @@ class Recipe:
         try:
             builder, data = self.builder, self.data
             model = builder.build(data, builder.arguments(self.params), self.seed)
-            return Network(model, data, self.run.spec.objective_names)
+            return Network(model, data, self.run.spec.ranked_names)
         finally:
             sys.dont_write_bytecode = before
 

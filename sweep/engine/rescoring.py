@@ -49,7 +49,7 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
         if problem := _trained_otherwise(network, recipe):
             yield f"trial {trial.number} {problem}"
         found = evaluate(checkpoint.path, recipe, "validation")
-        for name in ("val_loss", *state.spec.objective_names):
+        for name in ("val_loss", *state.spec.ranked_names):
             if name not in recorded or not name.startswith("val_"):
                 continue
             was, now = recorded[name], found.get(name.removeprefix("val_"), np.nan)

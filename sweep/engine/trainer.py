@@ -184,7 +184,7 @@ class ModelTrainer(Trainer):
 
         if sibling:
             return sibling.sibling(model, start)
-        return Network(model, self._data, self._spec.objective_names, start)
+        return Network(model, self._data, self._spec.ranked_names, start)
 
     def _cached(self, params: Params, seed: int) -> CachedNetwork:
         return self._networks.get(self._builder.arguments(params), seed)

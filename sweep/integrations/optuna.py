@@ -83,7 +83,8 @@ def quiet_optuna() -> Iterator[None]:
 def _frozen(state: State, trial: TrialState, encoding: SpaceEncoding) -> FrozenTrial:
     spec, status = state.spec, _STATES[trial.status]
     values = [trial.value(objective.metric) for objective in spec.objectives]
-    if status == OptunaState.COMPLETE and (None in values or not trial.current):
+    can_win = trial.current and None not in values and state.is_feasible(trial)
+    if status == OptunaState.COMPLETE and not can_win:
         status = OptunaState.PRUNED  # so that it cannot be Optuna's best, as it is not ours
     curve = trial.history.finite(spec.objective.metric) if len(values) == 1 else ()
     params = trial.configuration or trial.params

@@ -3,6 +3,7 @@
 from typing import Any
 
 GENERATION_KEY = "NSGAIISampler:generation"  # the system attribute that NSGA-II gives each trial
+CONSTRAINTS_KEY = "constraints"  # a system attribute: numbers that are above 0 where broken
 OPTIMIZER_KEY_PART = ":optimizer"  # in the system attributes that hold CMA-ES's pickled state
 # Optuna 5.0's GridSampler fails after an enqueued trial that lacks these system attributes.
 OUTSIDE_THE_GRID: dict[str, Any] = {"grid_id": None, "search_space": {}}

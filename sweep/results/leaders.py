@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from sweep.search.ranking import best_repeat, deviation, mean_value, pareto_front, rank, values_of
+from sweep.search.ranking import (
+    best_repeat,
+    deviation,
+    is_feasible,
+    mean_value,
+    pareto_front,
+    rank,
+    values_of,
+)
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import State, TrialState
@@ -64,7 +72,7 @@ class Leader:
 
 
 def ranked_leaders(state: State, count: int | None = None) -> list[Leader]:
-    """The best `count` configurations, or all that have a score, best first."""
+    """The best `count` configurations, or all that have a score and meet `require`, best first."""
     return [Leader(repeats, state) for repeats in rank(state, count or len(state.trials))]
 
 
@@ -72,3 +80,19 @@ def pareto_leaders(state: State) -> list[Leader]:
     """The configurations on the Pareto front. With a single objective the list is empty."""
     front = pareto_front(state) if len(state.spec.objectives) > 1 else []
     return [Leader(repeats, state) for repeats in front]
+
+
+def why_no_leader(state: State) -> str | None:
+    """A sentence for the user, if trials have scores and none meets `require`."""
+    spec = state.spec
+    closest = rank(state, 1, with_infeasible=True) if spec.require else []
+    if not closest or is_feasible(spec, closest[0]):
+        return None
+    leader = Leader(closest[0], state)
+    means = {name: leader.mean(name) for name in spec.required_names}
+    is_mean = len(leader.repeats) > 1
+    figures = [f"no {n}" if mean is None else f"{n} {mean:.5g}" for n, mean in means.items()]
+    return (
+        f"No trial meets `require`: {' and '.join(spec.require)}. The closest is trial "
+        f"{leader.trial.number}, with {', '.join(figures)}{' on average' * is_mean}."
+    )

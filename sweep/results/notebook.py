@@ -4,7 +4,7 @@ from collections import Counter
 from html import escape
 from pathlib import Path
 
-from sweep.results.leaders import ranked_leaders
+from sweep.results.leaders import ranked_leaders, why_no_leader
 from sweep.spec.names import short
 from sweep.store.paths import display_path
 from sweep.store.state import State
@@ -42,7 +42,7 @@ def _top_table(state: State) -> str:
         values = [short(params[name]) if name in params else "" for name in swept]
         rows.append(_row("td", [str(trial.number), trial.status, *scores, *values]))
     if not rows:
-        return "<p>No trial has a score yet.</p>"
+        return f"<p>{_text(why_no_leader(state) or 'No trial has a score yet.')}</p>"
     prefix = "mean " if state.spec.repeats > 1 else ""
     header = _row("th", ["trial", "status", *(prefix + o.metric for o in objectives), *swept])
     return f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"

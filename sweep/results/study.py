@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweep.errors import InputError, SweepError
+from sweep.results.leaders import why_no_leader
 from sweep.results.notebook import summary_html
 from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
@@ -82,13 +83,14 @@ class Study:
 
     @property
     def best(self) -> TrialResult:
-        """The best trial. Raises SweepError if no trial has a score yet."""
+        """The best trial. Raises SweepError if no trial has a score yet, or meets `require`."""
         if top := self.top(1):
             return top[0]
-        raise SweepError(f"No trial of {display_path(self.dir)} has a score yet.")
+        unscored = f"No trial of {display_path(self.dir)} has a score yet."
+        raise SweepError(why_no_leader(self.state) or unscored)
 
     def top(self, count: int) -> list[TrialResult]:
-        """One trial for each of the best configurations, best first.
+        """One trial for each of the best configurations that meet `require`, best first.
 
             scores = [trial.score for trial in study.top(3)]
 

@@ -3,14 +3,14 @@
 import pyarrow as pa
 
 from sweep.results.tables import distinct_columns, parameter_column
-from sweep.search.ranking import deviation, mean_value, rank, values_of
+from sweep.search.ranking import deviation, is_feasible, mean_value, rank, values_of
 from sweep.store.state import State, TrialState
 
 
 def summary_table(state: State) -> pa.Table:
     """A row for each configuration in today's space, best first. The unscored come last."""
     every = list(state.configurations.values())
-    ranked = rank(state, len(every), every)
+    ranked = rank(state, len(every), every, with_infeasible=True)
     scored = {repeats[0].number for repeats in ranked}
     rows = ranked + [repeats for repeats in every if repeats[0].number not in scored]
     columns = {}
@@ -21,6 +21,8 @@ def summary_table(state: State) -> pa.Table:
             columns[prefix + name] = pa.array([figure(row, metric) for row in rows], pa.float64())
         counts = [len(values_of(row, metric)) for row in rows]
         columns.setdefault("count", pa.array(counts, pa.int64()))
+    if state.spec.require:
+        columns["feasible"] = pa.array([is_feasible(state.spec, row) for row in rows], pa.bool_())
     columns["trials"] = pa.array([[t.number for t in row] for row in rows], pa.list_(pa.int64()))
     return pa.table(_parameters(state, [row[0] for row in rows], columns) | columns)
 

@@ -65,9 +65,10 @@ class TableWriter:
 def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
     """The name of each parameter's column, and the name of each metric's."""
     objectives = (objective.metric for objective in state.spec.objectives)
-    metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", _RESERVED)
+    reserved = [*_RESERVED, *["feasible"] * bool(state.spec.require)]
+    metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", reserved)
     names = chain(state.spec.params, *(run.spec.params for run in state.runs))
-    return distinct_columns(names, "param_", (*_RESERVED, *metrics, *metrics.values())), metrics
+    return distinct_columns(names, "param_", (*reserved, *metrics, *metrics.values())), metrics
 
 
 def results_table(state: State) -> pa.Table:
@@ -91,6 +92,8 @@ def results_table(state: State) -> pa.Table:
         columns[column] = pa.array([t.shown.scored_value(name) for t in trials], pa.float64())
     if not all(trial.current for trial in trials):
         columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
+    if state.spec.require:
+        columns["feasible"] = pa.array([bool(state.is_feasible(t)) for t in trials], pa.bool_())
     if state.run.revision:
         columns["revision"] = pa.array([trial.revision for trial in trials], pa.int64())
     if len(state.spec.objectives) > 1:

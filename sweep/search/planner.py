@@ -222,7 +222,7 @@ class Planner:
             attempt,
             trial.latest.epoch,
             trial.attempt,
-            trial.latest.history.records(self._spec.objective),
+            trial.latest.history.records(self._spec),
             parent,
             trial.latest.void,
             before.attempt if before else 0,

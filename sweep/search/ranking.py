@@ -1,15 +1,18 @@
 """Which trials are best. The repeats of one configuration stand or fall by their mean.
 
-`Objective.merit` orders values. Here it orders trials, for `best` and for every scheduler.
+`Spec.standing` orders metrics. Here it orders trials, for `best` and for every scheduler.
 """
 
 import heapq
+import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from operator import ge, itemgetter
 from statistics import fmean, stdev
+from typing import Any
 
-from sweep.spec.objective import WORST
+from sweep.spec.objective import UNSCORED, WORST, Standing
+from sweep.spec.requirements import Metrics
 from sweep.spec.schema import Spec
 from sweep.store.state import State, TrialState
 
@@ -34,12 +37,56 @@ def deviation(repeats: Repeats, metric: str) -> float | None:
     return stdev(values) if len(values := values_of(repeats, metric)) > 1 else None
 
 
-def merit_at(spec: Spec, trial: TrialState, epoch: int, latest: bool = False) -> float:
-    """The merit of the score that a trial had on reaching `epoch`, or of its `latest` value."""
-    objective, last_row = spec.objective, bisect_left(trial.history.epochs, epoch)
-    values = [value for row, value in trial.history.finite(objective.metric) if row <= last_row]
-    counted = values[-1:] if latest or spec.score == "last" else values
-    return max(map(objective.merit, counted), default=WORST)
+def metrics_at(spec: Spec, trial: TrialState, epoch: int, latest: bool = False) -> Metrics:
+    """The metrics of the score that a trial had on reaching `epoch`, or of its `latest` value."""
+    last_row = bisect_left(trial.history.epochs, epoch)
+    rows = [entry for entry in trial.history.standings(spec) if entry[0] <= last_row]
+    counted = rows[-1:] if latest or spec.score == "last" else rows
+    return trial.history.row(max(counted, key=itemgetter(1))[0]) if rows else {}
+
+
+def merit_at(spec: Spec, trial: TrialState, epoch: int) -> float:
+    """The merit of the score that a trial had on reaching `epoch`."""
+    return spec.objective.merit(metrics_at(spec, trial, epoch).get(spec.objective.metric))
+
+
+def means_of(spec: Spec, results: list[Metrics]) -> Metrics:
+    """The mean of each metric that ranking needs, of those that all of these `results` have."""
+    columns: dict[str, list[Any]] = {n: [r.get(n) for r in results] for n in spec.ranked_names}
+    return {
+        name: fmean(values) if all(map(math.isfinite, values)) else sum(values)
+        for name, values in columns.items()
+        if values and None not in values
+    }
+
+
+def joint_standing(spec: Spec, results: list[Metrics]) -> Standing:
+    """The standing of the means of a configuration's `results`.
+
+    One of them must also meet `require` by itself, since its model is the one that comes out.
+    """
+    closeness, merit = spec.standing(means_of(spec, results))
+    if spec.require and len(results) > 1:
+        closeness = min(closeness, -min(map(spec.shortfall, results)))
+    return closeness, merit
+
+
+def results_of(spec: Spec, repeats: Repeats) -> list[Metrics]:
+    """The metrics that ranking needs, for each of the trials that has a score."""
+    metric = spec.objective.metric
+    return [trial.ranked_values(spec) for trial in repeats if trial.value(metric) is not None]
+
+
+def standing_of(spec: Spec, repeats: Repeats) -> Standing:
+    """The key that ranks a configuration."""
+    if (merit := spec.objective.merit(mean_value(repeats, spec.objective.metric))) == WORST:
+        return UNSCORED
+    return joint_standing(spec, results_of(spec, repeats)) if spec.require else (0.0, merit)
+
+
+def is_feasible(spec: Spec, repeats: Repeats) -> bool:
+    """Whether a configuration has a score and meets `require`."""
+    return standing_of(spec, repeats)[0] == 0
 
 
 def current_configurations(state: State) -> Iterable[Repeats]:
@@ -59,8 +106,7 @@ def meets_target(state: State, repeats: Repeats) -> bool:
         return False
     if any(state.score(trial) is None for trial in repeats):
         return False
-    target = objective.merit(spec.stop.target)
-    return objective.merit(mean_value(repeats, objective.metric)) >= target
+    return standing_of(spec, repeats) >= (0, objective.merit(spec.stop.target))
 
 
 def is_target_met(state: State) -> bool:
@@ -70,16 +116,21 @@ def is_target_met(state: State) -> bool:
     )
 
 
-def rank(state: State, count: int, among: Iterable[Repeats] | None = None) -> list[Repeats]:
-    """The best `count` scored configurations, best first. Complete ones come before the rest."""
-    objective = state.spec.objective
+def rank(
+    state: State, count: int, among: Iterable[Repeats] | None = None, with_infeasible: bool = False
+) -> list[Repeats]:
+    """The best `count` scored configurations, best first. Complete ones come before the rest.
+
+    Those that break `require` are left out, or `with_infeasible` come last, the closest first.
+    """
+    spec = state.spec
     entries = (
-        (_is_complete(state, repeats) or meets_target(state, repeats), merit, repeats)
+        (key[0] == 0, _is_complete(state, repeats) or meets_target(state, repeats), key, repeats)
         for repeats in (current_configurations(state) if among is None else among)
-        if (merit := objective.merit(mean_value(repeats, objective.metric))) > WORST
+        if (key := standing_of(spec, repeats))[1] > WORST and (with_infeasible or key[0] == 0)
     )
     # Of equals, the earliest stays in front.
-    return [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1))]
+    return [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1, 2))]
 
 
 def leaders(state: State, count: int) -> list[TrialState]:
@@ -90,9 +141,9 @@ def leaders(state: State, count: int) -> list[TrialState]:
 def best_repeat(state: State, repeats: Repeats) -> TrialState:
     """The trial that stands for a configuration: its best, of those that still have a model."""
 
-    def key(trial: TrialState) -> tuple[bool, bool, float]:
-        merit = state.spec.objective.merit(state.score(trial))
-        return merit > WORST, not trial.dropped, merit
+    def key(trial: TrialState) -> tuple[bool, bool, bool, Standing]:
+        standing = state.spec.standing(trial.ranked_values(state.spec))
+        return standing[1] > WORST, standing[0] == 0, not trial.dropped, standing
 
     return max(repeats, key=key)
 
@@ -105,7 +156,7 @@ def pareto_front(state: State) -> list[Repeats]:
     objectives, scored = state.spec.objectives, []
     for repeats in current_configurations(state):
         merits = [each.merit(mean_value(repeats, each.metric)) for each in objectives]
-        if WORST not in merits:
+        if WORST not in merits and is_feasible(state.spec, repeats):
             scored.append((merits, repeats))
     complete = [entry for entry in scored if _is_complete(state, entry[1])]
     front: list[tuple[list[float], Repeats]] = []

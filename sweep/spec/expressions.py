@@ -1,4 +1,4 @@
-"""The expressions of `expr` and `constraints`: a small part of Python, which simpleeval runs."""
+"""The expressions of `expr`, `constraints` and `require`: a little Python, run by simpleeval."""
 
 import ast
 import math
@@ -65,8 +65,11 @@ class Expression:
         return InputError(f"`{self.text}` {what}{when}.", self.key)
 
 
-def parse_expression(text: str, parameters: Collection[str], key: Key) -> Expression:
-    """Checks `text`, which the sweep file has at `key`, and which may name these `parameters`."""
+def parse_expression(text: str, parameters: Collection[str] | None, key: Key) -> Expression:
+    """Checks `text`, which the sweep file has at `key`, and which may name these `parameters`.
+
+    With None for those, it may name anything: metrics are known only once they are reported.
+    """
     quoted = {f"_{index}_": name for index, name in enumerate(re.findall(r"`([^`]+)`", text))}
     stand_ins = iter(quoted)
     source = re.sub(r"`[^`]+`", lambda _: next(stand_ins), text).strip()
@@ -86,7 +89,9 @@ def parse_expression(text: str, parameters: Collection[str], key: Key) -> Expres
 class _Reader(ast.NodeTransformer):
     """Refuses what an expression may not hold, and makes each dotted name a single name."""
 
-    def __init__(self, parameters: Collection[str], quoted: dict[str, str], key: Key) -> None:
+    def __init__(
+        self, parameters: Collection[str] | None, quoted: dict[str, str], key: Key
+    ) -> None:
         self._parameters, self._quoted, self._key = parameters, quoted, key
         self.owners: dict[str, str] = {}  # the parameter behind each name that is read
 
@@ -95,12 +100,13 @@ class _Reader(ast.NodeTransformer):
         if not first.isidentifier():
             return self.generic_visit(node)
         name = self._quoted.get(first, first) + dot + rest
-        if owner := owner_of(name, self._parameters):
+        known = {name} - _WORDS.keys() if self._parameters is None else self._parameters
+        if owner := owner_of(name, known):
             self.owners[name] = owner
             return ast.Name(name, ast.Load())
         if name in _WORDS:
             return ast.Constant(_WORDS[name])
-        cure = f"{suggest(name, self._parameters)} Text needs quotes, as in '{name}'."
+        cure = f"{suggest(name, known)} Text needs quotes, as in '{name}'."
         raise InputError(f"{name} is not a parameter. {cure.strip()}", self._key)
 
     visit_Attribute = visit_Name

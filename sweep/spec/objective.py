@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 WORST = -math.inf  # the merit of no value at all
+# The key that ranks results, where larger is better: first the shortfall from `require`, negated,
+# and then the merit.
+Standing = tuple[float, float]
+UNSCORED: Standing = (WORST, WORST)
 
 
 @dataclass(frozen=True)

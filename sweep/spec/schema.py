@@ -12,9 +12,10 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 from sweep.errors import InputError, did_you_mean
 from sweep.spec.credentials import known_secrets, redact_command
 from sweep.spec.domains import is_number
-from sweep.spec.objective import Objective
+from sweep.spec.objective import UNSCORED, WORST, Objective, Standing
 from sweep.spec.options import Count, Section
 from sweep.spec.params import has_alternatives, parse_space, parse_start
+from sweep.spec.requirements import Metrics, Requirement, parse_requirements
 from sweep.spec.space import Params, Space
 from sweep.spec.values import Value, packed, unpacked
 
@@ -136,6 +137,7 @@ class Spec(Section):
     epochs: Count | None = None
     params: dict[str, Value] = {}
     constraints: Names = []
+    require: Names = []
     start_with: list[dict[str, Value]] = []
     sampler: Named = {"auto": {}}
     scheduler: Named | None = None
@@ -181,6 +183,31 @@ class Spec(Section):
     def objective(self) -> Objective:
         """The first objective, which picks each trial's scored epoch."""
         return self.objectives[0]
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        return parse_requirements(self.require)
+
+    @cached_property
+    def required_names(self) -> list[str]:
+        """The metrics that `require` names."""
+        return sorted({name for each in self.requirements for name in each.holds.names})
+
+    @cached_property
+    def ranked_names(self) -> list[str]:
+        """Every metric that ranking needs: the objectives, then those that `require` names."""
+        return list(dict.fromkeys([*self.objective_names, *self.required_names]))
+
+    def shortfall(self, metrics: Metrics) -> float:
+        """How far `metrics` are from meeting `require`: 0 if they do, infinite if one is absent."""
+        return sum(max(each.margin(metrics), 0.0) for each in self.requirements)
+
+    def standing(self, metrics: Metrics) -> Standing:
+        """The key that ranks the `metrics` of an epoch, a trial or a configuration."""
+        merit = self.objective.merit(metrics.get(self.objective.metric))
+        if merit == WORST:
+            return UNSCORED
+        return -self.shortfall(metrics) if self.require else 0.0, merit
 
     @cached_property
     def sampler_name(self) -> str:
@@ -236,6 +263,21 @@ class Spec(Section):
                 f"It reports {', '.join(reported) or 'nothing'}. {cure}",
                 (objective.direction,),
             )
+        return self.unreported_requirement(reported)
+
+    def unreported_requirement(self, reported: Collection[str]) -> InputError | None:
+        """The error for the first metric that `require` names and the trainer does not report."""
+        for name in (name for name in self.required_names if name not in reported):
+            cure = did_you_mean(name, reported) or "Name one of those, or report it."
+            if name in self.params:
+                cure = "Conditions on parameters go under `constraints`."
+            elif any(name in other and not other.isidentifier() for other in reported):
+                cure += " Put backticks round a name that Python could not have."
+            return InputError(
+                f"the trainer never reports {name}. "
+                f"It reports {', '.join(reported) or 'nothing'}. {cure}",
+                ("require",),
+            )
         return None
 
     @model_validator(mode="after")
@@ -275,7 +317,7 @@ class Spec(Section):
             raise InputError("name the metric to optimize, such as `minimize: val_loss`.", ())
         if len(set(metrics)) < len(metrics):
             raise InputError("a metric is an objective twice. Remove one.", ("minimize",))
-        self.starts  # noqa: B018 (parsing is the check)
+        self.starts, self.requirements  # noqa: B018 (parsing is the check)
         if self.sampler_name == "grid":
             for case in self.space.parents_first:
                 if case.domain.size == float("inf"):

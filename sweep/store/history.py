@@ -4,7 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 
-from sweep.spec.objective import WORST, Objective
+from sweep.spec.objective import UNSCORED, Standing
+from sweep.spec.schema import Spec
 
 
 class History:
@@ -65,12 +66,18 @@ class History:
             if value is not None and math.isfinite(value):
                 yield index, value
 
-    def records(self, objective: Objective) -> list[tuple[int, float]]:
-        """Each epoch that was better than all before it, with its merit."""
-        records = [(0, WORST)]
-        for row, value in self.finite(objective.metric):
-            if (merit := objective.merit(value)) > records[-1][1]:
-                records.append((self.epochs[row], merit))
+    def standings(self, spec: Spec) -> Iterator[tuple[int, Standing]]:
+        """The rows that have a value of the objective, each with the key that ranks it."""
+        metric = spec.objective.metric
+        for row, value in self.finite(metric):
+            yield row, spec.standing(self.row(row) if spec.require else {metric: value})
+
+    def records(self, spec: Spec) -> list[tuple[int, Standing]]:
+        """Each epoch that was better than all before it, with its standing."""
+        records = [(0, UNSCORED)]
+        for row, standing in self.standings(spec):
+            if standing > records[-1][1]:
+                records.append((self.epochs[row], standing))
         return records
 
 

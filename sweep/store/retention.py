@@ -47,7 +47,7 @@ class Retention:
         history = latest.history
         # A better epoch since the last save may have no checkpoint yet, and a kill would undo it.
         if (latest.best_epoch or 0) > latest.saved:
-            records = history.records(spec.objective)
+            records = history.records(spec)
             pinned |= {(max(e for e, _ in records if e <= latest.saved), trial.attempt)}
         periods, elapsed = {}, 0.0
         for epoch, seconds in (

@@ -49,10 +49,15 @@ class Run:
     ended_at: float = 0.0  # the last time that the journal has of it
 
     @property
+    def scoring(self) -> tuple[Any, ...]:
+        """All that decides which epoch gives a trial its score."""
+        return self.spec.objectives, self.spec.score, frozenset(self.spec.requirements)
+
+    @property
     def search(self) -> tuple[Any, ...]:
         """All that decides which trials train and how they rank. Equal for harmless edits."""
         spec = self.spec
-        ranking = (spec.objectives, spec.score, spec.stop.target)
+        ranking = (self.scoring, spec.stop.target)
         amounts = (spec.configurations, spec.repeats, spec.epochs)
         choices = canonical([spec.sampler, spec.scheduler, spec.start_with, self.defaults])
         return spec.space, ranking, amounts, choices, self.revision
@@ -89,6 +94,12 @@ class State:
     def score(self, trial: TrialState) -> float | None:
         """The trial's value of the first objective."""
         return trial.value(self.spec.objective.metric)
+
+    def is_feasible(self, trial: TrialState) -> bool | None:
+        """Whether the trial meets `require` at its scored epoch. None if it has no score."""
+        if self.score(trial) is None:
+            return None
+        return not self.spec.shortfall(trial.ranked_values(self.spec))
 
     def metric_names(self) -> list[str]:
         """Every metric that any trial has reported."""
@@ -182,7 +193,7 @@ class State:
             self._past.append((before.search, results))
         restored = next((results for key, results in self._past if key == search), None)
         self.is_finished = self.is_restored = restored is not None
-        is_rescored = (before.spec.objectives, before.spec.score) != (spec.objectives, spec.score)
+        is_rescored = before.scoring != self.run.scoring
         is_moved = (before.spec.space, before.defaults) != (spec.space, self.run.defaults)
         self._returns_scores &= before.revision == self.run.revision
         for trial in self.trials:

@@ -87,7 +87,10 @@ class Training:
         objective = spec.objective
         if objective.metric not in metrics:
             return
-        if spec.score == "best" and self.scored is not None:
+        if spec.score == "best" and self.scored is not None and spec.require:
+            if spec.standing(metrics) <= spec.standing(self.history.row(self.scored)):
+                return
+        elif spec.score == "best" and self.scored is not None:  # the same, found more quickly
             best = self.history.metrics[objective.metric][self.scored]
             if objective.merit(metrics[objective.metric]) <= objective.merit(best):
                 return

@@ -122,6 +122,10 @@ class TrialState:
         """The value of `metric` at the scored epoch. A failed or diverged trial has none."""
         return self.shown.value(metric)
 
+    def ranked_values(self, spec: Spec) -> dict[str, float | None]:
+        """The `value` of each metric that ranking needs."""
+        return {name: self.shown.value(name) for name in spec.ranked_names}
+
     def is_short_of(self, spec: Spec) -> bool:
         """Whether it used up a smaller budget than that of `spec`, and was never offered this."""
         spent = self.shown.spent if self.status == "complete" else None

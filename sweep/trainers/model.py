@@ -61,7 +61,7 @@ def create(setup: Setup) -> Trainer:
     from sweep.engine.trainer import ModelTrainer
 
     trainer = ModelTrainer(setup)
-    if setup.spec.objectives[0].metric.endswith(("_auc", "_f1")):  # so the advice has been taken
+    if any(name.endswith(("_auc", "_f1")) for name in setup.spec.ranked_names):  # as advised
         trainer.notes = tuple(note for note in trainer.notes if not note.endswith(ADVICE))
     if _is_pretrained(setup.spec):
         trainer.notes += pretrained.notes()

@@ -31,6 +31,7 @@ def status_json(study: Study) -> str:
         "seconds_left": overview.seconds_left if study.live else None,
         "best": top[0] if top else None,
         "top": top,
+        **({"unmet": overview.unmet} if overview.spec.require else {}),
         "running": [{"trial": trial.number, "epochs": trial.epoch} for trial in overview.running],
         "failures": [{"trial": trial.number, "error": trial.error} for trial in overview.failures],
         "advice": list(map(asdict, advise(study.state))),

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from typing import get_args
 
 from sweep.protocol import Status
-from sweep.results.leaders import ranked_leaders
+from sweep.results.leaders import ranked_leaders, why_no_leader
 from sweep.search.ranking import is_target_met
 from sweep.search.schedulers.catalogue import scheduler_of
 from sweep.store.state import UNFINISHED, State, TrialState
@@ -50,6 +50,7 @@ class Overview:
         self.counts = {status: len(having) for status, having in by_status.items()}
         self.outside = len(state.trials) - len(trials)
         self.top = ranked_leaders(state, _TOP)
+        self.unmet = None if self.top else why_no_leader(state)
         self.running = by_status["running"]
         self.failures = heapq.nlargest(
             _RECENT_FAILURES, by_status["failed"], lambda trial: trial.finished_at or 0

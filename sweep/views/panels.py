@@ -33,7 +33,7 @@ def live_lines(
     """
     head = [_bar(screen, overview), *_standing(screen, overview)]
     top, failures = (
-        leader_table(screen, overview.top) + _older_code(overview),
+        leader_table(screen, overview.top) + _caveats(overview),
         _failures(screen, overview),
     )
     if activity is None:
@@ -56,6 +56,8 @@ def progress_line(overview: Overview) -> Text:
     parts = [*_amounts(overview), _time_left(overview)]
     if overview.top:
         parts.append(f"best {number(overview.top[0].score)}")
+    elif overview.unmet:
+        parts.append("none meets `require`")
     if failed := overview.counts["failed"]:
         parts.append(f"{failed:,} failed")
     return Text(", ".join(filter(None, parts)))
@@ -92,7 +94,7 @@ def _outcome(
         top = [Text(caption, "bold"), *leader_table(screen, best[:_FRONT_ROWS])]
     else:
         top = leader_table(screen, overview.top)
-    top += _older_code(overview)
+    top += _caveats(overview)
     if failures := _failures(screen, overview):
         command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
@@ -105,7 +107,9 @@ def _outcome(
     return _spaced(head, top, failures, advice)
 
 
-def _older_code(overview: Overview) -> list[Text]:
+def _caveats(overview: Overview) -> list[Text]:
+    if overview.unmet:
+        return [Text(one_line(overview.unmet), "yellow")]
     return [Text(best.older_code, "yellow") for best in overview.top[:1] if best.older_code]
 
 

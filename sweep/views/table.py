@@ -40,8 +40,8 @@ def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
     """The table's columns. Each is a heading, then a cell for each leader."""
     spec, trials = leaders[0].spec, [leader.trial for leader in leaders]
     columns = [["trial", *(str(trial.number) for trial in trials)]]
-    for objective in spec.objectives:
-        columns.append([objective.metric, *(number(c.mean(objective.metric)) for c in leaders)])
+    for metric in spec.ranked_names:
+        columns.append([metric, *(number(leader.mean(metric)) for leader in leaders)])
     if any(len(leader.repeats) > 1 for leader in leaders):
         spreads = (leader.spread for leader in leaders)
         columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])

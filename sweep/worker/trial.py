@@ -21,7 +21,7 @@ from sweep.protocol import (
     Status,
 )
 from sweep.spec.names import digest
-from sweep.spec.objective import WORST
+from sweep.spec.objective import UNSCORED
 from sweep.spec.space import Params
 from sweep.spec.values import nested
 from sweep.store.checkpoints import Attempt, Save, list_checkpoints
@@ -98,10 +98,11 @@ class Trial:
         self._latest = Report(*manifest["reports"][-1]).metrics if manifest.get("reports") else {}
         kept = start.missed[0].epoch - 1 if start.missed else self.epoch
         self._best = max(
-            [merit for epoch, merit in self._assigned.records if epoch <= kept]
-            + [self._merit(report.metrics) for report in start.missed],
-            default=WORST,
+            [standing for epoch, standing in self._assigned.records if epoch <= kept]
+            + [self._spec.standing(report.metrics) for report in start.missed],
+            default=UNSCORED,
         )
+        self._best_merit = self._best[1]  # of any epoch, whether or not it meets `require`
         self._stop_if_done()
 
     @property
@@ -191,15 +192,18 @@ class Trial:
             self._stop("diverged")
             self._channel.send(Progress(self.number, report, saved=False, waiting=False))
             return
-        merit, saver = self._merit(values), self._saver
-        is_best = self._spec.score == "best" and merit > self._best
-        self._best = max(self._best, merit)
+        standing, saver = self._spec.standing(values), self._saver
+        is_best = self._spec.score == "best" and standing > self._best
+        self._best = max(self._best, standing)
+        self._best_merit = max(self._best_merit, standing[1])
         saver.note(report, is_best)
         at_end = last or (self.until is not None and epoch >= self.until)
         halted, surplus = self._channel.halted, []
         may_be_scored = self.until is None and self._spec.score == "last"
         if save and (at_end or halted or saver.is_due(epoch, may_be_scored)):
             surplus = saver.save_epoch(save, epoch, last)
+            if standing[0] == UNSCORED[0] and self._spec.require:
+                surplus = []  # `amend` may yet add what `require` needs, and make any the best
         # With nothing saved a trial cannot pause at a rung, so it asks whether to go on.
         waiting = not (last or halted or self._is_budget_spent()) and (
             self._saver.epoch < epoch if at_end else self._asks_every_epoch
@@ -382,10 +386,9 @@ class Trial:
     def _is_recalled(self, values: dict[str, float]) -> bool:
         """Whether `values` repeat a helper's best report, whose model is not the last one."""
         is_ranked_by_best = self._spec.score == "best" and len(self._objectives) == 1
-        return self.has_helper and is_ranked_by_best and self._merit(values) == self._best > WORST
-
-    def _merit(self, metrics: Mapping[str, float]) -> float:
-        return self._spec.objective.merit(metrics.get(self._objectives[0]))
+        merit = self._spec.standing(values)[1]
+        is_best = merit in (self._best[1], self._best_merit) and merit > UNSCORED[1]
+        return self.has_helper and is_ranked_by_best and is_best
 
     def _lap(self) -> float:
         before, self._reported_at = self._reported_at, self._clock.read()

@@ -19,10 +19,10 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
-from sweep.internals.optuna import reseed
+from sweep.internals.optuna import CONSTRAINTS_KEY, reseed
 from sweep.search.mirror import Mirror
 from sweep.search.options import build
-from sweep.search.ranking import Repeats, mean_value
+from sweep.search.ranking import Repeats, mean_value, means_of, results_of
 from sweep.search.samplers.encoding import Encoding, SpaceEncoding
 from sweep.spec.domains import Domain
 from sweep.spec.drawing import allowed_near, draw_allowed
@@ -108,6 +108,17 @@ class Sampler:
         else:
             # A promoted trial keeps its score so far, since samplers steer away from running ones.
             self._show_scored(record, [value or 0.0 for value in values], repeats)
+        if self._spec.require:
+            record.system_attrs[CONSTRAINTS_KEY] = self._margins(repeats)
+
+    def _margins(self, repeats: Repeats) -> list[float]:
+        """By how much a configuration breaks each condition of `require`, if above 0."""
+        means = means_of(self._spec, results_of(self._spec, repeats))
+        margins = [each.margin(means) for each in self._spec.requirements]
+        if any(trial.status in ("complete", "diverged") for trial in repeats):
+            return margins
+        # A metric may come only with the last epoch, so until then its absence says nothing.
+        return [0.0 if margin == math.inf else margin for margin in margins]
 
     def _informed_draw(self, seed: int, pinned: Params) -> tuple[Params, Notes]:
         draft = self._mirror.add()

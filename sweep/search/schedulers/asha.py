@@ -8,20 +8,19 @@ of a sampler that learns outrank the old, so most would go on. Repeats move as o
 import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
-from statistics import fmean
 from typing import NamedTuple
 
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.ranking import merit_at
+from sweep.search.ranking import joint_standing, metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Scheduler
-from sweep.spec.objective import WORST
+from sweep.spec.objective import UNSCORED, Standing
 from sweep.spec.options import Count, Section, parse_options
 from sweep.spec.schema import Spec
 from sweep.store.state import UNFINISHED, State, TrialState
 
-Entry = tuple[float, int]  # the merit, negated so that the best sorts first, and a trial's number
+Entry = tuple[Standing, int]  # negated so that the best sorts first, and a trial's number
 _LOST = ("failed", "diverged", "pruned")
 
 
@@ -200,11 +199,12 @@ class Asha(Scheduler):
 
     def _entry(self, repeats: list[TrialState], epoch: int) -> Entry | None:
         """A configuration's place at a rung, by those of its trials that have got there."""
-        merits = []
+        results = []
         for trial in repeats:
             if trial.status == "diverged" and trial.epoch <= epoch:
-                merits.append(WORST)
-            elif trial.epoch >= epoch or trial.status == "complete":
-                merit = merit_at(self.spec, trial, epoch)
-                merits += [merit] * (merit > WORST)
-        return (-fmean(merits), repeats[0].number) if merits else None
+                return (-UNSCORED[0], -UNSCORED[1]), repeats[0].number
+            has_arrived = trial.epoch >= epoch or trial.status == "complete"
+            if has_arrived and (metrics := metrics_at(self.spec, trial, epoch)):
+                results.append(metrics)
+        closeness, merit = joint_standing(self.spec, results)
+        return ((-closeness, -merit), repeats[0].number) if results else None

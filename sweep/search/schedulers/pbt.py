@@ -9,10 +9,10 @@ import random
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.ranking import merit_at
+from sweep.search.ranking import metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Retire, Scheduler, Spawn
 from sweep.search.schedulers.mutation import Mutator, mutable_names
-from sweep.spec.objective import WORST
+from sweep.spec.objective import UNSCORED, Standing
 from sweep.spec.options import Count, Section, parse_options
 from sweep.store.state import State, TrialState
 
@@ -97,7 +97,7 @@ class Pbt(Scheduler):
     def _exploit(
         self, generation: list[TrialState], vacancies: int
     ) -> tuple[list[TrialState], list[Spawn]]:
-        scored = [trial for trial in generation if self._latest(trial) > WORST]
+        scored = [trial for trial in generation if self._latest(trial) > UNSCORED]
         ranked = sorted(scored, key=self._latest, reverse=True)
         quota = max(int((len(ranked) + vacancies) * self._quantile), 1)
         parents = [trial for trial in ranked[:quota] if trial.saved == trial.epoch]
@@ -123,6 +123,6 @@ class Pbt(Scheduler):
         tries = (self._mutator.mutate(configuration, rng) for _ in range(_TRIES))
         return next((Spawn(parent, params) for params in tries if params not in taken), None)
 
-    def _latest(self, trial: TrialState) -> float:
-        """The trial's merit now, since a child inherits the latest weights and not the best."""
-        return merit_at(self.spec, trial, trial.epoch, latest=True)
+    def _latest(self, trial: TrialState) -> Standing:
+        """The trial's standing now, since a child inherits the latest weights and not the best."""
+        return self.spec.standing(metrics_at(self.spec, trial, trial.epoch, latest=True))

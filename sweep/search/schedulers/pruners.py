@@ -1,5 +1,6 @@
 """Optuna's pruners, asked after every epoch. Their steps are epochs, counted from 1."""
 
+import math
 import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -116,7 +117,13 @@ class Pruning(Scheduler):
             mirror.add()
         record, history = mirror.records[trial.number], trial.history
         values = history.finite(self.spec.objective.metric)
-        record.intermediate_values = {history.epochs[row]: value for row, value in values}
+        # What breaks `require` is no rival: it would prune those that can win.
+        record.intermediate_values = {
+            history.epochs[row]: value
+            for row, value in values
+            if not (self.spec.require and 0 < self.spec.shortfall(history.row(row)) < math.inf)
+        }
         # Pruners tell only complete trials from the rest.
-        record.state = OptunaState.COMPLETE if trial.status == "complete" else OptunaState.RUNNING
+        is_rival = trial.status == "complete" and self.state.is_feasible(trial) is not False
+        record.state = OptunaState.COMPLETE if is_rival else OptunaState.RUNNING
         return record

@@ -65,16 +65,16 @@ class Saved(NamedTuple):
 def line_reader(spec: Spec) -> PatternReader | PlainReader | None:
     """The reader of printed lines that `metrics` calls for. None if it calls for another source."""
     if spec.metrics is None:
-        return PlainReader(_objectives(spec))
+        return PlainReader(spec.ranked_names)
     if isinstance(spec.metrics, dict) or spec.metrics == "report":
         return None
-    return PatternReader(spec.metrics, _objectives(spec))
+    return PatternReader(spec.metrics, spec.ranked_names)
 
 
 def log_files(spec: Spec, trial: Trial) -> Logs | None:
     """The trial's log files, if `metrics` names some."""
     if isinstance(spec.metrics, dict):
-        return Logs(trial.dir, spec.metrics["file"], _objectives(spec))
+        return Logs(trial.dir, spec.metrics["file"], spec.ranked_names)
     return None
 
 
@@ -88,7 +88,7 @@ class Output:
         self, trial: Trial, spec: Spec, place: Place, offset: int, logs: Logs | None
     ) -> None:
         self._trial, self._spec, self._offset, self._logs = trial, spec, offset, logs
-        self._objectives = _objectives(spec)
+        self._objectives = spec.ranked_names
         self._reader = None if place.uses_report and not spec.metrics else line_reader(spec)
         self._evidence = Evidence(spec, place)
         self._start = replace(place, last=dict(place.last))
@@ -281,7 +281,3 @@ class Output:
     def _save(self, folder: Path) -> None:
         saved = Saved(self.epochs.place, self._offset, self._logs.marks if self._logs else None)
         (folder / _FILE).write_text(json.dumps(saved._asdict(), default=asdict))
-
-
-def _objectives(spec: Spec) -> list[str]:
-    return [objective.metric for objective in spec.objectives]

@@ -18,6 +18,7 @@ from sweep.views.text import one_line
 
 _CURVES = 300
 _CURVE_POINTS = 200
+_TEXTS = ("current", "feasible", "error")
 _CHARTED_METRICS = 12
 _LONGEST_ERROR = 300
 
@@ -49,11 +50,12 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
         "revision": [trial.revision if state.run.revision else None for trial in trials],
         "parent": [trial.parent for trial in trials],
         "current": [None if trial.current else "false" for trial in trials],
+        "feasible": [_word(state.is_feasible(t)) if spec.require else None for t in trials],
         "error": [t.error and one_line(redact(t.error)[:_LONGEST_ERROR]) for t in trials],
     }
     for name, values in optional.items():
         if any(value is not None for value in values):
-            columns.append(_column(name, "fact", values, is_text=name in ("current", "error")))
+            columns.append(_column(name, "fact", values, is_text=name in _TEXTS))
     return {
         "columns": columns,
         "sign": spec.objective.sign,
@@ -147,3 +149,7 @@ def _pareto(ranked: list[Leader], front: list[Leader]) -> dict[str, Any]:
     objectives = front[0].spec.objectives
     means = {c.trial.number: [_json_number(c.mean(o.metric)) for o in objectives] for c in ranked}
     return {"front": [leader.trial.number for leader in front], "means": means}
+
+
+def _word(truth: bool | None) -> str | None:
+    return None if truth is None else str(truth).lower()
