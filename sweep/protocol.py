@@ -45,6 +45,7 @@ class AssignedTrial(NamedTuple):
     finished: int = 0  # the latest attempt that ended by itself, at the budget or a rung
     is_extension: bool = False  # whether that attempt gave a finished result
     extends: int = 0  # the last epoch of that result, if it was for a smaller budget
+    fold: int | None = None
 
 
 class Assignment(NamedTuple):
@@ -261,6 +262,7 @@ class TrialEvent(TypedDict):
     name: str
     params: Params
     seed: int
+    fold: NotRequired[int]  # of as many as the latest run had
     parent: NotRequired[int]
     parent_epoch: NotRequired[int]
     notes: NotRequired[dict[str, Any]]

@@ -39,7 +39,7 @@ def check_sweep(file: SweepFile) -> list[str]:
     return [
         f"{spec.kind}: {spec.for_journal()[spec.kind]}, to {', '.join(map(str, spec.objectives))}"
         + (f", requiring {' and '.join(spec.require)}" if spec.require else ""),
-        f"{counted(spec.configurations * spec.repeats, 'trial')} by {spec.sampler_name}"
+        f"{counted(spec.configurations * spec.trials_each, 'trial')} by {spec.sampler_name}"
         + (f", of {counted(spec.epochs, 'epoch')}" if spec.epochs else "")
         + (f", under {spec.scheduler_name}" if spec.scheduler else "")
         + (

@@ -59,7 +59,9 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         if trainer.gpu_warning:
             say(trainer.gpu_warning)
         say(f"Debugging {first.name}. Nothing is kept.")
-        assigned = AssignedTrial(0, first.name, first.params, first.seed, 1, 0, 0, [], None)
+        assigned = AssignedTrial(
+            0, first.name, first.params, first.seed, 1, 0, 0, [], None, fold=first.fold
+        )
         echo = _Echo(say)
         trial = Trial(
             setup,

@@ -246,6 +246,11 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> Iterator[str]:
             fewer = was and now and now < was
             meaning = "nothing is deleted" if fewer else "only what is new will train"
             yield f"Changed {key} from {was or 'unset'} to {now or 'unset'}: {meaning}."
+    if old.folds != new.folds:
+        yield (
+            f"Changed folds from {old.folds or 'unset'} to {new.folds or 'unset'}: only trials "
+            "with today's folds count, and nothing is deleted."
+        )
     for key in ("sampler", "scheduler"):
         if getattr(old, key) != getattr(new, key):
             yield f"Changed the {key}: it affects later decisions only."

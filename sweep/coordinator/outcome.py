@@ -51,6 +51,11 @@ def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:
             f"Warning: all {count:,} configurations scored exactly the same, so the parameters may "
             f"not be reaching the trainer. Check that it reads them."
         )
+    if spec.folds and spec.model is None and _folds_all_tie(state):
+        yield (
+            "Warning: each configuration scored exactly the same on every fold, so the trainer may "
+            "be ignoring its fold. Check that it splits the data by it."
+        )
     for name in spec.required_names:
         if lacking := [t for t in trials if t.status == "complete" and t.value(name) is None]:
             yield f"Warning: {_named(lacking)} gave no {name} with a score, which `require` needs."
@@ -84,6 +89,16 @@ def _count_if_all_tie(state: State) -> int:
     return len(scores) if len(scores) > 1 and len(set(scores)) == 1 else 0
 
 
+def _folds_all_tie(state: State) -> bool:
+    """Whether several folds were scored, and no configuration and seed differs between them."""
+    scores: dict[tuple[str, int], list[float]] = {}
+    for key, repeats in state.configurations.items():
+        for trial in repeats:
+            if (score := state.score(trial)) is not None:
+                scores.setdefault((key, trial.seed), []).append(score)
+    return {len(set(each)) for each in scores.values() if len(each) > 1} == {1}
+
+
 def _named(trials: list[TrialState]) -> str:
     numbers = ", ".join(str(trial.number) for trial in trials[:_NAMED_TRIALS])
     more = f" and {len(trials) - _NAMED_TRIALS:,} more" if trials[_NAMED_TRIALS:] else ""
@@ -94,7 +109,7 @@ def _looks_finished(state: State) -> bool:
     """Whether the last run had done all its work, as far as the trials alone can show."""
     spec, requested = state.spec, state.requested()
     trials = [trial for repeats in requested for trial in repeats]
-    is_whole = len(trials) >= spec.configurations * spec.repeats
+    is_whole = len(trials) >= spec.configurations * spec.trials_each
     is_idle = not any(trial.status in UNFINISHED or trial.is_short_of(spec) for trial in trials)
     is_decided = any(trial.status == "complete" for trial in trials)
     return (is_whole and is_idle and is_decided) or is_target_met(state)

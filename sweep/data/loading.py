@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from sweep.data.arrays import OnDemand, each, leaves
+from sweep.data.folds import Fold, being_loaded
 from sweep.data.imbalance import imbalance_notes
-from sweep.data.loaders import KEY, Source, import_loader
+from sweep.data.loaders import KEY, Source, import_loader, is_image_folder
+from sweep.data.pooling import pooled_fold
 from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of, needs_stream
 from sweep.data.targets import Target, Task, describe_targets
 from sweep.data.uneven import Uneven, values_of, with_values
@@ -73,17 +75,23 @@ class _Returned(Section):
     notes: tuple[str, ...] = ()
 
 
-def load_data(source: Source, base: Path, seed: int) -> Data:
+def load_data(source: Source, base: Path, seed: int, fold: Fold | None = None) -> Data:
     """Loads and checks the data that `source`, the sweep file's `data`, names.
 
     `base` is the sweep file's folder, and `seed` decides how a table or folder is split.
+    With a `fold`, the train and validation parts are that fold's.
     """
+    token = being_loaded.set(fold := fold and Fold(fold.number, fold.count))
     try:
-        return _describe(_parse(import_loader(source, base, seed)()), seed)
+        returned = _parse(import_loader(source, base, seed)())
+        is_made = not fold or fold.is_made or is_image_folder(source, base)  # which may be cached
+        return _describe(returned, seed, None if is_made else fold)
     except InputError as error:
         raise InputError(str(error), error.key or KEY) from None
     except Exception as error:
         raise InputError(f"cannot load the data: {describe_error(error)}", KEY) from error
+    finally:
+        being_loaded.reset(token)
 
 
 def _parse(returned: Any) -> _Returned:
@@ -97,11 +105,16 @@ def _parse(returned: Any) -> _Returned:
         raise InputError(f"load(){place}: {error}") from None
 
 
-def _describe(returned: _Returned, seed: int) -> Data:
+def _describe(returned: _Returned, seed: int, unmade: Fold | None) -> Data:
     parts = check_parts(returned.train, returned.validation, returned.test, returned.batched)
     labels = {name: labels_of(part) for name, part in parts.items()}
     info = returned.info or {}
     targets = describe_targets(list(labels.values()), returned.task, returned.outputs, info)
+    if unmade and "preparation" in info:
+        cause = "each fold prepares the table anew, so load() must call from_frame every time."
+        raise InputError(cause, ("folds",))
+    if unmade:
+        parts |= pooled_fold(parts, leaves(targets)[0], unmade, seed)
     if is_stream(parts["train"]):
         from sweep.data.streams import check_mixed
 

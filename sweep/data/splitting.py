@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from sweep.data.folds import being_loaded, middles, rarest_classes, starting_times
+
 PARTS = ("train", "validation", "test")
 _TRAIN, _VALIDATION, _TEST = range(3)
 
@@ -14,7 +16,7 @@ def split_rows(
     groups: np.ndarray | None = None,
     order: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """The positions of each part's rows.
+    """The positions of each part's rows. While a fold is being loaded, they are that fold's.
 
     Args:
         strata: The number of each row's class, from 0.
@@ -30,6 +32,12 @@ def split_rows(
         places = _by_group(strata, groups, validation, test, seed)
     else:
         places = _by_class(strata, rows, validation, test)
+    if fold := being_loaded.get():  # every fold has the same test part, and divides the rest
+        is_tested = places == _TEST
+        is_early = order < order[is_tested].min() if order is not None and is_tested.any() else True
+        pool = np.flatnonzero(~is_tested & is_early)
+        links = (None if each is None else each[pool] for each in (groups, order))
+        places[pool] = np.select(fold.divide(strata[pool], seed, *links), [_TRAIN, _VALIDATION], -1)
     return {name: rows[places[rows] == place] for place, name in enumerate(PARTS)}
 
 
@@ -48,17 +56,14 @@ def _by_group(
     strata: np.ndarray, groups: np.ndarray, validation: float, test: float, seed: int
 ) -> np.ndarray:
     """Each row's part. Groups with the same rarest class are divided in the same proportions."""
-    sizes = np.bincount(groups)
-    rarity = np.bincount(strata).argsort(kind="stable").argsort()
-    rarest = np.full(len(sizes), len(rarity))
-    np.minimum.at(rarest, groups, rarity[strata])
+    sizes, rarest = np.bincount(groups), rarest_classes(strata, groups)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     places, kept = np.zeros(len(sizes), int), np.zeros(len(sizes), bool)
     for stratum in np.unique(rarest):
         members = shuffled[rarest[shuffled] == stratum]
-        middles = _middles(sizes[members])
+        centres = middles(sizes[members])
         places[members] = np.select(
-            [middles < validation, middles < validation + test], [_VALIDATION, _TEST], _TRAIN
+            [centres < validation, centres < validation + test], [_VALIDATION, _TEST], _TRAIN
         )
         places[members[-1]], kept[members[-1]] = _TRAIN, True  # so that the class is trained on
     for place in (_VALIDATION, _TEST) if test else (_VALIDATION,):
@@ -74,21 +79,12 @@ def _in_order(
     order: np.ndarray, groups: np.ndarray | None, validation: float, test: float
 ) -> np.ndarray:
     """Each row's part, or -1 if its group goes on into the time of a later part."""
-    starts = order
-    if groups is not None:
-        firsts = np.full(groups.max() + 1, np.inf)
-        np.minimum.at(firsts, groups, order)
-        starts = firsts[groups]
+    starts = starting_times(order, groups)
     times, ranks, sizes = np.unique(starts, return_inverse=True, return_counts=True)
-    middles = _middles(sizes)
+    centres = middles(sizes)
     # Each part gets at least one time while they last: first train, then validation.
-    tested = max(min(int(np.searchsorted(middles, 1 - test)), len(times) - bool(test)), 2)
-    validated = int(np.clip(np.searchsorted(middles, 1 - test - validation), 1, tested - 1))
+    tested = max(min(int(np.searchsorted(centres, 1 - test)), len(times) - bool(test)), 2)
+    validated = int(np.clip(np.searchsorted(centres, 1 - test - validation), 1, tested - 1))
     places = np.digitize(ranks, [validated, tested])
     ends = np.append(times, [np.inf, np.inf])[[validated, tested, -1]]
     return np.where(order < ends[places], places, -1)
-
-
-def _middles(sizes: np.ndarray) -> np.ndarray:
-    """Where the middle of each block lies, as a share of all the blocks laid end to end."""
-    return (sizes.cumsum() - sizes / 2) / sizes.sum()

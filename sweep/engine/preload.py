@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from sweep.data.folds import Fold
 from sweep.data.loaders import import_loader, is_preloadable
 from sweep.data.loading import Data, load_data
 from sweep.engine.backends.importing import import_backend
@@ -22,9 +23,16 @@ def preload(setup: Setup) -> None:
         import_backend(setup.spec.backend, is_exact=setup.spec.stack == 1)
 
 
-def data_for(setup: Setup) -> Data:
-    """The study's data. Nothing writes to preloaded data, so forked workers share one copy."""
-    for loaded_for, data in _preloaded:
-        if (loaded_for.spec.data, loaded_for.base) == (setup.spec.data, setup.base):
+def data_for(setup: Setup, fold: int = 0) -> Data:
+    """The study's data, or that of its `fold`. Forked workers share what was preloaded."""
+    spec = setup.spec
+    for before, data in () if fold else _preloaded:
+        if (before.spec.data, before.spec.folds, before.base) == (
+            spec.data,
+            spec.folds,
+            setup.base,
+        ):
             return data
-    return load_data(setup.spec.data or {}, setup.base, setup.spec.seed)
+    return load_data(
+        spec.data or {}, setup.base, spec.seed, Fold(fold, spec.folds) if spec.folds else None
+    )

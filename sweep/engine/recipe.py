@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from sweep.data.folds import Fold
 from sweep.data.loading import Data, load_data
 from sweep.engine.builder import Builder
 from sweep.engine.network import Network
@@ -26,16 +27,18 @@ class Recipe:
     seed: int
     study: Path
     source_copy: Path  # the study's own copy of the user's Python files
+    fold: Fold | None = None
 
     @classmethod
     def of(cls, paths: StudyPaths, state: State, trial: TrialState) -> "Recipe":
         """The recipe of a `trial` of the study at `paths`."""
         runs = enumerate(state.runs, 1)
         number, run = [(n, run) for n, run in runs if run.revision == trial.revision][-1]
-        return cls(run, trial.params, trial.seed, paths.root, paths.source_copy(number))
+        fold = Fold(trial.fold or 0, trial.folds) if trial.folds else None
+        return cls(run, trial.params, trial.seed, paths.root, paths.source_copy(number), fold)
 
     def varied(self, params: Params, seed: int) -> "Recipe":
-        """That of another trial of the same run, with no need to load the data again."""
+        """That of another trial of the same run and fold, with no need to load the data again."""
         other = replace(self, params=params, seed=seed)
         vars(other).update(data=self.data, builder=self.builder)
         return other
@@ -53,7 +56,7 @@ class Recipe:
         is_gone = ":" in reference and not _has(self._base, reference)
         base = self.source_copy if is_gone else self._base
         try:
-            return load_data(source, base, self.run.spec.seed)
+            return load_data(source, base, self.run.spec.seed, self.fold)
         except InputError as error:
             message = f"The study's data is needed, but loading it failed: {error}"
             named = None if isinstance(source, str) else source.get("path")

@@ -37,6 +37,8 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
         except (SweepError, ValueError):
             continue  # it has no checkpoint with a score
         shared = shared or Recipe.of(paths, state, trial)
+        if Recipe.of(paths, state, trial).fold != shared.fold:
+            continue
         recipe = shared.varied(trial.params, trial.seed)
         if (arguments := repr(recipe.builder.arguments(trial.params))) in seen:
             continue

@@ -5,12 +5,14 @@ import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from pathlib import Path
 from random import Random
 from typing import Any
 
 import keras
 import numpy as np
 
+from sweep.data.loading import Data
 from sweep.engine import options
 from sweep.engine.backends.chosen import backend
 from sweep.engine.batches import is_endless
@@ -43,7 +45,7 @@ _WAITING_PARAMETERS = 2**28  # of the networks that wait for their stacks to fil
 class ModelTrainer(Trainer):
     """Trains the `model` of the study in `setup`. Making one refuses a sweep that cannot train."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, fold: int = 0) -> None:
         self._spec = spec = setup.spec
         assert spec.model is not None
         reference = importing.qualified(spec.model, "build")
@@ -53,7 +55,7 @@ class ModelTrainer(Trainer):
         self.gpu_warning, self._device = check_gpus(spec, setup.gpus), backend.find_device()
         is_asked = self._device.kind == "GPU" if spec.stack == "auto" else spec.stack > 1
         self.mixes_stacks = backend.MIXES_STACKS and is_asked
-        self._data = data_for(setup)
+        self._data = data_for(setup, fold)
         self.notes = self._data.notes
         train, validation = map(backend.to_device, (self._data.train, self._data.validation))
         self._chooser = Chooser(Workload(spec), train, validation, self._class_weights)
@@ -64,9 +66,18 @@ class ModelTrainer(Trainer):
         self._balanced = cache(partial(class_weights, "balanced", self._data))
         self._fitting: dict[Hashable, int] = {}  # the widths that memory allows, where it ran out
         self._check()
+        if not spec.folds:
+            self.save_preparation(setup.paths.preparation)
+
+    @property
+    def data(self) -> Data:
+        return self._data
+
+    def save_preparation(self, path: Path) -> None:
+        """Writes what was learned from a table's training rows or from images, if anything."""
         if preparation := self._data.info.get("preparation"):
-            setup.paths.root.mkdir(parents=True, exist_ok=True)
-            with replacing(setup.paths.preparation) as aside:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as aside:
                 aside.write_text(json.dumps(preparation))
 
     def width(self, params: Params) -> int:

@@ -89,7 +89,7 @@ def _frozen(state: State, trial: TrialState, encoding: SpaceEncoding) -> FrozenT
     curve = trial.history.finite(spec.objective.metric) if len(values) == 1 else ()
     params = trial.configuration or trial.params
     facts = {"status": trial.status, "dir": trial_folder(trial.name), "seed": trial.seed}
-    facts |= {"params": params, "error": trial.error, "parent": trial.parent}
+    facts |= {"params": params, "error": trial.error, "parent": trial.parent, "fold": trial.fold}
     frozen = create_trial(
         encoding,
         params,

@@ -18,7 +18,7 @@ from sweep.store.state import State, TrialState
 
 @dataclass(frozen=True)
 class Leader:
-    """A configuration that has a score. `repeats` are its trials, which differ only in seed."""
+    """A configuration that has a score. `repeats` are its trials, one for each seed and fold."""
 
     repeats: list[TrialState]
     state: State
@@ -52,6 +52,11 @@ class Leader:
     def spread(self) -> float | None:
         """The standard deviation of the scores, if there are several."""
         return deviation(self.repeats, self.spec.objective.metric)
+
+    @property
+    def noun(self) -> str:
+        """What to call each of the trials that a mean is taken over."""
+        return "seed" if not self.spec.folds else "fold" if self.spec.repeats == 1 else "trial"
 
     @property
     def older_code(self) -> str | None:

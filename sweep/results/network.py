@@ -84,7 +84,8 @@ class SavedNetwork:
         with explaining_write(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             arguments, files = export_model(self._checkpoint.path, self._recipe(), path), [path]
-            if (preparation := self._paths.preparation).exists():
+            owner = self._paths.trial(self._trial.name) if self._trial.folds else self._paths
+            if (preparation := owner.preparation).exists():
                 files.append(shutil.copyfile(preparation, path.with_suffix(".preparation.json")))
         return files, arguments
 

@@ -43,7 +43,7 @@ def _top_table(state: State) -> str:
         rows.append(_row("td", [str(trial.number), trial.status, *scores, *values]))
     if not rows:
         return f"<p>{_text(why_no_leader(state) or 'No trial has a score yet.')}</p>"
-    prefix = "mean " if state.spec.repeats > 1 else ""
+    prefix = "mean " if state.spec.trials_each > 1 else ""
     header = _row("th", ["trial", "status", *(prefix + o.metric for o in objectives), *swept])
     return f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"
 

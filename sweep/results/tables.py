@@ -65,7 +65,7 @@ class TableWriter:
 def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
     """The name of each parameter's column, and the name of each metric's."""
     objectives = (objective.metric for objective in state.spec.objectives)
-    reserved = [*_RESERVED, *["feasible"] * bool(state.spec.require)]
+    reserved = [*_RESERVED, *["feasible"] * bool(state.spec.require), *["fold"] * _has_folds(state)]
     metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", reserved)
     names = chain(state.spec.params, *(run.spec.params for run in state.runs))
     return distinct_columns(names, "param_", (*reserved, *metrics, *metrics.values())), metrics
@@ -92,6 +92,8 @@ def results_table(state: State) -> pa.Table:
         columns[column] = pa.array([t.shown.scored_value(name) for t in trials], pa.float64())
     if not all(trial.current for trial in trials):
         columns["current"] = pa.array([trial.current for trial in trials], pa.bool_())
+    if _has_folds(state):
+        columns["fold"] = pa.array([trial.fold for trial in trials], pa.int64())
     if state.spec.require:
         columns["feasible"] = pa.array([bool(state.is_feasible(t)) for t in trials], pa.bool_())
     if state.run.revision:
@@ -156,6 +158,10 @@ def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Ar
         return pa.array(values, _TYPES[types])
     texts = [v if v is None or isinstance(v, str) else canonical(v) for v in values]
     return pa.array([text and _storable(text) for text in texts], pa.string())
+
+
+def _has_folds(state: State) -> bool:
+    return any(run.spec.folds for run in state.runs)
 
 
 def _storable(text: str) -> str:

@@ -23,6 +23,7 @@ class TrialResult:
 
     Attributes:
         number, seed, dir: The trial's number from 0, its seed and its folder.
+        fold: Its fold from 0, or None.
         params: Its active parameters.
         status, error: How it stands, as in the results, and why it failed if it did.
         score, best_epoch: Its value of the objective and the epoch that gave it, or None.
@@ -35,7 +36,7 @@ class TrialResult:
         self.paths = study.trial(trial.name)
         self.number, self.seed, self.dir = trial.number, trial.seed, self.paths.root
         self.params = dict(trial.params if trial.configuration is None else trial.configuration)
-        self.status, self.error = trial.status, trial.error
+        self.status, self.error, self.fold = trial.status, trial.error, trial.fold
         self.score, self.best_epoch, self.epochs = state.score(trial), trial.best_epoch, trial.epoch
         self.metrics = {} if trial.scored is None else trial.history.row(trial.scored)
         self.metrics |= trial.shown.returned or {}

@@ -137,11 +137,12 @@ class Planner:
             if trial.status in UNFINISHED:
                 self._enqueue(trial)
         if repeats[0].parent is None:
-            for seed in sorted(set(self._spec.seeds) - {trial.seed for trial in repeats}):
-                self._create(repeats[0].configuration or {}, seed)
+            present = {(trial.seed, trial.fold) for trial in repeats}
+            for seed, fold in (each for each in self._spec.seeds_and_folds if each not in present):
+                self._create(repeats[0].configuration or {}, seed, fold=fold)
 
     def _unfinished(self) -> int:
-        return len(self._waiting) + self._in_flight + self._unproposed * self._spec.repeats
+        return len(self._waiting) + self._in_flight + self._unproposed * self._spec.trials_each
 
     def _fair_width(self) -> int:
         # The last rungs hold few trials, which one wide stack would keep from the other workers.
@@ -178,10 +179,8 @@ class Planner:
                 self._withheld, self._unproposed = self._unproposed, 0
             return
         self._unproposed -= 1
-        for seed in self._spec.seeds:
-            self._create(
-                proposal.params, seed, notes=proposal.notes if seed == self._spec.seed else None
-            )
+        for index, (seed, fold) in enumerate(self._spec.seeds_and_folds):
+            self._create(proposal.params, seed, notes=None if index else proposal.notes, fold=fold)
 
     def _create(
         self,
@@ -189,17 +188,20 @@ class Planner:
         seed: int,
         parent: TrialState | None = None,
         notes: Notes | None = None,
+        fold: int | None = None,
     ) -> None:
         draft = TrialState(len(self._state.trials), "", params, seed, Training(0))
         if parent:
             draft.parent, draft.parent_epoch = parent.number, parent.saved
-        digest = identity(self._spec, self._state.key_of(draft), seed)
-        names = (folder_name(params, self._spec.space.swept, digest, n) for n in range(8, 33))
+        digest = identity(self._spec, self._state.key_of(draft), seed, fold)
+        names = (folder_name(params, self._spec.space.swept, digest, n, fold) for n in range(8, 33))
         name = next(name for name in names if name.lower() not in self._names)
         self._names.add(name.lower())
         event = TrialEvent(event="trial", trial=draft.number, name=name, params=params, seed=seed)
         if parent:
             event["parent"], event["parent_epoch"] = parent.number, parent.saved
+        if fold is not None:
+            event["fold"] = fold
         if notes:
             event["notes"] = notes
         self._record(event)
@@ -228,4 +230,5 @@ class Planner:
             before.attempt if before else 0,
             result is not None,
             result.epoch if result and result.budget < trial.latest.budget else 0,
+            fold=trial.fold,
         )

@@ -49,7 +49,7 @@ class TrialQueue:
             likeness = trial.number
         elif self._may_differ is not None:
             seed = None if self._is_mixed else trial.seed
-            likeness = (self._shape(trial), seed, trial.saved or trial.parent_epoch)
+            likeness = (self._shape(trial), seed, trial.fold, trial.saved or trial.parent_epoch)
         self._groups.setdefault(group := _Group(until, likeness), deque()).append(trial)
         self._count += 1
         if first:
@@ -74,6 +74,7 @@ class TrialQueue:
             return True
         # Shapes may be mixed, so look ahead for more of this one, but not for ever.
         lookahead = self._widest() * (_BLIND_LOOKAHEAD if self._is_blind else 1)
+        lookahead *= self._state.spec.folds or 1  # only trials of one fold share a stack
         return len(queue) >= self._width(queue[0], most) or self._count >= lookahead
 
     def mix(self) -> None:

@@ -1,4 +1,4 @@
-"""Which trials are best. The repeats of one configuration stand or fall by their mean.
+"""Which trials are best. A configuration's seeds and folds stand or fall by their mean.
 
 `Spec.standing` orders metrics. Here it orders trials, for `best` and for every scheduler.
 """
@@ -25,11 +25,16 @@ def values_of(repeats: Repeats, metric: str) -> list[float]:
 
 
 def mean_value(repeats: Repeats, metric: str) -> float | None:
-    """The mean of `values_of`. A configuration that diverged with any seed has none."""
+    """The mean of `values_of`. A configuration that `is_spoilt` has none."""
     if len(repeats) == 1:
         return repeats[0].value(metric)
     values = values_of(repeats, metric)
-    return fmean(values) if values and all(t.status != "diverged" for t in repeats) else None
+    return fmean(values) if values and not is_spoilt(repeats) else None
+
+
+def is_spoilt(repeats: Repeats) -> bool:
+    """Whether a trial diverged, or a fold failed: a mean of the other folds would not compare."""
+    return any(t.status == "diverged" or (t.status == "failed" and t.folds) for t in repeats)
 
 
 def deviation(repeats: Repeats, metric: str) -> float | None:
@@ -91,7 +96,7 @@ def is_feasible(spec: Spec, repeats: Repeats) -> bool:
 
 def current_configurations(state: State) -> Iterable[Repeats]:
     """The trials of each configuration in today's space. Quicker than `state.configurations`."""
-    if all(run.spec.repeats == 1 for run in state.runs):
+    if all(run.spec.trials_each == 1 for run in state.runs):
         return ([trial] for trial in state.trials if trial.current)
     return state.configurations.values()
 
@@ -99,7 +104,7 @@ def current_configurations(state: State) -> Iterable[Repeats]:
 def meets_target(state: State, repeats: Repeats) -> bool:
     """Whether this configuration has reached `stop.target` for good."""
     spec, objective = state.spec, state.spec.objective
-    if spec.stop.target is None or len(repeats) < spec.repeats:
+    if spec.stop.target is None or len(repeats) < spec.trials_each:
         return False
     # A best epoch cannot be taken back, but a last epoch can.
     if spec.score == "last" and any(trial.status != "complete" for trial in repeats):
@@ -170,4 +175,4 @@ def pareto_front(state: State) -> list[Repeats]:
 
 
 def _is_complete(state: State, repeats: Repeats) -> bool:
-    return sum(trial.has_result for trial in repeats) >= state.spec.repeats
+    return sum(trial.has_result for trial in repeats) >= state.spec.trials_each

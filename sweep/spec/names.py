@@ -25,10 +25,11 @@ def configuration_key(params: Mapping[str, Any], defaults: Mapping[str, Any]) ->
     )
 
 
-def identity(spec: Spec, configuration: str, seed: int) -> str:
-    """A hash of what a trial trains: the trainer, data, seed and `configuration_key`."""
+def identity(spec: Spec, configuration: str, seed: int, fold: int | None = None) -> str:
+    """A hash of what a trial trains: the trainer, data, seed, fold and `configuration_key`."""
     trainer = getattr(spec, spec.kind)
     text = canonical([spec.kind, trainer, spec.data, spec.init_from, seed, configuration])
+    text += "" if fold is None else f"{fold}/{spec.folds}"
     return digest(text.encode(errors="surrogatepass"))
 
 
@@ -38,14 +39,18 @@ def digest(content: bytes) -> str:
 
 
 def folder_name(
-    params: Mapping[str, Any], swept: Iterable[str], identity: str, hash_length: int = 8
+    params: Mapping[str, Any],
+    swept: Iterable[str],
+    identity: str,
+    hash_length: int = 8,
+    fold: int | None = None,
 ) -> str:
     """The name of a trial's folder, safe in any shell, glob and file system.
 
     It gives the `swept` ones of its `params`, and then `hash_length` digits of its `identity`, as
-    in `optimizer=adam,lr=0.003162_9f2c41d0`.
+    in `optimizer=adam,lr=0.003162_9f2c41d0`. A `fold` follows the parameters, as `,fold=2`.
     """
-    suffix = f"_{identity[:hash_length]}"
+    suffix = ("" if fold is None else f",fold={fold}") + f"_{identity[:hash_length]}"
     pairs = [
         f"{_piece(name).lstrip('.-+') or 'param'}={_piece(short(params[name]))}"
         for name in swept

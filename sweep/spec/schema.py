@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
@@ -143,6 +144,7 @@ class Spec(Section):
     scheduler: Named | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     repeats: Count = 1
+    folds: Annotated[int, Field(ge=2)] | None = None
     workers: Count | None = None
     stack: Annotated[int | Literal["auto"], BeforeValidator(_width)] = "auto"
     gpus: Annotated[float, Field(ge=0)] | None = None
@@ -226,6 +228,16 @@ class Spec(Section):
     def seeds(self) -> range:
         """The seeds that each configuration trains with."""
         return range(self.seed, self.seed + self.repeats)
+
+    @cached_property
+    def seeds_and_folds(self) -> list[tuple[int, int | None]]:
+        """The seed and the fold of each of a configuration's trials."""
+        return list(product(self.seeds, range(self.folds) if self.folds else [None]))
+
+    @cached_property
+    def trials_each(self) -> int:
+        """How many trials each configuration has."""
+        return self.repeats * (self.folds or 1)
 
     @cached_property
     def configurations(self) -> int:

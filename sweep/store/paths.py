@@ -38,6 +38,11 @@ class TrialPaths:
     def pictures(self) -> Path:
         return self.root / "pictures"
 
+    @property
+    def preparation(self) -> Path:
+        """Under `folds`: what was learned from the training rows of this trial's fold."""
+        return self.root / "preparation.json"
+
     def config(self, suffix: str) -> Path:
         """The copy of a command's `config`, with the trial's parameters in it."""
         return self.root / f"sweep-config{suffix}"

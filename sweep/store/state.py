@@ -58,7 +58,7 @@ class Run:
         """All that decides which trials train and how they rank. Equal for harmless edits."""
         spec = self.spec
         ranking = (self.scoring, spec.stop.target)
-        amounts = (spec.configurations, spec.repeats, spec.epochs)
+        amounts = (spec.configurations, spec.repeats, spec.folds, spec.epochs)
         choices = canonical([spec.sampler, spec.scheduler, spec.start_with, self.defaults])
         return spec.space, ranking, amounts, choices, self.revision
 
@@ -107,7 +107,7 @@ class State:
 
     @property
     def configurations(self) -> dict[str, list[TrialState]]:
-        """The trials that count, by `key_of`, oldest first. Repeats differ only in seed."""
+        """The trials that count, by `key_of`, oldest first. Repeats differ in seed or fold."""
         self._group()
         return self._configurations
 
@@ -209,6 +209,8 @@ class State:
                 trial.configuration = self._place(trial)
             if trial.seed not in spec.seeds or trial.parent_epoch >= budget_of(spec):
                 trial.configuration = None
+            if trial.folds != spec.folds:  # it trained and was scored on other examples
+                trial.configuration = None
             if restored is not None and trial.number in restored:
                 trial.show(restored[trial.number])
             elif restored is not None:
@@ -229,7 +231,7 @@ class State:
             is_behind = any(
                 t.status in UNFINISHED or t.is_short_of(spec) or t.lacks_score for t in repeats
             )
-            if is_behind or len(repeats) < spec.repeats:
+            if is_behind or len(repeats) < spec.trials_each:
                 for trial in repeats:
                     trial.configuration = None
         self._regroup()
@@ -250,6 +252,7 @@ class State:
         trial = TrialState(event["trial"], event["name"], params, event["seed"], training)
         trial.parent, trial.parent_epoch = event.get("parent"), event.get("parent_epoch", 0)
         trial.defaults, trial.configuration = run.defaults, params
+        trial.fold, trial.folds = event.get("fold"), run.spec.folds
         trial.notes = event.get("notes", trial.notes)
         self.trials.append(trial)
         self.is_finished = False

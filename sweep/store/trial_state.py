@@ -24,6 +24,8 @@ class TrialState:
     seed: int
     latest: Training
     defaults: Params = field(default_factory=dict)  # as they were when it was created
+    fold: int | None = None
+    folds: int | None = None  # how many there were when it was created
     parent: int | None = None
     parent_epoch: int = 0  # the epoch of the parent's checkpoint that it starts from
     notes: dict[str, Any] = field(default_factory=dict)  # what its sampler must remember

@@ -49,7 +49,7 @@ def preload(setup: Setup) -> None:
 
     preload(setup)
     # Keras decodes images without running TensorFlow, so every worker can share this one copy.
-    if is_image_folder(source := setup.spec.data or {}, setup.base):
+    if is_image_folder(source := setup.spec.data or {}, setup.base) and not setup.spec.folds:
         with suppress(Exception):  # a worker meets the fault too, and reports it
             import_loader(source, setup.base, setup.spec.seed)()
 
@@ -58,9 +58,10 @@ def create(setup: Setup) -> Trainer:
     """Makes the engine's trainer in a worker."""
     import_backend(setup.spec.backend, is_exact=setup.spec.stack == 1)
     from sweep.data.imbalance import ADVICE
+    from sweep.engine.folds import FoldTrainer
     from sweep.engine.trainer import ModelTrainer
 
-    trainer = ModelTrainer(setup)
+    trainer = FoldTrainer(setup) if setup.spec.folds else ModelTrainer(setup)
     if any(name.endswith(("_auc", "_f1")) for name in setup.spec.ranked_names):  # as advised
         trainer.notes = tuple(note for note in trainer.notes if not note.endswith(ADVICE))
     if _is_pretrained(setup.spec):

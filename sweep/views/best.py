@@ -28,11 +28,12 @@ def best_lines(screen: Screen, study: Study) -> list[Text]:
     title = Text.assemble((f"Trial {trial.number}", "bold"), f"{status}: ")
     title.append(f"{one_line(objective.metric)} ").append(number(trial.score), "bold green")
     title.append(f" at epoch {trial.best_epoch} of {trial.epochs}" if trial.epochs > 1 else "")
+    title.append("" if trial.fold is None else f", on fold {trial.fold}")
     lines.append(title)
     if leader.older_code:
         lines.append(Text(leader.older_code, "yellow"))
     if leader.spread is not None:
-        seeds = counted(len(leader.scores), "seed")
+        seeds = counted(len(leader.scores), leader.noun)
         mean = f"{number(leader.score)} (std {leader.spread:.2g})"
         lines.append(Text(f"Its parameters have the best mean over {seeds}: {mean}"))
     lines += _section("Parameters", [f"{name}: {canonical(v)}" for name, v in trial.params.items()])

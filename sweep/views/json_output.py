@@ -67,6 +67,8 @@ def _leader(study: Study, leader: Leader) -> dict[str, Any]:
     record |= {"metrics": _finite(trial.metrics), "dir": str(trial.dir)}
     if study.state.run.revision:
         record |= {"revision": leader.trial.revision, "older_code": bool(leader.older_code)}
+    if trial.fold is not None:
+        record["fold"] = trial.fold
     if len(leader.repeats) > 1:
         record |= {"mean": leader.score, "std": leader.spread, "count": len(leader.scores)}
     return record

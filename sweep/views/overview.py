@@ -60,7 +60,7 @@ class Overview:
         is_population = scheduler_of(spec).keeps_population
         # A population's paused trials only wait for the rest of their generation.
         self.done = len(trials) - len(unfinished) - (self.counts["paused"] if is_population else 0)
-        requested = spec.configurations * spec.repeats
+        requested = spec.configurations * spec.trials_each
         children = sum(trial.parent is not None for trial in trials)
         self.total = max(requested + children, self.done + len(self.running))
         self.epochs = sum(bisect_right(t.history.epochs, t.epoch) for t in trials)

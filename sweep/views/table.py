@@ -45,7 +45,7 @@ def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
     if any(len(leader.repeats) > 1 for leader in leaders):
         spreads = (leader.spread for leader in leaders)
         columns.insert(2, ["std", *("-" if std is None else f"{std:.2g}" for std in spreads)])
-        columns.insert(3, ["seeds", *(str(len(leader.scores)) for leader in leaders)])
+        columns.insert(3, [f"{leaders[0].noun}s", *(str(len(leader.scores)) for leader in leaders)])
     elif any(trial.epoch > 1 for trial in trials):
         columns.append(["epoch", *(f"{trial.best_epoch}/{trial.epoch}" for trial in trials)])
     if any(trial.status != "complete" for trial in trials):

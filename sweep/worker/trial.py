@@ -46,7 +46,7 @@ class StaleResult(BaseException):
 
 
 class Trial:
-    """One configuration with one seed, as it is handed to a trainer.
+    """One configuration with one seed and fold, as it is handed to a trainer.
 
         def train(trial):
             model = load(trial.checkpoint) if trial.checkpoint else build(**trial.params)
@@ -56,6 +56,7 @@ class Trial:
     Attributes:
         params: The value of each active parameter.
         seed: The seed for whatever is random in training.
+        fold: Which of the sweep file's `folds` to validate on, from 0. None if it has none.
         number: The trial's number in its study, from 0.
         id: Text that stays the same across resumes and differs between studies, for a logger's run.
         dir: The trial's folder.
@@ -77,6 +78,7 @@ class Trial:
         self._assigned, self._origin = assigned, setup.runs[:1]
         self.params: Params = copy.deepcopy(assigned.params)
         self.seed, self.number, self.dir = assigned.seed, assigned.number, self._paths.root
+        self.fold = assigned.fold
         self._attempt, self._channel, self._clock = attempt, channel, clock
         self.until, self._asks_every_epoch = assignment.until, assignment.asks_every_epoch
         self._budget, self._objectives = self._spec.epochs, self._spec.objective_names
@@ -143,8 +145,8 @@ class Trial:
         if self._has_looped:
             raise RefusedError(
                 "the trainer loops over trial.epochs() twice, but a trial has one budget, so the "
-                "second loop would train nothing. For cross-validation, train the folds in loops "
-                "of your own over range(trial.budget), and return the mean of their scores.",
+                "second loop would train nothing. For cross-validation, put `folds: 5` in the "
+                "sweep file, and train only the fold that trial.fold names.",
                 ("function",),
             )
         self._has_looped = True

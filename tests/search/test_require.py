@@ -80,9 +80,7 @@ def test_an_edit_scores_again_and_can_be_undone():
         run.run(require="mss < 1")
 
 
-@pytest.mark.parametrize(
-    "sampler", ["auto", "tpe", {"nsga2": {"population_size": 8}}]
-)
+@pytest.mark.parametrize("sampler", ["auto", "tpe", {"nsga2": {"population_size": 8}}])
 def test_samplers_learn_where_it_is_met(sampler):
     params = {name: {"float": [0.0, 1.0]} for name in "xabc"}
     run = Simulation(costly, params=params, sampler=sampler, trials=48, epochs=1)

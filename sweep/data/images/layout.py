@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sweep.data.folds import being_loaded
 from sweep.data.splitting import split_rows
 from sweep.data.tables.options import Shares
 from sweep.data.tables.words import quoted, some
@@ -102,6 +103,8 @@ def _split(
         raise InputError(f"this part has a folder of its own. Remove `{part}`.", ("data", part))
     wants_test = not has_train_folder or "test" in shares.model_fields_set
     rows = np.flatnonzero(given == "train")
+    if being_loaded.get() and "validation" in own:
+        rows = np.union1d(rows, own.pop("validation"))
     validation = 0 if "validation" in own else shares.validation
     split = split_rows(labels[rows], validation, shares.test if wants_test else 0, seed)
     parts = {name: rows[places] for name, places in split.items() if len(places)} | own

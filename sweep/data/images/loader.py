@@ -12,6 +12,7 @@ from PIL import Image
 from pydantic import BeforeValidator, Field
 
 from sweep.data.arrays import OnDemand, empty_aligned
+from sweep.data.folds import being_loaded
 from sweep.data.images.layout import Layout, find_images
 from sweep.data.images.pixels import ColorMode, Pixels, scaled
 from sweep.data.tables.options import Reading, Shares
@@ -38,7 +39,7 @@ def load(options: Mapping[str, Any], base: Path, seed: int) -> dict[str, Any]:
     """Loads the folder that `options` name, relative to `base`. `seed` decides the split."""
     checked = parse_options(Options, dict(options), ("data",))
     folder = base / Path(checked.path).expanduser()
-    return _load(folder, checked, seed, (stamp_of(folder), frozenset(options)))
+    return _load(folder, checked, seed, (stamp_of(folder), frozenset(options), being_loaded.get()))
 
 
 @lru_cache(maxsize=1)  # so that workers find the images that their fork server has decoded

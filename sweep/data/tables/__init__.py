@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sweep.data.arrays import each
+from sweep.data.folds import being_loaded
 from sweep.data.splitting import split_rows
 from sweep.data.tables import files, kinds
 from sweep.data.tables.notes import missing_codes, row_counters
@@ -70,7 +71,8 @@ def _prepare(table: Table, options: Options, seed: int) -> dict[str, Any]:
     preparation = Preparation.fit(table, parts["train"], inputs, options, task)
     _check_size(table, preparation)
     notes = _notes(table, preparation, options)
-    if left_out := len(table) - sum(map(len, parts.values())):
+    left_out = len(table) - sum(map(len, parts.values()))
+    if left_out and not being_loaded.get():  # a fold in order leaves out its future too
         notes.append(
             f"`group` and `order` together leave out {counted(left_out, 'row')}, whose groups go "
             "on into the time of a later part."

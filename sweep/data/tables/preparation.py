@@ -20,6 +20,8 @@ from sweep.data.tables.words import loose, quoted, some, tidy
 from sweep.data.targets import Task
 from sweep.errors import InputError
 from sweep.spec.options import parse_arguments
+from sweep.store.journal import last_run
+from sweep.store.paths import StudyPaths
 
 
 class Scaled(BaseModel):
@@ -120,7 +122,15 @@ class Preparation(BaseModel):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads `path`: the .preparation.json that `sweep export` wrote, or a study's folder."""
+        """Reads `path`: the .preparation.json that `sweep export` wrote, or a study's folder.
+
+        With `folds` each trial has its own, so give the trial's folder: `study.best.dir`.
+        """
+        if (run := last_run(StudyPaths(Path(path)).journal)) and run["spec"].get("folds"):
+            raise InputError(
+                "Each fold of this study has its own preparation. Give a trial's folder, as in "
+                "Preparation.load(study.best.dir), or the file that `sweep export` writes."
+            )
         file = Path(path, "preparation.json") if Path(path).is_dir() else Path(path)
         try:
             return cls.model_validate_json(file.read_bytes())

@@ -12,7 +12,8 @@ def begin(trial: Trial, helper: str) -> None:
         raise TypeError(f"the trial comes first: {helper}(trial, ...)")
     if trial.has_helper:
         raise refusal(
-            f"a trial can call {helper} once, since its checkpoints hold one model. Train "
+            f"a trial can call {helper} once, since its checkpoints hold one model. For "
+            "cross-validation, put `folds: 5` in the sweep file, and train only trial.fold. Train "
             "earlier phases with the framework's own call, under `if not trial.checkpoint:`."
         )
     trial.has_helper = True

@@ -101,6 +101,8 @@ class Sampler:
         record = self._mirror.records[self._numbers[first.number]]
         values = [mean_value(repeats, objective.metric) for objective in self._spec.objectives]
         is_unfinished = any(trial.status in UNFINISHED for trial in repeats)
+        if self._spec.folds and len(results_of(self._spec, repeats)) < self._spec.trials_each:
+            values = [None]  # a mean of some folds does not compare with a mean of all
         if any(trial.status == "diverged" for trial in repeats):
             self._show_diverged(record)
         elif None in values or (is_unfinished and not self._spec.scheduler):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.ranking import joint_standing, metrics_at
+from sweep.search.ranking import is_spoilt, joint_standing, metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Scheduler
 from sweep.spec.objective import UNSCORED, Standing
 from sweep.spec.options import Count, Section, parse_options
@@ -104,8 +104,9 @@ class Asha(Scheduler):
 
     def until(self, trial: TrialState) -> int:
         repeats = self.repeats_of(trial)
-        # A repeat that was added later catches up with the others in one go.
-        target = max(trial.epoch + 1, *(other.epoch for other in repeats))
+        # A repeat that was added later catches up with the others in one go. A fold stops at each
+        # rung, since it may be the last to arrive there.
+        target = max(trial.epoch + 1, *(t.epoch for t in repeats if not self.spec.folds), 0)
         rung = self._rung_at(trial)
         is_waiting = rung and target == rung.epoch + 1 and not self._has_left(trial, rung)
         if rung and is_waiting and trial.status == "interrupted":
@@ -139,7 +140,9 @@ class Asha(Scheduler):
             is_due = all(t.epoch >= rung.epoch and self._has_left(t, rung) for t in unfinished)
             if furthest > passed and is_due and (entry := self._entry(repeats, rung.epoch)):
                 rung.enter(entry)
-                if any(self._has_left(each, rung) for each in repeats):
+                # Without checkpoints, the early folds of a pruned configuration have left unasked.
+                is_refused = self.spec.folds and any(t.status == "pruned" for t in repeats)
+                if not is_refused and any(self._has_left(each, rung) for each in repeats):
                     rung.promoted.add(entry[1])
         if any(trial.status in UNFINISHED for trial in repeats):
             return
@@ -173,8 +176,8 @@ class Asha(Scheduler):
         return not self._paused(repeats) and any(trial.status in _LOST for trial in repeats)
 
     def _paused(self, repeats: list[TrialState]) -> list[TrialState]:
-        """A configuration's paused trials, or none if a repeat diverged and left it no score."""
-        if any(trial.status == "diverged" for trial in repeats):
+        """A configuration's paused trials, or none if a repeat has left it no score."""
+        if is_spoilt(repeats):
             return []
         return [trial for trial in repeats if trial.status == "paused"]
 
@@ -201,10 +204,12 @@ class Asha(Scheduler):
         """A configuration's place at a rung, by those of its trials that have got there."""
         results = []
         for trial in repeats:
-            if trial.status == "diverged" and trial.epoch <= epoch:
+            if is_spoilt([trial]) and trial.epoch <= epoch:
                 return (-UNSCORED[0], -UNSCORED[1]), repeats[0].number
             has_arrived = trial.epoch >= epoch or trial.status == "complete"
             if has_arrived and (metrics := metrics_at(self.spec, trial, epoch)):
                 results.append(metrics)
+        if self.spec.folds and len(results) < self.spec.trials_each:
+            return None  # a mean of some folds does not compare with a mean of all
         closeness, merit = joint_standing(self.spec, results)
         return ((-closeness, -merit), repeats[0].number) if results else None

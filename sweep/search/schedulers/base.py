@@ -6,7 +6,7 @@ A scheduler keeps nothing that it cannot work out again from the state, so a kil
 from typing import NamedTuple
 
 from sweep.spec.space import Params
-from sweep.store.state import State, TrialState
+from sweep.store.state import UNFINISHED, State, TrialState
 
 
 class Resume(NamedTuple):
@@ -71,13 +71,19 @@ class Scheduler:
 
     def repeats_of(self, trial: TrialState) -> list[TrialState]:
         """The trial and its repeats."""
-        return [trial] if self.spec.repeats == 1 else self.state.repeats_of(trial)
+        return [trial] if self.spec.trials_each == 1 else self.state.repeats_of(trial)
 
     def verdict_of_repeats(self, trial: TrialState) -> bool | None:
-        """Repeats share the fate of the first to get this far, so that their mean is fair."""
+        """Repeats share the fate of the first to get this far, so that their mean is fair.
+
+        Folds differ in difficulty, so there the last to get this far decides, by the mean of all.
+        """
         others = [other for other in self.repeats_of(trial) if other is not trial]
         if any(other.status == "pruned" and other.epoch <= trial.epoch for other in others):
             return False
+        if self.spec.folds:
+            is_awaited = any(t.status in UNFINISHED and t.epoch < trial.epoch for t in others)
+            return True if is_awaited else None
         return True if any(other.epoch > trial.epoch for other in others) else None
 
     def tell_once(self, notice: str) -> None:

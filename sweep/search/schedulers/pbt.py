@@ -39,11 +39,12 @@ class Pbt(Scheduler):
         super().__init__(state, mutable)
         spec = self.spec
         options = parse_options(Options, (spec.scheduler or {})["pbt"], _KEY)
-        if spec.repeats > 1:
+        if spec.trials_each > 1:
+            key, noun = ("folds", "fold") if spec.folds else ("repeats", "seed")
             raise InputError(
-                "pbt copies one trial's weights into another, so seeds cannot be averaged. "
-                "Remove repeats, and run one study for each seed.",
-                ("repeats",),
+                f"pbt copies one trial's weights into another, so {noun}s cannot be averaged. "
+                f"Remove {key}, and run one study for each {noun}.",
+                (key,),
             )
         if spec.configurations < 2:
             raise InputError("pbt needs a population. Set `trials` to 2 or more.", ("scheduler",))

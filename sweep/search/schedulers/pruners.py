@@ -3,10 +3,12 @@
 import math
 import warnings
 from functools import cached_property
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from sweep.errors import InputError, Key, suggest
 from sweep.search.options import build
+from sweep.search.ranking import is_feasible
 from sweep.search.schedulers.base import Scheduler
 from sweep.spec.domains import canonical
 from sweep.spec.options import Section, parse_options
@@ -88,7 +90,7 @@ class Pruning(Scheduler):
         keeps_rungs = any(name in canonical(self.spec.scheduler) for name in _KEEP_RUNGS)
         for trial in (trial for trial in self.state.trials if trial.current):
             record = self._show(mirror, trial)
-            if keeps_rungs:
+            if keeps_rungs and record.number == trial.number:
                 self._replay(mirror, record, trial)
         return mirror
 
@@ -107,23 +109,37 @@ class Pruning(Scheduler):
 
     def _prunes(self, mirror: "Mirror", trial: TrialState) -> bool:
         with warnings.catch_warnings(action="ignore"):
-            return bool(self._pruner.prune(mirror.study(), mirror.records[trial.number]))
+            record = mirror.records[self._judged_together(trial)[0].number]
+            return bool(self._pruner.prune(mirror.study(), record))
 
     def _show(self, mirror: "Mirror", trial: TrialState) -> "FrozenTrial":
         """Brings the trial's record in the mirror up to date, and returns it."""
         from optuna.trial import TrialState as OptunaState
 
-        while len(mirror.records) <= trial.number:
+        trials = self._judged_together(trial)
+        while len(mirror.records) <= trials[0].number:
             mirror.add()
-        record, history = mirror.records[trial.number], trial.history
-        values = history.finite(self.spec.objective.metric)
-        # What breaks `require` is no rival: it would prune those that can win.
-        record.intermediate_values = {
-            history.epochs[row]: value
-            for row, value in values
-            if not (self.spec.require and 0 < self.spec.shortfall(history.row(row)) < math.inf)
-        }
+        record, curves = mirror.records[trials[0].number], list(map(self._curve, trials))
+        record.intermediate_values = curves[0]
+        if len(curves) > 1:
+            shared = (epoch for epoch in curves[0] if all(epoch in curve for curve in curves))
+            record.intermediate_values = {e: fmean(curve[e] for curve in curves) for e in shared}
         # Pruners tell only complete trials from the rest.
-        is_rival = trial.status == "complete" and self.state.is_feasible(trial) is not False
+        is_rival = all(each.status == "complete" for each in trials) and (
+            not self.spec.require or is_feasible(self.spec, trials)
+        )
         record.state = OptunaState.COMPLETE if is_rival else OptunaState.RUNNING
         return record
+
+    def _judged_together(self, trial: TrialState) -> list[TrialState]:
+        """The trials that share a record, which has the first one's number."""
+        return self.repeats_of(trial) if self.spec.folds else [trial]
+
+    def _curve(self, trial: TrialState) -> dict[int, float]:
+        """The objective by epoch, but not where `require` is broken: that would prune winners."""
+        history, spec = trial.history, self.spec
+        return {
+            history.epochs[row]: value
+            for row, value in history.finite(spec.objective.metric)
+            if not (spec.require and 0 < spec.shortfall(history.row(row)) < math.inf)
+        }

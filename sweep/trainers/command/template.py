@@ -16,7 +16,7 @@ from sweep.trainers.command.arguments import flags, hydra_overrides, long_option
 
 _NEED_BUDGET = ("epochs", "remaining", "budget")
 _SEVERAL = ("args", "flags", "hydra")  # each gives an argument for every parameter
-_FACTS = ("dir", "seed", "trial", "json", "config", *_SEVERAL, *_NEED_BUDGET)
+_FACTS = ("dir", "seed", "fold", "trial", "json", "config", *_SEVERAL, *_NEED_BUDGET)
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
 _NAME = re.compile(r"\*?[A-Za-z_][\w.-]*(:\S*[defg%])?")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>>?(&[12])?|<")
@@ -37,6 +37,12 @@ class Template:
                 f"no shell sets {self.words[0].partition('=')[0]}. Put `env` in front.",
                 ("command",),
             )
+        if spec.folds and not self.has_fact("fold", resuming=False):
+            cure = "Rename the parameter `fold`, and add" if "fold" in spec.params else "Add"
+            cause = f"the command is never told its fold. {cure} {{fold}}, which counts from 0."
+            raise InputError(cause, ("folds",))
+        if self.has_fact("fold") and not spec.folds:
+            raise InputError("{fold} needs folds. Add `folds: 5`, say.", ("command",))
         self.is_python = self.words[0] in _PYTHON
 
     def check_variables(self) -> None:

@@ -183,6 +183,7 @@ class CommandTrainer(Trainer):
         return {
             "dir": trial.dir,
             "seed": trial.seed,
+            "fold": trial.fold,
             "trial": trial.number,
             "budget": trial.budget,
             "epochs": place.end,

@@ -37,7 +37,7 @@ def more_epochs(ranked: list[Leader]) -> Advice | None:
 def more_seeds(ranked: list[Leader]) -> Advice | None:
     """Advises more repeats if the best two configurations differ by less than their seeds do."""
     pair = [leader for leader in ranked[:2] if leader.spread is not None]
-    if len(pair) < 2:
+    if len(pair) < 2 or pair[0].spec.folds:  # more seeds would not narrow a spread between folds
         return None
     gap = abs(pair[0].score - pair[1].score)
     spread = math.hypot(*(leader.spread or 0 for leader in pair)) / math.sqrt(2)

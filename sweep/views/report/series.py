@@ -47,6 +47,7 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
     ]
     optional: dict[str, list[Any]] = {
         "seed": [trial.seed if spec.repeats > 1 else None for trial in trials],
+        "fold": [trial.fold for trial in trials],
         "revision": [trial.revision if state.run.revision else None for trial in trials],
         "parent": [trial.parent for trial in trials],
         "current": [None if trial.current else "false" for trial in trials],
