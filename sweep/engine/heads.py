@@ -173,7 +173,7 @@ def _classes(y: Tensor, logits: Tensor, is_soft: bool) -> tuple[Tensor, Tensor]:
         labels, picked = ops.cast(backend.argmax(wanted, 0, "int64"), "float32"), wanted * shifted
         normalizer *= ops.sum(wanted, 0)
     else:
-        labels = ops.cast(ops.reshape(y, [-1]), "float32")
+        labels = ops.reshape(ops.cast(y, "float32"), [-1])
         picked = ops.where(ops.equal(index, ops.expand_dims(labels, 0)), shifted, 0.0)
     first_largest = ops.min(ops.where(shifted == 0, index, float(classes)), 0)
     return normalizer - ops.sum(picked, 0), ops.cast(first_largest == labels, "float32")

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sweep.internals.keras import pythonify_logs
+from sweep.internals.keras import output_loss_trackers, pythonify_logs
 
 # A trial step would leave its mark on these, which are not variables.
 _IRREVERSIBLE = ("PyFunc", "EagerPyFunc", "Iterator", "LookupTableInsert", "Queue")
@@ -55,13 +55,15 @@ def compare(ours: Step, theirs: Step, model: keras.Model, variables: list[tf.Var
         if found is None or wanted is None or not _is_close(found, wanted):
             raise Mismatch(f"its {name} on the first batch is {found}, and Keras's is {wanted}")
     trained = {id(weight.value) for weight in model.trainable_weights}
+    # Keras weighs these by the batch's size only if its trace knows it. The logs have their means.
+    sums = {id(v.value) for metric in output_loss_trackers(model) for v in metric.variables}
     error = update = 0.0
     for variable, old, found, wanted in zip(variables, before, after, expected, strict=True):
         if id(variable) in trained:
             # These are judged together, since Adam magnifies the rounding of a gradient near zero.
             error += _distance(found, wanted)
             update += _distance(old, wanted)
-        elif not _is_close(found, wanted):
+        elif id(variable) not in sums and not _is_close(found, wanted):
             raise Mismatch(f"its {variable.name.partition(':')[0]} differs after the first batch")
     if error > 0.05**2 * update:
         raise Mismatch("its weights differ after the first batch")
