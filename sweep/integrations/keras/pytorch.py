@@ -3,6 +3,7 @@ own modules, its own optimizers, and its random generators.
 """
 
 import io
+from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
@@ -44,6 +45,17 @@ def restore_state(model: keras.Model, arrays: Arrays) -> None:
     torch.set_rng_state(state["cpu"])
     if state["gpus"] and torch.cuda.is_available():
         torch.cuda.set_rng_state(state["gpus"][0])
+
+
+def buffer_values(model: keras.Model) -> list[bytes]:
+    """The values of the buffers, such as the statistics of a `torch.nn.BatchNorm1d`."""
+    return [keras.ops.convert_to_numpy(buffer).tobytes() for buffer in model.buffers()]
+
+
+def keeping_generators() -> AbstractContextManager[Any]:
+    """What the block draws from PyTorch's generators is undone."""
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    return torch.random.fork_rng(gpus)
 
 
 def _optimizers(model: keras.Model) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A live Keras model, into and out of the same checkpoint file that the engine writes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -62,12 +63,14 @@ def architecture_of(model: keras.Model, x: Any, warn: Callable[[str], Any]) -> A
     A model that cannot be loaded still trains, resumes and has weights, so that only calls `warn`.
     """
     tables = [lookup.lookup_table for lookup in map(lookup_of, adaptable_layers(model)) if lookup]
-    version = (len(model.weights), tables)  # adapting a layer again gives it a new table
+    # Adapting a layer again gives it a new table. PyTorch's buffers load with the architecture.
+    version = (len(model.weights), tables, _ON_PYTORCH and pytorch.buffer_values(model))
     if _architectures.get(model, [None])[0] != version:
         with undisturbed():
             x = made_up_inputs(model) if x is None else x
         try:
-            arrays = checked_architecture(model, x, None)
+            with pytorch.keeping_generators() if _ON_PYTORCH else nullcontext():
+                arrays = checked_architecture(model, x, None)
         except InputError as error:
             warn(f"model() and export will fail, since {error}")
             arrays = pack_problem(f"As it trained, {error}") | pack_adapted(model)
