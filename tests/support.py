@@ -151,6 +151,14 @@ def require(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def without_tensorflow(backend, *files):
+    """Runs these files of tests with Keras on `backend`, in a process that has no TensorFlow."""
+    code = "import sys, pytest; sys.modules['tensorflow'] = None; sys.exit(pytest.main())"
+    command = [sys.executable, "-c", code, "-q", "-p", "no:cacheprovider", *files]
+    environment = os.environ | {"KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    subprocess.run(command, cwd=REPOSITORY / "tests", env=environment, check=True)
+
+
 def own_mounts():
     """What to put before a command so that it can mount file systems that only it sees."""
     unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
