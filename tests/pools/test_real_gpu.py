@@ -1,16 +1,17 @@
-"""What only a real GPU can show. These need one, and PyTorch; one needs JAX and CuPy too."""
+"""What only a real GPU can show. These need one, and PyTorch, JAX or CuPy as each says."""
 
 import importlib.util
 import os
+import subprocess
+import sys
 
 import pytest
+from support import REPOSITORY
 
 from sweep.pools.machine import find_gpus
 
 GPUS = find_gpus()
-pytestmark = pytest.mark.skipif(
-    not (GPUS and importlib.util.find_spec("torch")), reason="needs a GPU and PyTorch"
-)
+pytestmark = pytest.mark.skipif(not GPUS, reason="needs a GPU")
 
 # Every trial holds its memory until `together` of them do, so they truly share the card.
 TORCH = """
@@ -37,7 +38,13 @@ def train(trial):
 """
 
 
+def needs(*packages):
+    if not all(map(importlib.util.find_spec, packages)):
+        pytest.skip(f"needs {' and '.join(packages)}")
+
+
 def study(project, source=TORCH, together=1, **keys):
+    needs(*(["torch"] if source == TORCH else ["jax", "cupy"]))
     project.write("train.py", source)
     params = {"x": [0, 1, 2, 3], "together": together}
     project.sweep(function="train.py:train", maximize="sum", sampler="grid", params=params)
@@ -65,10 +72,14 @@ def test_zero_hides_them_and_too_many_is_an_error(project):
 
 
 def test_jax_does_not_take_the_whole_card(project):
-    if not all(map(importlib.util.find_spec, ("jax", "cupy"))):
-        pytest.skip("needs JAX and CuPy")
     study(project, JAX, gpus=0.25).run()
     assert project.results.on_gpu.all() and project.results.free.min() > 0.8
+
+
+@pytest.mark.parametrize("check", ["kill", "exact"])
+def test_a_killed_model_study_on_jax_ends_as_an_unbroken_one(check):
+    needs("jax")
+    subprocess.run([sys.executable, REPOSITORY / "tests/benchmarks/gpu.py", check], check=True)
 
 
 def test_dask_workers_under_nannies_share_their_gpu(project):
