@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from sweep.integrations.keras.fitting import fit
+from sweep.integrations.keras.hyperparameters import hyperparameters
 from sweep.integrations.keras.state import architecture_of, restore_model, save_model
 
-__all__ = ["fit", "restore", "save"]
+__all__ = ["fit", "hyperparameters", "restore", "save"]
 
 
 def save(model: Any, folder: str | os.PathLike[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, Protocol, TypedDict
 from sweep.errors import Key
 from sweep.spec.objective import Standing
 from sweep.spec.space import Params
+from sweep.spec.suggested import Draw, StoredDomain
 
 Status = Literal[
     "pending", "running", "interrupted", "paused", "complete", "pruned", "diverged", "failed"
@@ -46,6 +47,9 @@ class AssignedTrial(NamedTuple):
     is_extension: bool = False  # whether that attempt gave a finished result
     extends: int = 0  # the last epoch of that result, if it was for a smaller budget
     fold: int | None = None
+    draw: Draw = Draw()
+    suggested: Params | None = None  # the values that earlier attempts asked for
+    first_name: str = ""  # of its folder, if that has been renamed
 
 
 class Assignment(NamedTuple):
@@ -159,6 +163,23 @@ class Amended(NamedTuple):
     returned: bool = False  # they are the trial's result, whatever it has reported
 
 
+class Suggested(NamedTuple):
+    """A trial asked for a parameter that the sweep file does not declare, and got `value`."""
+
+    number: int
+    name: str
+    value: Any
+    domain: StoredDomain
+
+
+class Attributed(NamedTuple):
+    """A trial called `set_user_attr`."""
+
+    number: int
+    name: str
+    value: Any
+
+
 class Ended(NamedTuple):
     """A trial's attempt is over."""
 
@@ -196,6 +217,8 @@ FromWorker = (
     | Restarted
     | Progress
     | Amended
+    | Suggested
+    | Attributed
     | Ended
     | Idle
     | Died
@@ -266,6 +289,46 @@ class TrialEvent(TypedDict):
     parent: NotRequired[int]
     parent_epoch: NotRequired[int]
     notes: NotRequired[dict[str, Any]]
+    draw: NotRequired[int]  # tells apart configurations whose declared values are equal
+    places: NotRequired[dict[str, float]]  # as in `Draw`
+
+
+class SuggestEvent(TypedDict):
+    """The fields are those of `Suggested`."""
+
+    event: Literal["suggest"]
+    trial: int
+    name: str
+    value: Any
+    domain: StoredDomain
+
+
+class AttributeEvent(TypedDict):
+    """A trial set one of its user attributes."""
+
+    event: Literal["attribute"]
+    trial: int
+    name: str
+    value: Any
+
+
+class RenameEvent(TypedDict):
+    """A trial's folder was named after its suggested values."""
+
+    event: Literal["rename"]
+    trial: int
+    name: str
+
+
+class ImportEvent(TypedDict):
+    """A trial that another tool finished was added as history."""
+
+    event: Literal["import"]
+    source: str  # which is the same whenever that trial is imported
+    params: Params
+    places: dict[str, float]
+    status: Status
+    metrics: dict[str, float]
 
 
 class StartEvent(TypedDict):
@@ -348,6 +411,10 @@ class SyncedEvent(TypedDict):
 Event = (
     RunEvent
     | TrialEvent
+    | SuggestEvent
+    | AttributeEvent
+    | RenameEvent
+    | ImportEvent
     | StartEvent
     | EpochEvent
     | AmendEvent

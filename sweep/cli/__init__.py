@@ -28,6 +28,7 @@ app.command("eval")(networks.evaluate)
 app.command()(exporting.export)
 app.command()(exporting.report)
 app.command()(exporting.dashboard)
+app.command()(running.import_optuna)
 app.command()(running.import_wandb)
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from sweep.store.owner import open_sweep_file
 from sweep.views.text import say
+from sweep.wording import counted
 
 FileArgument = Annotated[Path, Argument(metavar="FILE", help="The sweep file.")]
 _ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
@@ -54,6 +55,22 @@ def check(file: FileArgument) -> None:
 
     for line in check_sweep(open_sweep_file(file)):
         say(line)
+
+
+def import_optuna(
+    url: Annotated[str, Argument(metavar="URL", help="Optuna's storage, or its journal file.")],
+    file: FileArgument,
+    study: Annotated[str | None, Option(help="The study's name, if there are several.")] = None,
+) -> None:
+    """Add an Optuna study's finished trials to the study, as history."""
+    from sweep.coordinator.history import add_history
+    from sweep.integrations.optuna_history import read_history
+
+    sweep = open_sweep_file(file)
+    trials = read_history(url, study, sweep.spec)
+    added = add_history(sweep, trials, say)
+    known = f" The study had {len(trials) - added:,} already." if added < len(trials) else ""
+    say(f"Imported {counted(added, 'trial')}, which count towards `trials`.{known}")
 
 
 def import_wandb(

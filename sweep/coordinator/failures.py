@@ -17,7 +17,7 @@ class FailureWatch:
     def __init__(self, state: State, paths: StudyPaths, secrets: list[str]) -> None:
         self._state, self._paths, self._secrets = state, paths, secrets
         self._failed: list[TrialState] = []
-        self._is_hopeless = not any(trial.has_result for trial in state.trials)
+        self._is_hopeless = not any(t.has_result and not t.source for t in state.trials)
 
     def after(self, trial: TrialState) -> SweepError | None:
         """The reason to end the run, if this trial's outcome gives one."""

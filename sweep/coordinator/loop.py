@@ -8,6 +8,7 @@ from typing import assert_never
 
 from sweep.coordinator.changes import Changes
 from sweep.coordinator.failures import FailureWatch
+from sweep.coordinator.naming import name_after_values
 from sweep.coordinator.timing import SuspensionWatch, Work, time_left
 from sweep.errors import InputError, SweepError
 from sweep.pools.base import Demand, Pool
@@ -15,6 +16,7 @@ from sweep.protocol import (
     Amended,
     AmendEvent,
     Assignment,
+    Attributed,
     Declined,
     Died,
     Ended,
@@ -35,6 +37,7 @@ from sweep.protocol import (
     Started,
     StartEvent,
     Status,
+    Suggested,
     Verdict,
 )
 from sweep.search.planner import Planner
@@ -193,6 +196,21 @@ class Coordinator:
                 self._on_idle(worker, message)
             case Amended():
                 self._on_amended(message)
+            case Suggested(number, name, value, domain):
+                self._journal.record(
+                    {
+                        "event": "suggest",
+                        "trial": number,
+                        "name": name,
+                        "value": value,
+                        "domain": domain,
+                    }
+                )
+                self._planner.on_suggestion()
+            case Attributed(number, name, value):
+                self._journal.record(
+                    {"event": "attribute", "trial": number, "name": name, "value": value}
+                )
             case Declined():
                 self._on_declined(worker, message)
             case Ready(mixes_stacks):
@@ -316,6 +334,7 @@ class Coordinator:
         # A stack that ran out of memory says little of any one trial in it.
         ended = ended._replace(out_of_memory=ended.out_of_memory and not in_stack)
         self._record_end(ended, status, crashed)
+        name_after_values(self._journal, self._paths, trial)
         self._planner.on_trial_returned(trial, alone=in_stack or ended.out_of_memory)
         self._check_target(trial)
         if error := self._failures.after(trial):

@@ -109,7 +109,7 @@ def _looks_finished(state: State) -> bool:
     """Whether the last run had done all its work, as far as the trials alone can show."""
     spec, requested = state.spec, state.requested()
     trials = [trial for repeats in requested for trial in repeats]
-    is_whole = len(trials) >= spec.configurations * spec.trials_each
+    is_whole = len(trials) >= state.wanted * spec.trials_each
     is_idle = not any(trial.status in UNFINISHED or trial.is_short_of(spec) for trial in trials)
     is_decided = any(trial.status == "complete" for trial in trials)
     return (is_whole and is_idle and is_decided) or is_target_met(state)

@@ -11,6 +11,7 @@ from sweep.coordinator import edits
 from sweep.coordinator.changes import Changes
 from sweep.coordinator.cleanup import Cleanup
 from sweep.coordinator.loop import Coordinator
+from sweep.coordinator.naming import finish_naming
 from sweep.coordinator.outcome import loose_ends, record_result
 from sweep.coordinator.reopening import remake_deleted, reopen_unsynced
 from sweep.coordinator.signals import noting_signals
@@ -67,7 +68,7 @@ def run_study(
 ) -> Outcome:
     """Starts the study of `file` or carries it on. The arguments are those of `sweep.run`."""
     paths = StudyPaths(file.study)
-    with located(file.document), _explaining_disk_errors(paths), ExitStack() as stack:
+    with located(file.document), explaining_disk_errors(paths), ExitStack() as stack:
         description = trainer_module(file.spec).describe(file)
         resources = plan_resources(file.spec, client)
         if fresh or not paths.journal.exists():
@@ -76,8 +77,9 @@ def run_study(
             check_owner(file)
         orphans = orphan_notes(file)
         signals = stack.enter_context(noting_signals())
-        journal = _open_study(file, paths, fresh, stack, watcher.say)
+        journal = open_study(file, paths, fresh, stack, watcher.say)
         state, is_new = journal.state, not journal.state.trials
+        finish_naming(journal, paths)
         notes = remake_deleted(journal, paths) + reopen_unsynced(journal, paths)
         if notes:
             journal.flush()
@@ -99,7 +101,7 @@ def run_study(
             paths.scratch.mkdir()
             setup = create_setup(file, description, state)
             with closing(
-                open_pool(setup, resources, planner.trials_left, client, watcher.say)
+                open_pool(setup, resources, planner.most_trials_left, client, watcher.say)
             ) as pool:
                 coordinator = Coordinator(journal, paths, planner, pool, changes, watcher.say)
                 _drive(coordinator, planner, journal, cleanup, paths, watcher, signals)
@@ -159,7 +161,7 @@ def _loader(file: SweepFile) -> Loader:
     return lambda reference: load(reference, file.base, ("sampler",))
 
 
-def _open_study(
+def open_study(
     file: SweepFile, paths: StudyPaths, fresh: bool, stack: ExitStack, say: Callable[[str], None]
 ) -> Journal:
     """Takes the lock, moving an old study aside if that is asked for or loses nothing."""
@@ -230,7 +232,8 @@ def _finish(
 
 
 @contextmanager
-def _explaining_disk_errors(paths: StudyPaths) -> Iterator[None]:
+def explaining_disk_errors(paths: StudyPaths) -> Iterator[None]:
+    """Turns an OSError within the block into a message for the user."""
     try:
         yield
     except OSError as error:

@@ -49,7 +49,7 @@ def to_optuna(state: State, name: str, storage: str | BaseStorage | None = None)
     encoding = SpaceEncoding(state.spec.space.outline)
     with quiet_optuna():
         trials = [_frozen(state, trial, encoding) for trial in state.trials]
-        opened = _open(storage) if isinstance(storage, str) else storage
+        opened = open_storage(storage) if isinstance(storage, str) else storage
         if opened is not None:
             _remove_earlier_copy(state, name, opened)
         study = create_study(state.spec.objectives, name, opened)
@@ -104,7 +104,8 @@ def _frozen(state: State, trial: TrialState, encoding: SpaceEncoding) -> FrozenT
     return frozen
 
 
-def _open(url: str) -> BaseStorage:
+def open_storage(url: str) -> BaseStorage:
+    """The Optuna storage at `url`, or an error that shows no password."""
     from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
     try:

@@ -53,7 +53,9 @@ def plan_locally(spec: Spec) -> Resources:
 
 
 def _fill(machine: Machine, spec: Spec) -> Resources:
-    workers = spec.workers or min(room_on(machine, spec), spec.configurations * spec.trials_each)
+    workers = spec.workers or min(
+        room_on(machine, spec), spec.most_configurations * spec.trials_each
+    )
     load: Counter[str] = Counter()
     return share_out(machine, spec, [take_gpus(machine, spec, load) for _ in range(workers)])
 

@@ -45,5 +45,5 @@ def _parameters(
     state: State, trials: list[TrialState], beside: dict[str, pa.Array]
 ) -> dict[str, pa.Array]:
     """The parameters of `trials`, under names that differ from the columns `beside` them."""
-    names = distinct_columns(state.spec.params, "param_", beside)
+    names = distinct_columns(state.spec.space.order, "param_", beside)
     return {column: parameter_column(state, name, trials) for name, column in names.items()}

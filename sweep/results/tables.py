@@ -21,7 +21,7 @@ from sweep.store.state import State, TrialState
 _SECONDS_AN_EVENT, _SECONDS_A_TRIAL = 4e-7, 5e-6  # what writing both files takes
 _RESERVED = (
     *("trial", "status", "score", "best_epoch", "epochs", "seconds", "seed", "dir", "error"),
-    *("current", "revision", "pareto", "parent", "epoch"),
+    *("current", "revision", "pareto", "parent", "epoch", "imported"),
 )
 _TYPES = {
     frozenset({bool}): pa.bool_(),
@@ -67,7 +67,8 @@ def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
     objectives = (objective.metric for objective in state.spec.objectives)
     reserved = [*_RESERVED, *["feasible"] * bool(state.spec.require), *["fold"] * _has_folds(state)]
     metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", reserved)
-    names = chain(state.spec.params, *(run.spec.params for run in state.runs))
+    declared = chain(state.spec.params, *(run.spec.params for run in state.runs))
+    names = chain(declared, state.suggested.outlines, *(trial.params for trial in state.imported))
     return distinct_columns(names, "param_", (*reserved, *metrics, *metrics.values())), metrics
 
 
@@ -82,7 +83,7 @@ def results_table(state: State) -> pa.Table:
         "epochs": pa.array([trial.epoch for trial in trials], pa.int64()),
         "seconds": pa.array([trial.seconds for trial in trials], pa.float64()),
         "seed": pa.array([trial.seed for trial in trials], pa.int64()),
-        "dir": pa.array([trial_folder(trial.name) for trial in trials], pa.string()),
+        "dir": pa.array([None if t.source else trial_folder(t.name) for t in trials], pa.string()),
         "error": pa.array([trial.error for trial in trials], pa.string()),
     }
     parameters, metrics = column_names(state)
@@ -104,6 +105,12 @@ def results_table(state: State) -> pa.Table:
     parents = pa.array([trial.parent for trial in trials], pa.int64())
     if scheduler_of(state.spec).keeps_population or parents.null_count < len(trials):
         columns["parent"] = parents
+    if state.imported:
+        columns["imported"] = pa.array([bool(trial.source) for trial in trials], pa.bool_())
+    attributes = chain.from_iterable(trial.user_attrs or () for trial in trials)
+    for name, column in distinct_columns(attributes, "attr_", (*_RESERVED, *columns)).items():
+        values = [(trial.user_attrs or {}).get(name) for trial in trials]
+        columns[column] = _typed_column(values, values)
     return pa.table(columns)
 
 
@@ -151,8 +158,13 @@ def parameter_column(state: State, name: str, trials: list[TrialState]) -> pa.Ar
             domain = parameter.domain
             possible += domain.values() if isinstance(domain, Choice) else [domain.low]
     values = [trial.params.get(name, (trial.configuration or {}).get(name)) for trial in trials]
-    if any(name in run.spec.space.derived for run in state.runs):  # which has no domain
+    is_derived = any(name in run.spec.space.derived for run in state.runs)
+    if is_derived or name in state.suggested.outlines or state.imported:  # no domain is declared
         possible += values
+    return _typed_column(values, possible)
+
+
+def _typed_column(values: list[Any], possible: list[Any]) -> pa.Array:
     types = frozenset(map(_type_of, possible)) - {type(None)}
     if types in _TYPES:
         return pa.array(values, _TYPES[types])

@@ -25,6 +25,7 @@ class TrialResult:
         number, seed, dir: The trial's number from 0, its seed and its folder.
         fold: Its fold from 0, or None.
         params: Its active parameters.
+        user_attrs: What its function gave to `set_user_attr`.
         status, error: How it stands, as in the results, and why it failed if it did.
         score, best_epoch: Its value of the objective and the epoch that gave it, or None.
         metrics: Every metric of that epoch.
@@ -36,6 +37,7 @@ class TrialResult:
         self.paths = study.trial(trial.name)
         self.number, self.seed, self.dir = trial.number, trial.seed, self.paths.root
         self.params = dict(trial.params if trial.configuration is None else trial.configuration)
+        self.user_attrs = dict(trial.user_attrs or {})
         self.status, self.error, self.fold = trial.status, trial.error, trial.fold
         self.score, self.best_epoch, self.epochs = state.score(trial), trial.best_epoch, trial.epoch
         self.metrics = {} if trial.scored is None else trial.history.row(trial.scored)

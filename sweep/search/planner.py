@@ -39,10 +39,11 @@ class Planner:
         self.notices = self._scheduler.notices
         is_blind = self._proposer.is_blind or self._scheduler.keeps_population
         self._waiting = TrialQueue(state, description.may_differ_in_stack, is_blind)
-        self._names = {trial.name.lower() for trial in state.trials}
+        self._names = {trial.first_name.lower() for trial in state.trials}
         self._in_flight = 0
         self._attempts: dict[int, int] = {}
-        self._unproposed = max(self._spec.configurations - len(state.roots()), 0)
+        self._unproposed = max(state.wanted - len(state.roots()), 0)
+        self._has_suggestions = state.has_suggestions
         self._withheld = 0  # configurations that the sampler could not give with what it knew
         for repeats in state.requested():
             self._take_up(repeats)
@@ -56,7 +57,20 @@ class Planner:
     @property
     def is_exhausted(self) -> bool:
         """Whether the sampler had fewer configurations than the file asks for."""
-        return not self._unproposed and len(self._state.roots()) < (self._spec.trials or 0)
+        count = len(self._state.roots()) + len(self._state.imported)
+        return not self._unproposed and count < (self._spec.trials or 0)
+
+    @property
+    def most_trials_left(self) -> int:
+        """As `trials_left`, if the function turns out to suggest parameters."""
+        more = self._spec.most_configurations - self._spec.configurations
+        return self.trials_left + more * self._spec.trials_each
+
+    def on_suggestion(self) -> None:
+        """The first shows that the space is larger than the sweep file says."""
+        if not self._has_suggestions:
+            self._has_suggestions, self._withheld = True, 0
+            self._unproposed = max(self._state.wanted - len(self._state.roots()), 0)
 
     @property
     def trials_waiting(self) -> int:
@@ -139,7 +153,8 @@ class Planner:
         if repeats[0].parent is None:
             present = {(trial.seed, trial.fold) for trial in repeats}
             for seed, fold in (each for each in self._spec.seeds_and_folds if each not in present):
-                self._create(repeats[0].configuration or {}, seed, fold=fold)
+                params = self._state.declared_of(repeats[0])
+                self._create(params, seed, fold=fold, draw=repeats[0].draw)
 
     def _unfinished(self) -> int:
         return len(self._waiting) + self._in_flight + self._unproposed * self._spec.trials_each
@@ -179,8 +194,10 @@ class Planner:
                 self._withheld, self._unproposed = self._unproposed, 0
             return
         self._unproposed -= 1
+        params, notes, places = proposal
+        draw = None if places is None else len(self._state.trials)
         for index, (seed, fold) in enumerate(self._spec.seeds_and_folds):
-            self._create(proposal.params, seed, notes=None if index else proposal.notes, fold=fold)
+            self._create(params, seed, None, None if index else notes, fold, draw, places)
 
     def _create(
         self,
@@ -189,8 +206,11 @@ class Planner:
         parent: TrialState | None = None,
         notes: Notes | None = None,
         fold: int | None = None,
+        draw: int | None = None,
+        places: dict[str, float] | None = None,
     ) -> None:
         draft = TrialState(len(self._state.trials), "", params, seed, Training(0))
+        draft.draw = draw
         if parent:
             draft.parent, draft.parent_epoch = parent.number, parent.saved
         digest = identity(self._spec, self._state.key_of(draft), seed, fold)
@@ -204,6 +224,10 @@ class Planner:
             event["fold"] = fold
         if notes:
             event["notes"] = notes
+        if draw is not None:
+            event["draw"] = draw
+        if places:
+            event["places"] = places
         self._record(event)
         trial = self._state.trials[-1]
         self._proposer.observe(self._state.repeats_of(trial))
@@ -219,7 +243,7 @@ class Planner:
         return AssignedTrial(
             trial.number,
             trial.name,
-            trial.params if trial.configuration is None else trial.configuration,
+            self._state.declared_of(trial),
             trial.seed,
             attempt,
             trial.latest.epoch,
@@ -231,4 +255,7 @@ class Planner:
             result is not None,
             result.epoch if result and result.budget < trial.latest.budget else 0,
             fold=trial.fold,
+            draw=self._state.draw_of(trial),
+            suggested={name: trial.params[name] for name in trial.suggested},
+            first_name=trial.first_name,
         )

@@ -20,7 +20,7 @@ def unconstrained_draws(space: Space, rng: Random, pinned: Mapping[str, Any]) ->
     """Endless random configurations with the `pinned` values, whether allowed or not."""
 
     def choose(case: Parameter) -> Any:
-        return pinned[case.name] if case.name in pinned else _at(case.domain, rng.random())
+        return pinned[case.name] if case.name in pinned else value_at(case.domain, rng.random())
 
     return (space.configuration(choose) for _ in count())
 
@@ -51,13 +51,15 @@ def allowed_near(
     def choose(distance: float, case: Parameter) -> Any:
         name, domain = case.name, case.domain
         if name not in params or space.parameters[name].case_for(params) != case:
-            return _at(domain, rng.random())
+            return value_at(domain, rng.random())
         if name not in movable or rng.random() < 0.5 - distance / 2:
             return params[name]
         if not domain.is_numeric:
-            return _at(domain, rng.random()) if rng.random() < distance else params[name]
-        place = abs(_place(domain, params[name]) + rng.gauss(0, distance)) % 2
-        return _at(domain, min(place, 2 - place))  # reflected, or draws would heap up at the ends
+            return value_at(domain, rng.random()) if rng.random() < distance else params[name]
+        place = abs(place_of(domain, params[name]) + rng.gauss(0, distance)) % 2
+        return value_at(
+            domain, min(place, 2 - place)
+        )  # reflected, or draws would heap up at the ends
 
     distances = (_NEAREST ** (1 - draw / _NEARBY_DRAWS) for draw in range(_NEARBY_DRAWS))
     return filter(space.allows, (space.configuration(partial(choose, d)) for d in distances))
@@ -81,7 +83,7 @@ def _listed(domain: Choice) -> list[Any]:
     return [domain.by_text[text] for text in sorted(domain.by_text)]
 
 
-def _at(domain: Domain, place: float) -> Any:
+def value_at(domain: Domain, place: float) -> Any:
     """The value at a `place` from 0 to 1. Each value with a step gets a share of that span."""
     if isinstance(domain, Choice):
         return _listed(domain)[min(int(place * domain.size), int(domain.size) - 1)]
@@ -89,7 +91,8 @@ def _at(domain: Domain, place: float) -> Any:
     return domain.nearest((math.exp if domain.log else float)(low + place * (high - low)))
 
 
-def _place(domain: Domain, value: Any) -> float:
+def place_of(domain: Domain, value: Any) -> float:
+    """Undoes `value_at`."""
     if isinstance(domain, Choice):
         return (_listed(domain).index(value) + 0.5) / domain.size
     low, high = _ends(domain)

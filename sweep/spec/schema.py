@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import PurePath
@@ -12,12 +13,12 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from sweep.errors import InputError, did_you_mean
 from sweep.spec.credentials import known_secrets, redact_command
-from sweep.spec.domains import is_number
+from sweep.spec.domains import Domain, is_number
 from sweep.spec.objective import UNSCORED, WORST, Objective, Standing
 from sweep.spec.options import Count, Section
 from sweep.spec.params import has_alternatives, parse_space, parse_start
 from sweep.spec.requirements import Metrics, Requirement, parse_requirements
-from sweep.spec.space import Params, Space
+from sweep.spec.space import Parameter, Params, Space
 from sweep.spec.values import Value, packed, unpacked
 
 TRAINER_KINDS = ("model", "function", "command")
@@ -155,6 +156,7 @@ class Spec(Section):
     checkpoints: Checkpoints = Checkpoints()
     tensorboard: bool = False
     dir: str | None = None
+    _minimizes_first: bool = False
 
     @cached_property
     def kind(self) -> str:
@@ -176,6 +178,11 @@ class Spec(Section):
         return [Objective(metric, 1) for metric in self.maximize] + [
             Objective(metric, -1) for metric in self.minimize
         ]
+
+    @property
+    def as_written(self) -> list[Objective]:
+        """The objectives in the file's order, in which a function may return their values."""
+        return sorted(self.objectives, key=lambda each: each.sign * self._minimizes_first)
 
     @cached_property
     def objective_names(self) -> list[str]:
@@ -245,6 +252,22 @@ class Spec(Section):
         size = self.space.exact_size if self.sampler_name == "grid" else self.space.size
         return int(min(self.trials or size, size))
 
+    @cached_property
+    def most_configurations(self) -> int:
+        """As `configurations`, if a function turns out to suggest parameters of its own."""
+        may_suggest = self.function is not None and self.sampler_name != "grid"
+        return (may_suggest and self.trials) or self.configurations
+
+    def with_suggested(self, domains: Mapping[str, Domain]) -> Self:
+        """A copy whose space also has those of these parameters that the file does not declare."""
+        more = {n: Parameter(n, domain) for n, domain in domains.items() if n not in self.params}
+        if not more:
+            return self
+        wider, space = self.model_copy(), self.space
+        space = replace(space, parameters=space.parameters | more, order=(*space.order, *more))
+        vars(wider).update(space=space, configurations=self.most_configurations)
+        return wider
+
     def for_journal(self) -> dict[str, Any]:
         """The keys as plain data, without where the study runs and without any credentials."""
         stored = self.model_dump(exclude={"dir", "cluster"})
@@ -291,6 +314,15 @@ class Spec(Section):
                 ("require",),
             )
         return None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_order(cls, keys: Any, validate: Any) -> Self:
+        spec = validate(keys)
+        if isinstance(keys, Mapping):
+            directions = [key for key in keys if key in ("maximize", "minimize")]
+            spec._minimizes_first = directions[:1] == ["minimize"]
+        return spec
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,17 +14,21 @@ from sweep.protocol import (
     EndEvent,
     EpochEvent,
     Event,
+    ImportEvent,
     ReopenEvent,
     ResultEvent,
     RunEvent,
     SeenFile,
     StartEvent,
+    SuggestEvent,
     TrialEvent,
 )
 from sweep.spec.domains import canonical, same
 from sweep.spec.names import configuration_key
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
+from sweep.spec.suggested import Draw
+from sweep.store.suggestions import SuggestedSpace
 from sweep.store.training import UNFINISHED, Training, budget_of
 from sweep.store.trial_state import TrialState
 
@@ -58,7 +62,7 @@ class Run:
         """All that decides which trials train and how they rank. Equal for harmless edits."""
         spec = self.spec
         ranking = (self.scoring, spec.stop.target)
-        amounts = (spec.configurations, spec.repeats, spec.folds, spec.epochs)
+        amounts = (spec.most_configurations, spec.repeats, spec.folds, spec.epochs)
         choices = canonical([spec.sampler, spec.scheduler, spec.start_with, self.defaults])
         return spec.space, ranking, amounts, choices, self.revision
 
@@ -70,6 +74,9 @@ class State:
         self.runs: list[Run] = []
         self.trials: list[TrialState] = []
         self.files: dict[str, SeenFile] = {}  # that trials have read
+        self.suggested = SuggestedSpace()
+        self.imported: list[TrialState] = []
+        self._widened: Spec | None = None
         self.events = 0
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
         self.unsynced: dict[int, int] = {}
@@ -88,8 +95,34 @@ class State:
 
     @property
     def spec(self) -> Spec:
-        """The sweep file of the latest run."""
-        return self.runs[-1].spec
+        """The sweep file of the latest run, with any suggested parameters in its space."""
+        return self._widened or self.runs[-1].spec
+
+    @property
+    def has_suggestions(self) -> bool:
+        """Whether the function asks for parameters that today's file does not declare."""
+        return self.spec is not self.run.spec
+
+    @property
+    def wanted(self) -> int:
+        """How many configurations the study is to train. Imported trials use up `trials` too."""
+        spec = self.spec
+        if not (spec.trials and self.imported):
+            return spec.configurations
+        return min(spec.configurations, max(spec.trials - len(self.imported), 0))
+
+    def declared_of(self, trial: TrialState) -> Params:
+        """The trial's parameters, less those that its function asks for by itself."""
+        params = trial.params if trial.configuration is None else trial.configuration
+        if not trial.suggested:
+            return params
+        declared = self.run.spec.params
+        return {k: v for k, v in params.items() if k in declared or k not in trial.suggested}
+
+    def draw_of(self, trial: TrialState) -> Draw:
+        """What decides the values that the trial's function is suggested. Repeats share it."""
+        first = self.repeats_of(trial)[0] if trial.current else trial
+        return Draw(self.spec.seed, first.number, first.places)
 
     def score(self, trial: TrialState) -> float | None:
         """The trial's value of the first objective."""
@@ -128,7 +161,8 @@ class State:
     def key_of(self, trial: TrialState) -> str:
         """Text that is the same for a trial and its repeats."""
         # A child also depends on where it started, so it is never a repeat of another trial.
-        key = configuration_key(trial.configuration or trial.params, self.run.defaults)
+        key = configuration_key(self.declared_of(trial), self.run.defaults)
+        key += "" if trial.draw is None else f"#{trial.draw}"
         return key if trial.parent is None else f"{key}<{trial.parent}@{trial.parent_epoch}"
 
     def interrupt_running(self) -> None:
@@ -153,6 +187,15 @@ class State:
                 self._on_end(event)
             case "amend":
                 self._on_amend(event)
+            case "suggest":
+                self._on_suggest(event)
+            case "attribute":
+                trial = self.trials[event["trial"]]
+                trial.user_attrs = (trial.user_attrs or {}) | {event["name"]: event["value"]}
+            case "rename":
+                self.trials[event["trial"]].name = event["name"]
+            case "import":
+                self._on_import(event)
             case "reopen":
                 self._on_reopen(event)
             case "drop":
@@ -182,6 +225,7 @@ class State:
         run.engine = event.get("engine")
         self.interrupt_running()
         self.runs.append(run)
+        self._widened = spec.with_suggested(self.suggested.outlines)
         if len(self.runs) > 1 and run.search != self.runs[-2].search:
             self._on_edit(self.runs[-2])
 
@@ -194,7 +238,7 @@ class State:
         restored = next((results for key, results in self._past if key == search), None)
         self.is_finished = self.is_restored = restored is not None
         is_rescored = before.scoring != self.run.scoring
-        is_moved = (before.spec.space, before.defaults) != (spec.space, self.run.defaults)
+        is_moved = (before.spec.space, before.defaults) != (self.run.spec.space, self.run.defaults)
         self._returns_scores &= before.revision == self.run.revision
         for trial in self.trials:
             if trial.status == "complete":
@@ -254,8 +298,33 @@ class State:
         trial.defaults, trial.configuration = run.defaults, params
         trial.fold, trial.folds = event.get("fold"), run.spec.folds
         trial.notes = event.get("notes", trial.notes)
+        trial.draw, trial.places = event.get("draw"), event.get("places")
         self.trials.append(trial)
         self.is_finished = False
+
+    def _on_suggest(self, event: SuggestEvent) -> None:
+        trial, name, run = self.trials[event["trial"]], event["name"], self.run
+        trial.params = trial.params | {name: event["value"]}
+        if trial.configuration is not None:
+            trial.configuration = trial.configuration | {name: event["value"]}
+        if name not in trial.suggested:
+            trial.suggested += (name,)
+        if self.suggested.note(name, event["domain"], run.revision):
+            self._widened = run.spec.with_suggested(self.suggested.outlines)
+
+    def _on_import(self, event: ImportEvent) -> None:
+        training = Training(budget_of(self.spec), event["status"], spent=None)
+        training.history.mark_revision(0, self.run.revision)
+        if event["metrics"]:
+            training.history.append(1, 0.0, event["metrics"])
+            training.epoch, training.scored = 1, 0
+        number = len(self.trials)
+        trial = TrialState(
+            number, f"imported_{number:08x}", event["params"], self.spec.seed, training
+        )
+        trial.status, trial.source, trial.places = event["status"], event["source"], event["places"]
+        self.trials.append(trial)
+        self.imported.append(trial)
 
     def _on_start(self, event: StartEvent) -> None:
         trial, run = self.trials[event["trial"]], self.run
@@ -366,6 +435,12 @@ class State:
 
     def _place(self, trial: TrialState) -> Params | None:
         """The configuration of today's space that trains the same as the trial, if there is one."""
+        if trial.source:
+            return None
         today = self.run.defaults
         former = {k: v for k, v in trial.defaults.items() if k in today and not same(v, today[k])}
-        return self.spec.space.project(former | trial.params, today)
+        spec = self.run.spec
+        own = {name: trial.params[name] for name in trial.suggested if name not in spec.params}
+        declared = {name: value for name, value in trial.params.items() if name not in own}
+        found = spec.space.project(former | declared, today)
+        return None if found is None else found | own

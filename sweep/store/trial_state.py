@@ -43,9 +43,15 @@ class TrialState:
     seconds_excused: float = 0.0  # of those, what `timeout` does not count
     finished_at: float | None = None  # seconds since 1970
     masked_log: str | None = None  # the end of its log when it failed, less the credentials
+    draw: int | None = None  # these two are as in `TrialEvent`
+    places: dict[str, float] | None = None
+    suggested: tuple[str, ...] = ()  # the names in `params` that its function asked for
+    user_attrs: dict[str, Any] | None = None
+    first_name: str = field(init=False)  # of its folder, before any renaming
+    source: str | None = None  # set for an imported trial, which is never `current`
 
     def __post_init__(self) -> None:
-        self.shown = self.latest
+        self.shown, self.first_name = self.latest, self.name
 
     @property
     def history(self) -> History:

@@ -1,6 +1,7 @@
 """The `function` trainer: the user keeps the loop, in any framework."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -91,4 +92,12 @@ class FunctionTrainer(Trainer):
     def _call(self, trial: Trial) -> None:
         with self._seeder.seeded(trial.seed):
             trial.hand_to_function()
-            trial.accept(self._function(trial))
+            try:
+                returned = self._function(trial)
+            except Exception as error:
+                # Only a function that has imported Optuna can raise this.
+                if not isinstance(error, getattr(sys.modules.get("optuna"), "TrialPruned", ())):
+                    raise
+                trial.prune()
+            else:
+                trial.accept(returned)

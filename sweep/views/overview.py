@@ -48,7 +48,7 @@ class Overview:
         for trial in trials:
             by_status[trial.status].append(trial)
         self.counts = {status: len(having) for status, having in by_status.items()}
-        self.outside = len(state.trials) - len(trials)
+        self.outside = len(state.trials) - len(trials) - len(state.imported)
         self.top = ranked_leaders(state, _TOP)
         self.unmet = None if self.top else why_no_leader(state)
         self.running = by_status["running"]
@@ -60,12 +60,12 @@ class Overview:
         is_population = scheduler_of(spec).keeps_population
         # A population's paused trials only wait for the rest of their generation.
         self.done = len(trials) - len(unfinished) - (self.counts["paused"] if is_population else 0)
-        requested = spec.configurations * spec.trials_each
+        requested = state.wanted * spec.trials_each
         children = sum(trial.parent is not None for trial in trials)
         self.total = max(requested + children, self.done + len(self.running))
         self.epochs = sum(bisect_right(t.history.epochs, t.epoch) for t in trials)
         self.epochs_total = None  # unknown when a scheduler or the trainer decides
-        fraction = self.done / self.total
+        fraction = self.done / (self.total or 1)
         if spec.epochs and is_population and self.done < self.total:
             # Children take over their parents' budgets, so trials are no measure of it.
             fraction = self.epochs / (requested * spec.epochs)

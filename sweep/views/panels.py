@@ -94,7 +94,7 @@ def _outcome(
         top = [Text(caption, "bold"), *leader_table(screen, best[:_FRONT_ROWS])]
     else:
         top = leader_table(screen, overview.top)
-    top += _caveats(overview)
+    top += _caveats(overview) + _better_import(overview)
     if failures := _failures(screen, overview):
         command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
@@ -111,6 +111,18 @@ def _caveats(overview: Overview) -> list[Text]:
     if overview.unmet:
         return [Text(one_line(overview.unmet), "yellow")]
     return [Text(best.older_code, "yellow") for best in overview.top[:1] if best.older_code]
+
+
+def _better_import(overview: Overview) -> list[Text]:
+    state, objective = overview.state, overview.spec.objective
+    complete = (trial for trial in state.imported if trial.status == "complete")
+    rival = max(complete, key=lambda trial: objective.merit(state.score(trial)), default=None)
+    if not (rival and overview.top) or len(overview.spec.objectives) > 1:
+        return []
+    if objective.merit(state.score(rival)) <= objective.merit(overview.top[0].score):
+        return []
+    text = f"Imported trial {rival.number} scored better, {number(state.score(rival))}"
+    return [Text(f"{text}, but other code scored it, so it is not the best.", "yellow")]
 
 
 def _bar(screen: Screen, overview: Overview) -> Text:
@@ -146,6 +158,7 @@ def _standing(screen: Screen, overview: Overview) -> list[Text]:
 
 def _statuses(screen: Screen, overview: Overview) -> Text:
     counts = {**overview.counts, "not counted": overview.outside}
+    counts["imported"] = len(overview.state.imported)
     parts = [Text(f"{n:,} {name}", _COLOURS.get(name, "")) for name, n in counts.items() if n]
     return screen.cut(Text(", ").join(parts)) if parts else Text("No trial has started.")
 

@@ -71,8 +71,8 @@ class EventWriter:
         return len(self._written)
 
     def _write(self, trial: TrialState) -> None:
-        rows, written = len(trial.history), self._written.get(trial.name)
-        folder = self._paths.tensorboard / trial.name
+        rows, written = len(trial.history), self._written.get(trial.first_name)
+        folder = self._paths.tensorboard / trial.first_name
         if not rows and not folder.exists():
             return
         hparams = self._hparams(trial)
@@ -94,7 +94,7 @@ class EventWriter:
                 old.unlink()
             file = folder / _FILES.replace("*", f"{time.time():.6f}")
             _append(file, self._all_events(trial, hparams, pictures))
-        self._written[trial.name] = _Written(file.name, rows, _row_text(trial, rows), extras)
+        self._written[trial.first_name] = _Written(file.name, rows, _row_text(trial, rows), extras)
 
     def _all_events(
         self, trial: TrialState, hparams: dict[str, Any], pictures: list[Path]

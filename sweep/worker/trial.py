@@ -31,6 +31,7 @@ from sweep.worker.channel import Channel, Clock
 from sweep.worker.metrics import as_epoch, as_metrics
 from sweep.worker.saver import Saver
 from sweep.worker.setup import Setup
+from sweep.worker.suggesting import Suggesting
 
 
 class Stopped(BaseException):
@@ -45,7 +46,7 @@ class StaleResult(BaseException):
     """A function resumed past its last epoch, so it returned values that no epoch has set."""
 
 
-class Trial:
+class Trial(Suggesting):
     """One configuration with one seed and fold, as it is handed to a trainer.
 
         def train(trial):
@@ -91,6 +92,7 @@ class Trial:
         self.epoch, self.step = start.position
         self._reported = self._began_at = self.epoch
         self._yielded: int | None = None
+        self.user_attrs, self._counts_steps = {}, False
         self._has_looped = self._has_read_budget = self._must_look = False
         self._heeds_stopping, self.has_helper = True, False
         self._outcome: Status | None = None  # the status that it stops with
@@ -109,7 +111,9 @@ class Trial:
 
     @property
     def id(self) -> str:
-        return digest(f"{self._origin} {self._assigned.name}".encode())[:16]
+        return digest(
+            f"{self._origin} {self._assigned.first_name or self._assigned.name}".encode()
+        )[:16]
 
     @property
     def config(self) -> dict[str, Any]:
@@ -159,11 +163,13 @@ class Trial:
 
     def report(
         self,
-        metrics: Mapping[str, Any] | float,
-        save: Save | None = None,
+        metrics: Mapping[str, Any] | float | None = None,
+        save: Save | int | None = None,
         *,
         epoch: int | None = None,
         last: bool = False,
+        value: float | None = None,
+        step: int | None = None,
     ) -> None:
         """Records an epoch. After the last epoch, it adds new metrics to that epoch's.
 
@@ -172,7 +178,17 @@ class Trial:
             save: Called with an empty folder to fill, whenever a checkpoint is due.
             epoch: The epoch's number from 1, for a loop that counts for itself and skips some.
             last: Ends the trial for good, as early stopping does.
+            value, step: Optuna's form, `report(value, step)`, whose step 0 is epoch 1.
         """
+        if save is not None and not callable(save):
+            save, step = None, save
+        if (metrics := value if metrics is None else metrics) is None:
+            raise TypeError("report needs a number, or a mapping of metrics")
+        if step is not None:
+            # The objective owns its loop, and its result is yet to come, so no budget ends it.
+            epoch, self._counts_steps, self._heeds_stopping = as_epoch(step + 1), True, True
+            if epoch <= self._reported:
+                return self.log(f"sweep: ignored step {step}, which is not after the one before.")
         if self._outcome == "complete":
             is_extra = isinstance(metrics, Mapping) and metrics.keys().isdisjoint(self._objectives)
             if self._has_looped or (is_extra and not epoch):
@@ -232,6 +248,10 @@ class Trial:
         if self._outcome in ("paused", "pruned") and not self._heeds_stopping:
             self._told = True
             raise Stopped  # now, or its loop would train one more epoch for nothing
+
+    def should_prune(self) -> bool:
+        """Whether the scheduler has stopped this trial for good, as in Optuna."""
+        return self._outcome in ("pruned", "diverged")
 
     def amend(self, metrics: Mapping[str, Any]) -> None:
         """Adds `metrics` to those of the latest report, or corrects them."""
@@ -322,11 +342,26 @@ class Trial:
         self.params = copy.deepcopy(self._assigned.params)
         self._begin_at(ResumePoint(None, [], []))
 
+    def prune(self) -> None:
+        """Ends the trial for good, since its function raised `optuna.TrialPruned`."""
+        self._vouch()
+        if self._outcome != "diverged":
+            self._outcome = "pruned"
+
     def accept(self, returned: Any) -> None:
         """Takes what a function returned. An objective in it is the trial's score."""
         if self._told and self._outcome != "complete":
             return
         self._vouch()
+        names = [objective.metric for objective in self._spec.as_written]
+        if isinstance(returned, tuple | list) and (self._counts_steps or not self._reported):
+            if len(returned) != len(names):
+                raise RefusedError(
+                    f"it returned {len(returned)} values, but the objectives are "
+                    f"{', '.join(names)}. Name one for each, in the same order.",
+                    ("function",),
+                )
+            returned = dict(zip(names, returned, strict=True))
         is_unreported = not self._reported or self.epoch > self._reported
         is_result = isinstance(returned, Mapping) or hasattr(returned, "__float__")
         if returned is None or not (is_unreported or is_result):
@@ -400,6 +435,8 @@ class Trial:
         return self._budget is not None and self.epoch >= self._budget
 
     def _stop_if_done(self) -> None:
+        if self._counts_steps and self._is_budget_spent() and not self._last:
+            return
         if self._last or self._is_budget_spent():
             self._stop("complete")
         elif self.until is not None and self.epoch >= self.until:

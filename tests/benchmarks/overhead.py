@@ -1,6 +1,6 @@
 """What sweep itself costs, when training costs nothing.
 
-python tests/benchmarks/overhead.py [trials] [searches] [start] [history] [checkpoint]
+python tests/benchmarks/overhead.py [trials] [objectives] [searches] [start] [history] [checkpoint]
 """
 
 import functools
@@ -116,6 +116,18 @@ def trials(root):
     print(f"  status: {median_time(status, folder):.2f} s; pandas and pyarrow {imports:.2f} s")
 
 
+def objectives(root):
+    """An Optuna objective as it stands, against Optuna's default sampler and its quickest."""
+    source = "def train(trial):\n    return trial.suggest_float('x', -1, 1) ** 2\n"
+    for sampler, theirs in (("random", "random"), ("auto", "tpe")):
+        folder = root / sampler
+        ours = timed(study(folder, source, trials=TRIALS, params={}, sampler=sampler), folder)
+        keys = json.dumps({"trials": TRIALS, "sampler": theirs})
+        peer = timed([sys.executable, __file__, "--optuna", keys], root / f"optuna-{theirs}")
+        print(f"{TRIALS} empty objectives, {sampler}: {ours:.2f} s")
+        print(f"  optuna, {theirs}: {peer:.2f} s, {peer / ours:.1f}x")
+
+
 def searches(root):
     for index, (name, keys) in enumerate(SEARCHES.items()):
         ours, theirs = root / f"sweep-{index}", root / f"optuna-{index}"
@@ -203,7 +215,7 @@ if __name__ == "__main__":
         keys = BASE | json.loads(sys.argv[2])
         peers.optuna_on_joblib(functools.partial(optuna_objective, keys), keys)
     else:
-        for part in (trials, searches, start, history, checkpoint):
+        for part in (trials, objectives, searches, start, history, checkpoint):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 with tempfile.TemporaryDirectory() as root:
                     part(Path(root))

@@ -18,7 +18,7 @@ INTERNAL = {
     "A study's trials": {"find_checkpoint", "paths", "record", "state", "study_paths", "trained"},
     "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
     | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
-    | {"repeat_last_epoch", "start_again", "was_interrupted"}
+    | {"has_outcome", "prune", "repeat_last_epoch", "start_again", "was_interrupted"}
     | {"has_helper", "note", "save_now", "save_sparingly"},
 }
 
@@ -48,6 +48,7 @@ def test_every_name_in_the_package_is_there():
     "name",
     [
         *("run", "load", "report", "keras.fit", "keras.save", "keras.restore"),
+        "keras.hyperparameters",
         *("Preparation.load", "Preparation.apply", "Preparation.decode"),
     ],
 )

@@ -207,6 +207,15 @@ def test_wandb(reader, project):
     assert len(results) == 8 and list(results.score) == list(results.lr)
 
 
+def test_moving_in(reader):
+    # The programs that need Ray or KerasTuner are only compiled.
+    reader.follow(instead={r"trials: 8\nepochs: 5": "trials: 1\nepochs: 1"})
+    runs = reader.root / "runs"
+    assert sweep.load(runs / "from_optuna").results.imported.tolist() == [True] * 8 + [False] * 8
+    assert sweep.load(runs / "from_ray").best.epochs == 9
+    assert sweep.load(runs / "from_tuner").best.params.keys() == {"units", "lr"}
+
+
 def test_clusters(reader, project, monkeypatch, tmp_path_factory):
     monkeypatch.syspath_prepend(REPOSITORY / "tests" / "pools")
     from slurm_site import slurm_host

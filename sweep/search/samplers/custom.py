@@ -47,7 +47,7 @@ class CustomSampler:
     """
 
     def __init__(self, state: State, make: Callable[[], Any]) -> None:
-        self._state, self._spec = state, state.spec
+        self._state, self._spec = state, state.run.spec
         self._encoding = SpaceEncoding(self._spec.space)
         self._mirror = Mirror(self._spec)
         self._numbers: dict[str, list[int]] = {}  # of each configuration's records, by its key

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep.errors import InputError, suggest
 from sweep.search.ranking import Repeats
+from sweep.search.samplers.suggested import JointSpace
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration_key
 from sweep.spec.space import Params
@@ -28,6 +29,7 @@ class Proposal(NamedTuple):
 
     params: Params
     notes: Notes
+    places: dict[str, float] | None = None  # of suggested parameters, if the function has any
 
 
 class Proposer:
@@ -37,7 +39,8 @@ class Proposer:
     """
 
     def __init__(self, state: State, load: Loader) -> None:
-        self._state, self._spec, self._load = state, state.spec, load
+        self._state, self._spec, self._load = state, state.run.spec, load
+        self._joint = JointSpace(state)
         self._name = self._spec.sampler_name
         self._is_custom = ":" in self._name
         self.is_blind = self._name in BLIND_SAMPLERS
@@ -86,8 +89,10 @@ class Proposer:
     def observe(self, repeats: Repeats) -> None:
         """Takes note that the configuration whose trials are `repeats` is new or has changed."""
         # A child's score is owed to its ancestors' parameters as well as its own.
-        if self._loaded and self._name != "random" and repeats[0].parent is None:
-            self._loaded.observe(repeats)
+        if not self._loaded or self._name == "random" or repeats[0].parent is not None:
+            return
+        if seen := repeats if self._is_custom else self._joint.seen(repeats):
+            self._loaded.observe(seen)
 
     def catch_up(self) -> None:
         """Passes results on to a user's sampler. Unlike `observe`, this may raise InputError."""
@@ -102,19 +107,30 @@ class Proposer:
         elif self._loaded is None:
             from sweep.search.samplers.builtin import sampler_of
 
-            earlier = [] if self._name == "random" else self._state.roots()
-            self._loaded = sampler_of(self._spec)(self._spec, earlier)
+            earlier = [] if self._name == "random" else self._joint.earlier()
+            self._loaded = sampler_of(self._spec)(self._joint.spec, earlier)
         return self._loaded
 
     def _first_new(self, pinned: Params, grid: Iterator[Params]) -> Proposal | None:
         """The first new draw. If all repeat, only the `grid` can prove that nothing is left."""
         state = self._state
+        if state.has_suggestions and self._name != "grid" and not self._is_custom:
+            return self._first_joint(pinned)
         draws = () if self._name == "grid" else self._sampler().draws(len(state.trials), pinned)
         # A user's sampler may mean to leave part of the space out.
         rest = grid if self._spec.space.is_finite and not self._is_custom else ()
         for params, notes in chain(draws, ((params, {}) for params in rest)):
             if configuration_key(params, state.run.defaults) not in state.configurations:
                 return Proposal(params, notes)
+        return None
+
+    def _first_joint(self, pinned: Params) -> Proposal | None:
+        """The first draw, which may be a repeat: only running the function could tell."""
+        if self._joint.is_outdated:
+            self._joint, self._loaded = JointSpace(self._state), None
+        for drawn, notes in self._sampler().draws(len(self._state.trials), pinned):
+            params, places = self._joint.split(drawn)
+            return Proposal(params, notes, places)
         return None
 
 

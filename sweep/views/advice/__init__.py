@@ -23,7 +23,7 @@ def advise(state: State) -> list[Advice]:
     # With several objectives, no trials are simply the best.
     if len(spec.objectives) == 1:
         # A population's trials descend from one another, so their agreement is no evidence.
-        names = [] if scheduler_of(spec).keeps_population else spec.space.swept
+        names = [] if scheduler_of(spec).keeps_population else state.run.spec.space.swept
         advice += [widen(ranked, name) for name in names if not (region and region.name == name)]
         advice += [more_epochs(ranked), more_seeds(ranked)]
     return [item for item in advice if item]

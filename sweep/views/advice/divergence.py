@@ -79,7 +79,7 @@ def find_divergence(state: State, best: Params) -> Region | None:
     ended = [t for t in state.trials if t.current and t.status not in (*UNFINISHED, "failed")]
     if sum(trial.status == "diverged" for trial in ended) < _FEWEST_DIVERGED:
         return None
-    space, found = state.spec.space, []
+    space, found = state.run.spec.space, []
     for case in (case for name in space.swept for case in space.parameters[name].cases):
         active = [trial for trial in ended if case.is_active(trial.configuration or {})]
         regions = list(_regions(case, active)) if case.swept else []

@@ -18,7 +18,7 @@ from sweep.views.text import one_line
 
 _CURVES = 300
 _CURVE_POINTS = 200
-_TEXTS = ("current", "feasible", "error")
+_TEXTS = ("imported", "current", "feasible", "error")
 _CHARTED_METRICS = 12
 _LONGEST_ERROR = 300
 
@@ -50,6 +50,7 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
         "fold": [trial.fold for trial in trials],
         "revision": [trial.revision if state.run.revision else None for trial in trials],
         "parent": [trial.parent for trial in trials],
+        "imported": ["true" if trial.source else None for trial in trials],
         "current": [None if trial.current else "false" for trial in trials],
         "feasible": [_word(state.is_feasible(t)) if spec.require else None for t in trials],
         "error": [t.error and one_line(redact(t.error)[:_LONGEST_ERROR]) for t in trials],

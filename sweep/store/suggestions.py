@@ -1,0 +1,32 @@
+"""The part of the space that a study has learnt from its function's calls to `suggest_*`."""
+
+from sweep.spec.domains import Domain, outline
+from sweep.spec.suggested import StoredDomain, domain_from
+
+
+class SuggestedSpace:
+    """The domains that trials have asked for, by name.
+
+    Attributes:
+        outlines: For tables and charts, a domain that spans all those of each name.
+        asked: The one domain that the latest code asks for, or None where that varies.
+    """
+
+    def __init__(self) -> None:
+        self.outlines: dict[str, Domain] = {}
+        self.asked: dict[str, Domain | None] = {}
+        self._latest: dict[str, StoredDomain] = {}
+        self._revision = 0
+
+    def note(self, name: str, stored: StoredDomain, revision: int) -> bool:
+        """Takes in one call, by that `revision` of the code. Says whether `outlines` changed."""
+        if revision != self._revision:
+            self.asked, self._latest, self._revision = {}, {}, revision
+        if self._latest.get(name) == stored:
+            return False
+        self._latest[name], domain = stored, domain_from(stored)
+        if self.asked.setdefault(name, domain) != domain:
+            self.asked[name] = None
+        before = self.outlines.get(name)
+        self.outlines[name] = outline([before, domain]) if before and before != domain else domain
+        return self.outlines[name] != before

@@ -1,0 +1,120 @@
+"""Optuna objectives, which ask for their parameters as they run."""
+
+import json
+
+import sweep
+
+BRANCHES = """
+import math
+
+def objective(trial):
+    x = trial.suggest_float("x", 1, 5)
+    y = trial.suggest_float("y", 0, x)
+    assert trial.suggest_float("x", 1, 5) == x
+    shape = trial.suggest_categorical("shape", [math.sin, (1, 2)])
+    if shape == (1, 2):
+        trial.suggest_int("n", 2, 10, step=4)
+    else:
+        assert shape is math.sin
+    trial.set_user_attr("sum", x + y)
+    return (x - 2) ** 2 + (y - 1) ** 2
+"""
+
+
+def objective(project, source, **keys):
+    project.write("o.py", source)
+    return project.sweep(**{"function": "o.py:objective", "minimize": "loss", "workers": 1} | keys)
+
+
+def folders(project):
+    return {f"trials/{path.name}" for path in (project.study / "trials").iterdir()}
+
+
+def test_an_objective_gets_folders_columns_a_report_and_a_sampler_that_learns(project):
+    objective(project, BRANCHES, trials=12).run()
+    assert "exhausted" not in project.run("--trials=40")
+    results = project.results
+    assert list(results.status) == ["complete"] * 40
+    assert (results.y <= results.x).all() and (results["sum"] == results.x + results.y).all()
+    assert set(results.n.dropna()) <= {2, 6, 10}
+    assert (results.n.isna() == (results["shape"] == "sin")).all()
+    assert results.score[25:].median() < 0.2  # at random it is above 2
+    assert folders(project) == set(results.dir)
+    best = sweep.load(project.study).best
+    assert best.dir.name.startswith(f"x={best.params['x']:.4g},y=")
+    assert json.loads((best.dir / "params.json").read_text()) == best.params
+    assert best.user_attrs == {"sum": best.params["x"] + best.params["y"]}
+    project.cli("report", "s.yaml")
+    assert '"name":"y"' in (project.study / "report.html").read_text().replace('": "', '":"')
+
+
+def test_declared_parameters_override_and_folds_share_their_values(project):
+    source = """
+    def objective(trial):
+        a, b = trial.suggest_int("a", 50, 60), trial.suggest_int("b", 50, 60)
+        return a + b, trial.suggest_float("c", 0, 1)
+    """
+    objective(project, source, trials=6, folds=2, workers=2, sampler="random", maximize="gain")
+    project.sweep(params={"a": [1, 2], "b": [1, 2]}, constraints=["a < b"]).run()
+    results = project.results
+    assert set(results.loss) == {3} and (results.gain == results.c).all()
+    assert list(results.groupby("c").size()) == [2] * 6
+    assert "Declare that" in project.sweep(sampler="grid").run("--fresh", expect=2)
+
+
+def test_a_kill_gives_the_same_values_and_a_kept_path_still_works(project):
+    source = """
+    import os, psutil, time
+    from pathlib import Path
+
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1) + trial.suggest_float(f"new{trial.number}", 0, 1)
+        with open("seen.txt", "a") as file:
+            print(trial.number, x, trial.id, file=file)
+        (trial.dir / "model").write_text(repr(x))
+        trial.set_user_attr("model", str(trial.dir / "model"))
+        if trial.number == 2 and not os.path.exists("killed"):
+            os.mkdir("killed")
+            next(p for p in psutil.Process().parents()[::-1] if "s.yaml" in p.cmdline()).kill()
+            time.sleep(60)
+        return x
+    """
+    objective(project, source, trials=4).run(expect=-9)
+    # As if the kill had come between moving a folder and saying so.
+    journal = project.study / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(line for line in lines if '"rename"' not in line))
+    assert "deleted" not in project.run()
+    seen = (project.root / "seen.txt").read_text().splitlines()
+    assert (len(seen), len(set(seen))) == (5, 4)
+    for row in project.results.itertuples():
+        assert row.dir.startswith("trials/x=")
+        assert float((project.root / row.model).read_text()) == row.score
+
+
+def test_schedulers_prune_through_should_prune_and_the_returned_value_is_the_score(project):
+    source = """
+    import optuna
+
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        assert trial.study.direction == optuna.study.StudyDirection.MINIMIZE
+        if trial.number == 3:
+            raise optuna.TrialPruned
+        for step in (0, 4, 4, 8, 12):
+            trial.report(x, step) if step else trial.report(value=x, step=step)
+            if trial.should_prune():
+                trial.set_user_attr("told", True)
+                raise optuna.TrialPruned
+        return 10 + x
+    """
+    for scheduler in ("asha", "median"):
+        objective(project, source, trials=14, epochs=9, scheduler=scheduler, sampler="random")
+        project.run("--fresh")
+        results = project.results
+        assert set(results.status) == {"complete", "pruned"} and results.status[3] == "pruned"
+        assert results.drop(3).query("status == 'pruned'").told.eq(True).all()
+        complete = results.query("status == 'complete'")
+        assert (complete.score == 10 + complete.x).all()
+        assert list(project.history.query("trial == 0").epoch) == [1, 5, 9, 13]
+        assert sweep.load(project.study).best.score == complete.score.min()
