@@ -11,7 +11,7 @@ from sweep.data.arrays import OnDemand, each, leaves
 from sweep.data.folds import Fold, being_loaded
 from sweep.data.imbalance import imbalance_notes
 from sweep.data.loaders import KEY, Source, import_loader, is_image_folder
-from sweep.data.pooling import pooled_fold
+from sweep.data.pooling import POOLED, pooled_fold
 from sweep.data.splits import check_parts, example_shapes, is_stream, labels_of, needs_stream
 from sweep.data.targets import Target, Task, describe_targets
 from sweep.data.uneven import Uneven, values_of, with_values
@@ -115,6 +115,7 @@ def _describe(returned: _Returned, seed: int, unmade: Fold | None) -> Data:
         raise InputError(cause, ("folds",))
     if unmade:
         parts |= pooled_fold(parts, leaves(targets)[0], unmade, seed)
+        returned = returned.model_copy(update={"notes": (*returned.notes, POOLED)})
     if is_stream(parts["train"]):
         from sweep.data.streams import check_mixed
 

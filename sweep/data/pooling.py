@@ -10,6 +10,11 @@ from sweep.data.splits import is_stream, needs_stream
 from sweep.data.targets import Target
 from sweep.errors import InputError
 
+POOLED = (
+    "the folds are drawn at random from load()'s train and validation parts together. If examples "
+    "are related or in order of time, use a table with `group` or `order`."
+)
+
 
 def pooled_fold(parts: dict[str, Any], target: Target, fold: Fold, seed: int) -> dict[str, Any]:
     """The train and validation parts of `fold`, stratified by the first y, which is `target`."""

@@ -5,6 +5,7 @@ import pytest
 from simulation import Simulation
 
 import sweep
+from sweep.coordinator.edits import has_results
 from sweep.errors import InputError, SweepError
 from sweep.search.ranking import is_target_met, leaders, pareto_front
 from sweep.spec.schema import Spec
@@ -118,3 +119,9 @@ def test_every_view_and_the_checkpoint_agree(project):
     assert said in (project.study / "report.html").read_text()
     assert said in study._repr_html_()
     assert (study[0].find_checkpoint(3).path / "size").read_text() == "9"
+
+
+def test_trials_that_never_report_it_do_not_stand_in_the_way_of_mending_the_code():
+    run = Simulation(**GRID, epochs=2, require="ms < 3.5").run()
+    assert best_x(run) == []
+    assert not has_results(run.state, run.state.spec)
