@@ -10,7 +10,7 @@ from sweep.store.state import State, TrialState
 _WIDEST_AUTO_STACK, _WIDEST_MIXED_STACK = 64, 1024
 # A sampler that learns needs results early, so only this share of its budget is in flight at once.
 # docs/search.md shows what a larger one costs.
-_INFORMED_SHARE = 1 / 16
+_INFORMED_SHARE, _SHARE_UNDER_AUTO = 1 / 16, 1 / 4
 _BLIND_LOOKAHEAD = 8  # in stacks
 
 
@@ -103,7 +103,8 @@ class TrialQueue:
         widest = _WIDEST_MIXED_STACK if self._is_mixed else _WIDEST_AUTO_STACK
         if self._is_blind:
             return widest
-        return min(max(int(spec.configurations * _INFORMED_SHARE / self.workers), 1), widest)
+        share = _SHARE_UNDER_AUTO if spec.sampler_name == "auto" else _INFORMED_SHARE
+        return min(max(int(spec.configurations * share / self.workers), 1), widest)
 
     def _width(self, trial: TrialState, most: int) -> int:
         widest = min(self._widest(), most)

@@ -25,7 +25,11 @@ TARGET = 0.885
 TRIALS, EPOCHS = 81, 27
 LR, L2 = [1e-4, 1e-1], [1e-7, 1e-2]
 REACHED = "reached.txt"
-CONTENDERS = {"sweep": "`asha`", "optuna": "Optuna's TPE with Hyperband", "ray": "Ray's ASHA"}
+CONTENDERS = {
+    "sweep": "`asha` with `auto`",
+    "optuna": "Optuna's TPE with Hyperband",
+    "ray": "Ray's ASHA",
+}
 
 
 def fit(lr, l2, seed, folder, report):

@@ -90,6 +90,24 @@ def test_the_trials_of_a_stack_differ():
     assert min(math.dist(a, b) for a, b in combinations(points, 2)) > 0.02
 
 
+def test_a_quarter_of_the_trials_may_be_in_stacks_at_once():
+    study = Simulation(trials=40, may_differ_in_stack={"x"}).run(2)
+    assert max(len(assignment.trials) for assignment in study.assignments) == 5
+
+
+def test_it_spreads_along_the_front_of_two_objectives_and_resumes_the_same():
+    def curve(params, seed, epoch):
+        x, y = params.values()
+        return {"loss": x + abs(y - 0.4) if y < 0.9 else math.nan, "gain": x - abs(y - 0.4)}
+
+    keys = {"params": {"x": UNIT, "y": UNIT}, "maximize": "gain", "trust_direction": True}
+    whole, broken = (Simulation(curve, trials=40, **keys) for _ in "ab")
+    tried = [trial.params for trial in whole.run().trials]
+    assert [trial.params for trial in broken.run_with_kills(70).trials] == tried
+    front = [params["x"] for params in tried if abs(params["y"] - 0.4) < 0.05]
+    assert len(front) >= 15 and min(front) < 0.2 and max(front) > 0.8
+
+
 def test_it_leaves_a_region_where_trials_fail():
     study = Simulation(losses(lambda x: -x if x < 0.6 else 1 / 0), trials=30).run()
     assert best(study)["x"] > 0.55

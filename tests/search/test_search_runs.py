@@ -54,8 +54,9 @@ def test_a_pruned_study_that_is_finished_imports_no_optuna(project):
     subprocess.run([sys.executable, "-c", script], cwd=project.root, check=True)
 
 
-def test_tpe_after_a_kill_tries_what_an_unbroken_run_does(project):
-    project.counter("time.sleep(0.01)", sampler={"tpe": {"n_startup_trials": 3}}, params=X)
+@pytest.mark.parametrize("sampler", ["auto", {"tpe": {"n_startup_trials": 3}}], ids=str)
+def test_a_sampler_after_a_kill_tries_what_an_unbroken_run_does(project, sampler):
+    project.counter("time.sleep(0.01)", sampler=sampler, params=X)
     project.sweep(trials=12, workers=1)
     kill_after(project, 17)
     project.run()

@@ -22,7 +22,6 @@ from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs
 from sweep.spec.domains import Range, canonical
-from sweep.spec.schema import Spec
 from sweep.spec.space import Conditions, Params
 
 _SKIPPED_POINTS = 25  # for each of a proposal's informed draws
@@ -250,8 +249,8 @@ class CmaEs(Sampler):
 
 def sampler_of(spec: Spec) -> type[Sampler]:
     """The class of the built-in sampler that `spec` names, or that `auto` hands it over to."""
-    if spec.sampler_name == "auto" and len(spec.objectives) > 1:
-        return Tpe
+    if spec.sampler_name == "auto" and spec.require and len(spec.objectives) > 1:
+        return Tpe  # `penalized` can lower only one score
     return SAMPLERS[spec.sampler_name]
 
 

@@ -25,12 +25,13 @@ class Observations(NamedTuple):
     horizon: float  # the furthest progress that enough trials have made to be compared there
 
 
-def observe(ended: list[FrozenTrial], sign: int) -> Observations:
+def observe(ended: list[FrozenTrial], weights: Array) -> Observations:
     """The first and latest results of the best trials, of the newest, and of a spread of the rest.
 
-    `sign` is 1 if the study maximizes, and -1 if it minimizes.
+    There is one of `weights` for each objective. It is negative for one that is minimized.
     """
-    results = [_latest(trial, sign) for trial in ended]
+    sign = 1 if weights[0] > 0 else -1
+    results = [_latest(t, sign) for t in ended] if len(weights) == 1 else _blended(ended, weights)
     best = sorted(range(len(ended)), key=results.__getitem__, reverse=True)
     newest = reversed(range(len(ended)))
     spread = np.argsort(np.arange(len(ended)) * _GOLDEN_RATIO % 1)[:_MOST].tolist()
@@ -58,6 +59,14 @@ def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
     if trial.state == TrialState.COMPLETE:
         return epoch, sign * trial.values[0]
     return epoch, sign * trial.intermediate_values[epoch] if epoch else -math.inf
+
+
+def _blended(ended: list[FrozenTrial], weights: Array) -> list[tuple[int, float]]:
+    """Several objectives as one merit, which goes mostly by the worst of their weighted ranks."""
+    merits = np.array([trial.values or -math.inf * weights for trial in ended]) * np.sign(weights)
+    shortfalls = (np.apply_along_axis(_ranks, 0, merits) - 1) * abs(weights)
+    blend = shortfalls.min(1) + 0.05 * shortfalls.sum(1)
+    return [(0, merit) for merit in np.where(np.isfinite(merits).all(1), blend, -math.inf).tolist()]
 
 
 def _rescaled(merits: Array) -> Array:

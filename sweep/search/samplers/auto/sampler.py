@@ -23,7 +23,7 @@ _BLAS = ThreadpoolController()
 
 
 class ProcessSampler(optuna.samplers.BaseSampler):
-    """Proposes where a Gaussian process has the highest hopes for a study's one objective.
+    """Proposes where a Gaussian process has the highest hopes for a study's objectives.
 
     Steps are epochs, counted from 1. `conditions` says when each parameter is active, and
     `allows` whether a configuration may be proposed. Between draws it keeps only what it can work
@@ -103,17 +103,19 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         return ended, running
 
     def _model(self, study: optuna.Study, ended: list[FrozenTrial]) -> tuple[Observations, Process]:
-        sign = 1 if study.direction == StudyDirection.MAXIMIZE else -1
+        signs = np.array([1 if way == StudyDirection.MAXIMIZE else -1 for way in study.directions])
         # Fitting is the costly part. It happens at set counts, so that a resume fits the same.
         count = 1
         while (more := int(count * _REFIT_GROWTH) + 1) <= len(ended):
             count = more
         if self._fitted is None or self._fitted[0] != count:
-            seen = observe(ended[:count], sign)
+            seen = observe(ended[:count], signs * 1.0)
             features = self._features(self._points_of(seen.trials), seen.progress)
             owners = np.append(self._coordinates.owners, len(self._coordinates))
             self._fitted = count, fit_kernel(features, owners, seen.trials, seen.merits)
-        seen = observe(ended, sign)
+        # Each proposal weighs several objectives anew, and so aims at another part of their front.
+        weights = self._random.dirichlet(np.ones(len(signs))) if len(signs) > 1 else 1.0
+        seen = observe(ended, signs * weights)
         features = self._features(self._points_of(seen.trials), seen.progress)
         return seen, Process(self._fitted[1], features, seen.trials, seen.merits)
 
