@@ -22,6 +22,7 @@ from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs
 from sweep.spec.domains import Range, canonical
+from sweep.spec.schema import Spec
 from sweep.spec.space import Conditions, Params
 
 _SKIPPED_POINTS = 25  # for each of a proposal's informed draws
