@@ -14,6 +14,7 @@ from sweep.pools.local.pool import LocalPool
 from sweep.protocol import Died, FromWorker, GpuUnusable, Noted, Refused
 from sweep.spec.drawing import allowed_share
 from sweep.spec.file import SweepFile, located
+from sweep.spec.schema import Spec
 from sweep.spec.space import Space, describe_conditions
 from sweep.store.files import log_tail
 from sweep.store.journal import JournalReader
@@ -47,12 +48,19 @@ def check_sweep(file: SweepFile) -> list[str]:
             if spec.cluster
             else f", on {counted(workers, 'worker')}"
         ),
+        *_if_suggesting(spec),
         *table,
         *_describe_space(spec.space),
         f"Folders, in {display_path(StudyPaths(file.study).trials)}:",
         *(f"  {trial.name}" for trial in examples),
         "The sweep file is valid.",
     ]
+
+
+def _if_suggesting(spec: Spec) -> Iterator[str]:
+    if spec.most_configurations > spec.configurations:
+        trials = counted(spec.most_configurations * spec.trials_each, "trial")
+        yield f"That becomes {trials} if the function suggests parameters, as in Optuna."
 
 
 def _describe_space(space: Space) -> Iterator[str]:

@@ -49,7 +49,7 @@ def test_declared_parameters_learn_from_a_journal_file_and_mistakes_are_refused(
     optuna_study(storage), optuna_study(storage, "maximize")
     project.write("o.py", OBJECTIVE)
     project.sweep(function="o.py:objective", minimize="loss", trials=24, workers=1)
-    project.sweep(params={"x": {"float": [-60, 100]}})
+    project.sweep(params={"x": {"float": [-60, 100]}}, folds=2)
     for arguments, cause in [
         (["sqlite:///absent.db"], "no such file"),
         (["o.log"], "--study"),
@@ -59,7 +59,7 @@ def test_declared_parameters_learn_from_a_journal_file_and_mistakes_are_refused(
     assert not (project.root / "absent.db").exists() and not project.study.exists()
     project.cli("import-optuna", "o.log", "s.yaml", "--study=minimize")
     project.run()
-    assert len(project.results) == 24 and (project.results.x[20:] - 30).abs().median() < 10
+    assert len(project.results) == 28 and (project.results.x[20:] - 30).abs().median() < 10
 
 
 def test_hp_follows_kerastuner(project):

@@ -31,7 +31,8 @@ def folders(project):
 
 
 def test_an_objective_gets_folders_columns_a_report_and_a_sampler_that_learns(project):
-    objective(project, BRANCHES, trials=12).run()
+    assert "becomes 12 trials" in objective(project, BRANCHES, trials=12).cli("check", "s.yaml")
+    project.run()
     assert "exhausted" not in project.run("--trials=40")
     results = project.results
     assert list(results.status) == ["complete"] * 40

@@ -101,7 +101,8 @@ class Sampler:
         record = self._mirror.records[self._numbers[first.number]]
         values = [mean_value(repeats, objective.metric) for objective in self._spec.objectives]
         is_unfinished = any(trial.status in UNFINISHED for trial in repeats)
-        if self._spec.folds and len(results_of(self._spec, repeats)) < self._spec.trials_each:
+        has_folds = self._spec.folds and not first.source  # an imported score stands for them all
+        if has_folds and len(results_of(self._spec, repeats)) < self._spec.trials_each:
             values = [None]  # a mean of some folds does not compare with a mean of all
         if any(trial.status == "diverged" for trial in repeats):
             self._show_diverged(record)
@@ -117,7 +118,7 @@ class Sampler:
         """By how much a configuration breaks each condition of `require`, if above 0."""
         means = means_of(self._spec, results_of(self._spec, repeats))
         margins = [each.margin(means) for each in self._spec.requirements]
-        if any(trial.status in ("complete", "diverged") for trial in repeats):
+        if any(t.status in ("complete", "diverged") and not t.source for t in repeats):
             return margins
         # A metric may come only with the last epoch, so until then its absence says nothing.
         return [0.0 if margin == math.inf else margin for margin in margins]
