@@ -1,6 +1,6 @@
 # Balances a pole on a cart. An episode lasts at most 200 steps.
 function: policy
-preload: [keras]
+preload: [sweep.models.policy]
 maximize: greedy_return
 score: last
 trials: 10
