@@ -40,17 +40,18 @@ def wait_for_trial(study: Study, number: int) -> Study:
 def read_log(trial: TrialResult, follow: bool) -> Iterator[str]:
     """A trial's log in pieces. To `follow` is to go on until the trial or the run ends."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    offset = 0
+    offset, log = 0, trial.paths.log
 
     def unread() -> Iterator[str]:
         nonlocal offset
-        with suppress(FileNotFoundError), trial.paths.log.open("rb") as file:
+        with suppress(FileNotFoundError), log.open("rb") as file:
             file.seek(offset)
             while chunk := file.read(_CHUNK_BYTES):
                 offset += len(chunk)
                 yield log_text(decoder.decode(chunk))
 
     for state in _states(trial.study_paths) if follow else ():
+        log = trial.study_paths.trial(state.trials[trial.number].name).log  # it may be renamed
         # A scheduler may yet resume a paused trial.
         if state.trials[trial.number].status not in (*UNFINISHED, "paused"):
             break

@@ -2,7 +2,10 @@
 
 import json
 
+from support import wait_until
+
 import sweep
+from sweep.views.following import read_log
 
 BRANCHES = """
 import math
@@ -119,3 +122,25 @@ def test_schedulers_prune_through_should_prune_and_the_returned_value_is_the_sco
         assert (complete.score == 10 + complete.x).all()
         assert list(project.history.query("trial == 0").epoch) == [1, 5, 9, 13]
         assert sweep.load(project.study).best.score == complete.score.min()
+
+
+def test_a_log_is_followed_into_the_renamed_folder(project):
+    source = """
+    import os, time
+
+    def objective(trial):
+        print(trial.suggest_int("x", 0, 9), flush=True)
+        while not os.path.exists("go" if trial.number == 0 else "end"):
+            time.sleep(0.02)
+        print("last")
+        return 0
+    """
+    run = objective(project, source, trials=2).start()
+    wait_until(lambda: project.events("suggest"))
+    pieces = read_log(sweep.load(project.study)[0], follow=True)
+    next(pieces)
+    (project.root / "go").touch()
+    wait_until(lambda: project.events("rename"))
+    assert "".join(pieces).endswith("last\n")
+    (project.root / "end").touch()
+    assert run.wait() == 0
