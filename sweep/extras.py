@@ -13,8 +13,8 @@ EXTRAS = {
     "dashboard": ("optuna-dashboard",),
     "dask": ("dask[distributed]<2027",),
     "gp": ("torch",),
-    "jax": ("jax", "filelock"),
-    "jax-cuda": ("jax[cuda12]", "filelock"),
+    "jax": ("jax",),
+    "jax-cuda": ("jax[cuda12]",),
     "slurm": ("dask[distributed]<2027", "cryptography"),
 }
 
