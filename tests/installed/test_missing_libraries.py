@@ -4,6 +4,7 @@ import shlex
 import sysconfig
 import tomllib
 import venv
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,16 +17,34 @@ PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 ABSENT = ("tensorflow", "distributed", "dask", "optuna_dashboard", "torch")
 
 
-@pytest.fixture
-def bare(project, tmp_path_factory):
-    """The project, run by a Python that has this one's packages except those in ABSENT."""
-    venv.create(folder := tmp_path_factory.mktemp("bare"), symlinks=True)
+def without(absent, project, folder):
+    """The project, run by a Python that has this one's packages except those that are `absent`."""
+    venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
     for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if not path.name.startswith(ABSENT):
+        if not path.name.startswith(absent):
             (packages / path.name).symlink_to(path)
     project.python = folder / "bin/python"
     return project
+
+
+@pytest.fixture
+def bare(project, tmp_path_factory):
+    return without((*ABSENT, "jax"), project, tmp_path_factory.mktemp("bare"))
+
+
+@pytest.mark.skipif(not find_spec("jax"), reason="this installation has no `jax` extra")
+def test_jax_alone_trains_a_table_and_gets_the_model_out(project, tmp_path_factory):
+    without(ABSENT, project, tmp_path_factory.mktemp("jax"))
+    rows = (f"{n / 7},{'ab'[n % 2]},{'high' if n > 50 else 'low'}\n" for n in range(100))
+    project.write("t.csv", "".join(["size,kind,band\n", *rows]))
+    project.sweep(model="mlp", data={"path": "t.csv", "target": "band"}, maximize="val_accuracy")
+    params = {"width": [5, 7], "lr": 0.05}
+    project.sweep(sampler="grid", epochs=8, workers=1, stack=2, params=params).run()
+    assert project.results.score.min() > 0.85
+    assert "accuracy" in project.cli("eval", "s.yaml")
+    project.cli("export", "s.yaml", "--out", "best.keras")
+    assert (project.root / "best.keras").exists()
 
 
 def test_without_tensorflow_only_a_model_is_refused(bare):
@@ -35,6 +54,7 @@ def test_without_tensorflow_only_a_model_is_refused(bare):
     assert list(bare.results.score) == [0, 1, 2, 3]
     bare.sweep(command=None, model="logreg", data="digits", params={"lr": [0.1]})
     assert "needs TensorFlow, which is not installed" in bare.run("--fresh", expect=2)
+    assert "Install the `jax` extra with" in bare.sweep(backend="jax").run("--fresh", expect=2)
     assert len(bare.results) == 4
 
 
