@@ -17,6 +17,7 @@ EXTRAS = {
     "jax-cuda": ("jax[cuda12]",),
     "slurm": ("dask[distributed]<2027", "cryptography"),
 }
+BACKENDS = ("tensorflow", "jax")  # the engine's, with the default first
 
 
 def install_command(*requirements: str) -> str:
@@ -42,7 +43,7 @@ def installed_backend(wanted: str | None) -> str:
     """The `wanted` backend, or else TensorFlow unless only JAX is there. It raises InputError, with
     the cure, if that one is not installed.
     """
-    for name in [wanted] if wanted else ["tensorflow", "jax"]:
+    for name in [wanted] if wanted else BACKENDS:
         if find_spec(name):
             return name
     if wanted == "jax":

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.cli.arguments import EpochOption, JsonOption, StudyArgument, TrialArgument, find_trial
+from sweep.extras import BACKENDS
 from sweep.results.network import SavedNetwork
 from sweep.results.study import load
 from sweep.results.trial import TrialResult
@@ -24,6 +25,8 @@ def evaluate(
     """Score a trial's model on the test set."""
     chosen = find_trial(load(source), trial)
     network = chosen.trained(_epoch(epoch))
+    if os.environ.get("KERAS_BACKEND") not in BACKENDS:
+        os.environ.pop("KERAS_BACKEND", None)  # only the engine's can evaluate
     with _quiet_backend(network):
         metrics = network.evaluate()
     if as_json:

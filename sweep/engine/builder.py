@@ -18,6 +18,11 @@ class Builder:
     """Calls the user's function `build`, whose parameters after the data are named in `own`."""
 
     def __init__(self, build: Callable[..., Any]) -> None:
+        if backend is None:
+            raise InputError(
+                f"the engine runs on TensorFlow or JAX, but this process has Keras on {keras.backend.backend()}. "
+                "Start one in which KERAS_BACKEND is not set."
+            )
         self._build = build
         parameters = list(inspect.signature(build).parameters.values())
         if not parameters:

@@ -35,6 +35,7 @@ class Head:
     width: int  # of the output's last axis, or 1 for a binary one
     gives_logits: bool  # as opposed to probabilities or numbers
     trains_on_logits: bool  # though it gives probabilities when it is not training
+    adds_up: bool  # whether its probabilities are a softmax's, and not each a sigmoid's
     streamed: bool  # so its labels could not all be checked beforehand
     unit: float  # one of y in the user's own units, since a table's target is scaled
 
@@ -97,7 +98,7 @@ class Head:
         if logits is not None:
             return ops.cast(logits, "float32")
         clipped = ops.clip(ops.cast(output, "float32"), _EPSILON, 1 - _EPSILON)
-        return ops.log(clipped if self.is_exclusive else clipped / (1 - clipped))
+        return ops.log(clipped if self.adds_up else clipped / (1 - clipped))
 
     def as_in_validation(self, output: Tensor) -> Tensor:
         """An `output` of training, in the form that it has otherwise."""

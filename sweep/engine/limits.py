@@ -20,6 +20,8 @@ def check_trainable(model: Any) -> None:
     cure = "Train it in a `function` with sweep.keras.fit"
     if overrides(model, "train_step"):
         raise InputError(f"the engine would ignore this model's train_step. {cure}.")
+    if overrides(model, "test_step") and keras.backend.backend() == "jax":
+        raise InputError(f"on JAX the engine cannot run this model's test_step. {cure}.")
     if model.compute_dtype == "float16":
         raise InputError(f"float16 needs loss scaling. {cure}, or use mixed_bfloat16.")
     if any(weight.overwrite_with_gradient for weight in model.weights):

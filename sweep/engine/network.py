@@ -234,8 +234,12 @@ class _Scope(keras.StatelessScope):
         self.updated: dict[int, keras.Variable] = {}
 
     def add_update(self, update: tuple[keras.Variable, Tensor]) -> None:
-        self.updated[id(update[0])] = update[0]
-        super().add_update(update)
+        variable, value = update
+        if variable.trainable and (before := self.get_current_value(variable)) is not None:
+            # As with a real variable, the gradient is that of its new value, not of what made it.
+            value = ops.stop_gradient(value) + (before - ops.stop_gradient(before))
+        self.updated[id(variable)] = variable
+        super().add_update((variable, value))
 
 
 @contextmanager

@@ -49,7 +49,7 @@ class SavedNetwork:
 
     def import_keras(self) -> None:
         """Imports Keras on the study's backend, unless the user has chosen one."""
-        import_for_reading(self._state.spec.backend)
+        import_for_reading(self._state.spec)
 
     def model(self) -> Any:
         """The network as a keras.Model."""

@@ -86,7 +86,7 @@ class Centre(layers.Layer):
 
 class InPython(layers.Layer):
     def call(self, x):
-        return x if float(ops.max(x)) < 100 else -x
+        return x if ops.max(x) < 100 else -x
 
     def compute_output_shape(self, shape):
         return shape
@@ -106,9 +106,8 @@ class Peak(layers.Layer):
 
 
 class Blind(keras.Sequential):
-    def test_step(self, *arguments):
-        *state, (x, y) = arguments
-        return super().test_step(*state, (x * 0, y))
+    def test_step(self, data):
+        return super().test_step((data[0] * 0, data[1]))
 
 
 def odd(data, case="plain", late_l2=None):

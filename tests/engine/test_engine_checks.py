@@ -4,7 +4,15 @@ import json
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, fit_like_engine, keras
+from engine_support import (
+    BACKEND,
+    Worker,
+    assert_close,
+    assert_same,
+    fit_like_engine,
+    keras,
+    only_tensorflow,
+)
 
 from sweep.engine import cache
 from sweep.engine.outline import Outline
@@ -23,9 +31,19 @@ def assert_like_keras(worker, name, params, epochs=2):
         assert worker.column(name, metric) == pytest.approx(values, rel=1e-4), metric
 
 
-@pytest.mark.parametrize("case", ["spectral", "sum_penalty", "centred", "test_step", "stateful"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        *("sum_penalty", "centred"),
+        # On JAX, Keras's `fit` drops these layers' updates, and has another kind of test_step.
+        *(
+            pytest.param(case, marks=only_tensorflow)
+            for case in ("spectral", "test_step", "stateful")
+        ),
+    ],
+)
 def test_it_agrees_with_keras_across_a_resume(tmp_path, case):
-    worker = Worker(tmp_path, "odd_nets.py:odd", DATA, may_be_slow=case == "spectral")
+    worker = Worker(tmp_path, "odd_nets.py:odd", DATA)
     params = SGD | {"case": case}
     worker.train(1, trial=params)
     worker.train(2, trial=params)
@@ -48,6 +66,7 @@ def test_a_penalty_set_late_is_not_taken_from_another_network(tmp_path):
     assert_like_keras(worker, "large", params)
 
 
+@only_tensorflow
 def test_a_trace_that_is_shared_by_mistake_is_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "outline_of", lambda _: Outline("the same", True))
     worker = Worker(tmp_path, "odd_nets.py:odd", DATA, may_be_slow=True)
@@ -75,9 +94,17 @@ def test_no_check_is_repeated(tmp_path, monkeypatch):
     assert len(judged) == 1
 
 
-@pytest.mark.parametrize("source", ["keras", "outside", "tensorflow", "numpy", "generator"])
+@pytest.mark.parametrize(
+    "source",
+    ["keras", "outside", pytest.param("tensorflow", marks=only_tensorflow), "numpy", "generator"],
+)
 def test_noise_is_fresh_at_each_step_and_after_a_resume(tmp_path, source):
-    worker = Worker(tmp_path, "odd_nets.py:noisy", DATA, may_be_slow=source != "keras")
+    worker = Worker(
+        tmp_path,
+        "odd_nets.py:noisy",
+        DATA,
+        may_be_slow=(source, BACKEND) != ("keras", "tensorflow"),
+    )
     params = {"source": source, "lr": 0.0, "batch_size": 64}
     worker.train(2, trial=params)
     worker.train(4, trial=params)
@@ -101,12 +128,14 @@ def test_batches_that_a_stateful_layer_cannot_take_are_refused(tmp_path, data, p
         Worker(tmp_path, "odd_nets.py:odd", {"name": DATA, **data}, params=params)
 
 
+@only_tensorflow
 def test_masked_figures_are_those_of_evaluate(tmp_path):
     worker = Worker(tmp_path, "odd_nets.py:tagger", "odd_nets.py:tagged")
     worker.train(2, trial=SGD, other=SGD | {"lr": 0.1})
     assert_like_keras(worker, "trial", SGD)
 
 
+@only_tensorflow
 def test_the_padding_of_uneven_examples_is_no_label(tmp_path):
     worker = Worker(tmp_path, "odd_nets.py:tagger", "odd_nets.py:uneven")
     masked, unmasked = (worker.train(2, **{str(m): SGD | {"masks": m}}) for m in (True, False))
@@ -118,6 +147,7 @@ def test_the_padding_of_uneven_examples_is_no_label(tmp_path):
     )
 
 
+@only_tensorflow
 def test_an_older_engines_study_goes_on_only_if_its_scores_hold(project):
     keys = {"model": "logreg", "data": "digits", "minimize": "val_loss", "trials": 1, "workers": 1}
     project.sweep(**keys, epochs=1).run()

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from engine_support import HERE, Worker
+from engine_support import HERE, Worker, only_tensorflow
 
 from sweep.data.loading import load_data
 from sweep.engine import options
@@ -114,6 +114,7 @@ def test_a_softmax_over_one_unit_is_refused(tmp_path, params):
         ({"labels": "text", "each": 2}, "StringLookup"),
     ],
 )
+@only_tensorflow
 def test_bad_streams(keys, message):
     with pytest.raises(InputError, match=message) as raised:
         load_data({"name": "nets.py:long_stream", **keys}, HERE, 0)
@@ -121,6 +122,7 @@ def test_bad_streams(keys, message):
 
 
 @pytest.mark.parametrize("keys", [{"order": "mixed"}, {"each": 100}])
+@only_tensorflow
 def test_a_stream_may_be_mixed_or_short(keys):
     assert load_data({"name": "nets.py:long_stream", **keys}, HERE, 0).outputs == 3
 
@@ -169,6 +171,7 @@ def test_bad_data(tmp_path, returned, message):
     assert raised.value.key == ("data",)
 
 
+@only_tensorflow
 def test_tensors_share_the_memory_of_the_data(tmp_path):
     from sweep.engine.backends.tensorflow.batches import to_device
 

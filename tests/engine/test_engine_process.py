@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from engine_support import HERE, Worker, assert_close, keras
+from engine_support import HERE, Worker, assert_close, keras, only_tensorflow
+
+pytestmark = only_tensorflow
 
 SCRIPT = """
 import json, sys

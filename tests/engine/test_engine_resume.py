@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from engine_support import Worker, assert_close, assert_same, budget
+from engine_support import Worker, assert_close, assert_same, budget, only_tensorflow
 
 from sweep.engine import loop
 from sweep.errors import InputError
@@ -26,7 +26,7 @@ def step_by_step(monkeypatch):
         ("augmented", DATA, {}),
         ("noisy", DATA, {"steps_per_epoch": 7}),
         ("recurrent", DATA, {}),
-        ("noisy", STREAM, {}),
+        pytest.param("noisy", STREAM, {}, marks=only_tensorflow),
     ],
     ids=["augmented", "xla", "recurrent", "stream"],
 )
@@ -85,6 +85,7 @@ def test_patience_survives_a_resume_and_stops_one_trial(tmp_path):
     assert len(worker.history["learning"]) == 6
 
 
+@only_tensorflow
 def test_a_stream_gives_every_example_and_goes_on_between_short_epochs(tmp_path):
     whole = {"batch_size": 70, "optimizer": "sgd", "lr": 0.5}
     streamed, held = (
@@ -102,6 +103,7 @@ def test_a_stream_gives_every_example_and_goes_on_between_short_epochs(tmp_path)
     assert_same(streamed.train(2, fives={**small, "steps_per_epoch": 5}), passes)
 
 
+@only_tensorflow
 def test_a_streams_order_does_not_depend_on_the_trials_before(tmp_path):
     worker = Worker(tmp_path, "logreg", STREAM)
     first = worker.train(1, first=ADAM)
@@ -109,6 +111,7 @@ def test_a_streams_order_does_not_depend_on_the_trials_before(tmp_path):
     assert_same(worker.train(1, again=ADAM), first)
 
 
+@only_tensorflow
 def test_an_endless_stream_needs_steps_per_epoch(tmp_path):
     endless = {"name": STREAM, "endless": True}
     with pytest.raises(InputError, match="steps_per_epoch"):

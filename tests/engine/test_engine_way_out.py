@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from engine_support import keras
+from engine_support import BACKEND, keras, only_tensorflow
 
 # isort: split
 import tensorflow as tf
@@ -148,14 +148,14 @@ class Whole(keras.Model):
 
 def made_of_parts():
     inner, x = words()
-    model = Whole([inner, layers.Dense(2, lambda x: tf.sin(x))])
+    model = Whole([inner, layers.Dense(2, lambda x: keras.ops.sin(x))])
     model(x)
     return model, x
 
 
 BEYOND_KERAS = {"tied": tied, "parts": made_of_parts, "shared": shared_by_inner_models}
 NETWORKS = BEYOND_KERAS | {
-    "lambda_activation": lambda: chain(ROWS, layers.Dense(3, lambda x: tf.sin(x))),
+    "lambda_activation": lambda: chain(ROWS, layers.Dense(3, lambda x: keras.ops.sin(x))),
     "words": words,
     "tf_idf": lambda: adapted(
         TEXT, layers.TextVectorization(20, output_mode="tf_idf", pad_to_max_tokens=True)
@@ -165,7 +165,9 @@ NETWORKS = BEYOND_KERAS | {
     "bins": lambda: adapted(ROWS, layers.Discretization(num_bins=3, output_mode="count")),
     "statistics": lambda: adapted(ROWS, layers.Normalization()),
     "feature_space": feature_space,
-    "functions": lambda: chain(ROWS, layers.Dense(3, cube), layers.Lambda(lambda x: tf.sin(x))),
+    "functions": lambda: chain(
+        ROWS, layers.Dense(3, cube), layers.Lambda(lambda x: keras.ops.sin(x))
+    ),
     "lora": lora,
     "no_keywords": lambda: chain(ROWS, Terse(3), Terse(4)),
     "stateful": stateful,
@@ -173,7 +175,12 @@ NETWORKS = BEYOND_KERAS | {
 }
 
 
+OF_TEXT = ("words", "tf_idf", "strings", "feature_space", "reader", "parts")
+
+
 def trained(kind):
+    if kind in OF_TEXT and BACKEND != "tensorflow":
+        pytest.skip("only TensorFlow has tensors of text")
     model, x = NETWORKS[kind]()
     for weight in model.trainable_weights:
         weight.assign(np.random.default_rng(1).normal(size=weight.shape))
@@ -206,6 +213,7 @@ def test_pickled_layers_are_the_same_network(kind):
     np.testing.assert_array_equal(model_from(saved(model, x) | pack_objects(model))(x), model(x))
 
 
+@only_tensorflow
 def test_a_checkpoint_of_0_2_0_that_lost_its_vocabulary_is_rebuilt_or_refused():
     model, x = trained("words")
     arrays = pack_architecture(model) | values_of(model_variables(model))
@@ -215,6 +223,7 @@ def test_a_checkpoint_of_0_2_0_that_lost_its_vocabulary_is_rebuilt_or_refused():
     np.testing.assert_array_equal(rebuilt(x), model(x))
 
 
+@only_tensorflow
 def test_the_check_leaves_no_trace_even_of_a_noisy_model():
     def state():
         values = {name: a.tolist() for name, a in values_of(model_variables(model)).items()}
@@ -253,6 +262,8 @@ def test_a_description_that_misleads_is_never_used():
     ],
 )
 def test_a_warm_start_brings_what_was_adapted(build, first, second, tmp_path):
+    if build is words and BACKEND != "tensorflow":
+        pytest.skip("only TensorFlow has tensors of text")
     (source, x), (model, _) = build(first), build(second)
     write_arrays(tmp_path, saved(source, x))
     WarmStart(".", tmp_path, StudyPaths(tmp_path / "study")).apply(model)

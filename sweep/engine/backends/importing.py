@@ -7,7 +7,8 @@ import platform
 import sys
 from pathlib import Path
 
-from sweep.extras import installed_backend
+from sweep.extras import BACKENDS, installed_backend
+from sweep.spec.schema import Spec
 
 _CACHE_BYTES = 2**30
 
@@ -35,10 +36,17 @@ def import_backend(wanted: str | None, is_exact: bool = False) -> None:
             gc.enable()
 
 
-def import_for_reading(trained_on: str | None) -> None:
-    """Imports Keras to load a study's model, which any backend can do."""
-    if "KERAS_BACKEND" not in os.environ:
-        import_backend(trained_on if importlib.util.find_spec(trained_on or "tensorflow") else None)
+def import_for_reading(spec: Spec) -> None:
+    """Imports Keras to load a model of the study of `spec`, which any backend can do. That is the
+    one that the user has chosen, or else the study's own if it is installed.
+    """
+    chosen = os.environ.get("KERAS_BACKEND")
+    if chosen in BACKENDS:
+        import_backend(chosen)
+    elif chosen or spec.model is None:
+        importlib.import_module("keras")
+    else:
+        import_backend(spec.backend if importlib.util.find_spec(spec.backend or "keras") else None)
 
 
 def _tensorflow_settings() -> list[tuple[str, str]]:
