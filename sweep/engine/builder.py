@@ -20,8 +20,8 @@ class Builder:
     def __init__(self, build: Callable[..., Any]) -> None:
         if backend is None:
             raise InputError(
-                f"the engine runs on TensorFlow or JAX, but this process has Keras on {keras.backend.backend()}. "
-                "Start one in which KERAS_BACKEND is not set."
+                "the engine runs on TensorFlow or JAX, but this process has Keras on "
+                f"{keras.backend.backend()}. Start one in which KERAS_BACKEND is not set."
             )
         self._build = build
         parameters = list(inspect.signature(build).parameters.values())

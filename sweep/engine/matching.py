@@ -60,7 +60,9 @@ def find_heads(
         may_differ = kind != "numbers" and not gives_logits and _has_modes(model)
         trains_on_logits = may_differ and in_training.form(place) == "logits"
         width = 1 if kind == "binary" or output.ndim < 2 else output.shape[-1]
-        is_softmax = kind in ("classes", "one_hot") and not gives_logits and form() != "sigmoid"
+        is_softmax = kind in ("classes", "one_hot") and not gives_logits
+        if is_softmax and logits_of(output) is None:  # or the logits that Keras noted will serve
+            is_softmax = form() != "sigmoid"
         streamed = is_stream(data.train)
         return Head(
             name, place, kind, width, gives_logits, trains_on_logits, is_softmax, streamed, unit
