@@ -9,6 +9,7 @@ import numpy as np
 from sweep.search.samplers.auto.coordinates import Array, Coordinates
 
 _ANYWHERE, _NEARBY, _REFINEMENTS = 150, 100, 2
+_MANY_PARAMETERS = 6  # fewer need fewer candidates
 
 
 def optimism(results: int, random: np.random.Generator) -> float:
@@ -27,7 +28,7 @@ def best_first(
     random: np.random.Generator,
 ) -> Array:
     """Candidate points in order of `promise`: from anywhere, near `leaders`, and near the best."""
-    anywhere = random.random((_ANYWHERE, len(coordinates)))
+    anywhere = random.random((_count(_ANYWHERE, coordinates), len(coordinates)))
     points = coordinates.snap(np.vstack([anywhere, _near(leaders, coordinates, random)]))
     promises = promise(points)
     for _ in range(_REFINEMENTS):
@@ -39,10 +40,14 @@ def best_first(
 
 def _near(centres: Array, coordinates: Coordinates, random: np.random.Generator) -> Array:
     """Points that differ from one of `centres` in some parameters, by a little or a lot."""
-    count, width = _NEARBY, len(coordinates)
+    count, width = _count(_NEARBY, coordinates), len(coordinates)
     points = centres[random.integers(len(centres), size=count)]
     chances = random.random((count, width))
     is_moved = chances <= np.maximum(chances.min(1), random.random(count) / 2)[:, None]
     steps = random.normal(size=points.shape) * 0.5 * 0.05 ** random.random((count, 1)) ** 2
     is_redrawn = np.isnan(points) | (is_moved & coordinates.is_unordered)
     return np.where(is_redrawn, random.random(points.shape), points + is_moved * steps)
+
+
+def _count(most: int, coordinates: Coordinates) -> int:
+    return most * min(len(coordinates), _MANY_PARAMETERS) // _MANY_PARAMETERS

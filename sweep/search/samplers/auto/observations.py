@@ -55,10 +55,11 @@ def observe(ended: list[FrozenTrial], weights: Array) -> Observations:
 
 def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
     """A trial's last epoch and its merit there. Failing is worst, or it would be tried for ever."""
-    epoch = max(trial.intermediate_values, default=0)
+    curve = trial.intermediate_values
+    epoch = max(curve) if curve else 0
     if trial.state == TrialState.COMPLETE:
         return epoch, sign * trial.values[0]
-    return epoch, sign * trial.intermediate_values[epoch] if epoch else -math.inf
+    return epoch, sign * curve[epoch] if epoch else -math.inf
 
 
 def _blended(ended: list[FrozenTrial], weights: Array) -> list[tuple[int, float]]:
