@@ -151,6 +151,15 @@ def test_a_resume_changes_nothing_once_the_model_sees_only_some_trials():
     assert [t.params for t in broken.trials] == [t.params for t in whole.run().trials]
 
 
+def test_a_resume_changes_nothing_under_require():
+    def curve(params, seed, epoch):
+        return {"loss": params["x"] + params["y"] ** 2, "size": 1 - params["x"]}
+
+    keys = {"params": {"x": UNIT, "y": UNIT}, "require": ["size < 0.6"], "trials": 30}
+    whole, broken = Simulation(curve, **keys).run(), Simulation(curve, **keys).run_with_kills(9)
+    assert [t.params for t in broken.trials] == [t.params for t in whole.trials]
+
+
 def test_it_is_a_sampler_for_any_optuna_study():
     def objective(trial):
         x = trial.suggest_float("x", 1e-3, 1e3, log=True)

@@ -17,7 +17,6 @@ from sweep.errors import InputError
 from sweep.extras import how_to_install
 from sweep.internals.optuna import GENERATION_KEY, OPTIMIZER_KEY_PART
 from sweep.search.ranking import Repeats, merit_at
-from sweep.search.samplers.auto.penalty import penalized
 from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs
@@ -66,12 +65,6 @@ class Auto(Sampler):
         return ProcessSampler(
             conditions=conditions, allows=self._allows if is_constrained else None
         )
-
-    def _sample_jointly(self, study: optuna.Study, draft: FrozenTrial) -> Params:
-        if not self._spec.require:
-            return super()._sample_jointly(study, draft)
-        with self._mirror.showing(penalized(self._mirror.records, self._spec.objective.sign)):
-            return super()._sample_jointly(study, draft)
 
     def _allows(self, drawn: Params) -> bool:
         params = self._encoding.configuration({}, lambda label, _: drawn[label])

@@ -8,6 +8,7 @@ import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
 from sweep.search.samplers.auto.coordinates import Array
+from sweep.search.samplers.auto.penalty import penalized
 from sweep.search.samplers.auto.process import Indices
 
 _MOST = 120  # the model's cost grows with the cube of this
@@ -31,6 +32,7 @@ def observe(ended: list[FrozenTrial], weights: Array) -> Observations:
     There is one of `weights` for each objective. It is negative for one that is minimized.
     """
     sign = 1 if weights[0] > 0 else -1
+    ended = penalized(ended, sign) if ended[0].constraints else ended
     results = [_latest(t, sign) for t in ended] if len(weights) == 1 else _blended(ended, weights)
     best = sorted(range(len(ended)), key=results.__getitem__, reverse=True)
     newest = reversed(range(len(ended)))
@@ -63,11 +65,16 @@ def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
 
 
 def _blended(ended: list[FrozenTrial], weights: Array) -> list[tuple[int, float]]:
-    """Several objectives as one merit, which goes mostly by the worst of their weighted ranks."""
-    merits = np.array([trial.values or -math.inf * weights for trial in ended]) * np.sign(weights)
-    shortfalls = (np.apply_along_axis(_ranks, 0, merits) - 1) * abs(weights)
-    blend = shortfalls.min(1) + 0.05 * shortfalls.sum(1)
-    return [(0, merit) for merit in np.where(np.isfinite(merits).all(1), blend, -math.inf).tolist()]
+    """Several objectives as one merit, which goes mostly by the widest of their weighted gaps."""
+    merits = np.array([t.values or -math.inf * weights for t in ended]) * np.sign(weights) / 4
+    is_finite, blend = np.isfinite(merits).all(1), np.full(len(ended), -math.inf)
+    if is_finite.any():
+        gaps = merits[is_finite].max(0) - merits[is_finite]
+        # The trials that lead on each objective mark the ends of the front, and so its scale.
+        spans = gaps[gaps.argmin(0)].max(0)
+        gaps = abs(weights) * gaps / np.where(spans > 0, spans, 1)
+        blend[is_finite] = -gaps.max(1) - 0.05 * gaps.sum(1)
+    return [(0, merit) for merit in blend.tolist()]
 
 
 def _rescaled(merits: Array) -> Array:
