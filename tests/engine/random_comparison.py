@@ -5,11 +5,12 @@ from functools import cached_property, partial
 
 import numpy as np
 from engine_support import Worker, batch_order, keras
-from random_networks import BATCH, EXCLUSIVE, Case
+from random_networks import BATCH, EXCLUSIVE, ON_TENSORFLOW, Case
 from sklearn.metrics import f1_score, roc_auc_score
 from trainers_support import LoneTrial
 
 import sweep
+from sweep.engine.backends.chosen import backend
 from sweep.engine.options import settings_of
 from sweep.engine.saving import model_from
 from sweep.errors import SweepError
@@ -71,7 +72,7 @@ class Comparison:
     @cached_property
     def _plain(self):
         """The model after Keras's `fit` on the engine's batches, its history and first weights."""
-        model, history = self._compiled(run_eagerly=True), defaultdict(list)
+        model, history = self._compiled(run_eagerly=ON_TENSORFLOW), defaultdict(list)
         initial = model.get_weights()
         for epoch in range(EPOCHS):
             if self.case.is_stream:
@@ -92,7 +93,8 @@ class Comparison:
         case, settings = self.case, self._settings
         keras.backend.clear_session(free_memory=False)
         keras.utils.set_random_seed(0)
-        model = case.network()
+        with backend.building():  # for the engine's initial weights
+            model = case.network()
         for weight in model.trainable_weights if settings["l2"] else ():
             if weight.name.endswith("kernel"):
                 weight.regularizer = _with_l2(weight.regularizer, settings["l2"])
@@ -100,7 +102,8 @@ class Comparison:
         if case.states == "nothing" or (case.states == "loss" and "add_loss" not in case.blocks):
             figures = case.for_each(lambda output: [_Pooled(*output.figure())])
             keys["weighted_metrics" if case.has_weights else "metrics"] = figures
-        model.compile(self._optimizer(), **keys | case.stated(converted=True), jit_compile=False)
+        keys |= case.stated(converted=True)
+        model.compile(self._optimizer(), **keys, jit_compile=not ON_TENSORFLOW)
         return model
 
     def _optimizer(self):
@@ -117,7 +120,7 @@ class Comparison:
         keys = {key: settings[key] for key in own.get(name, ())}
         kind = type(keras.optimizers.get(name))
         optimizer = kind(rate, global_clipnorm=settings["clip_norm"], **keys)
-        if self.case.input == "words":
+        if self.case.input == "words" and ON_TENSORFLOW:
             optimizer.apply = partial(_apply_dense, optimizer.apply)
         return optimizer
 

@@ -10,7 +10,9 @@ from keras import layers, ops
 
 from sweep.internals.keras import mask_of, set_mask
 
-HAS_STREAMS = keras.backend.backend() == "tensorflow"
+# On JAX, Keras's `fit` is no reference for a layer's metric, for masks in metrics, or for what a
+# spectral or stateful layer updates. The engine takes no stream or `test_step` there.
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 BATCH, STEPS, WORDS, WIDTH = 8, 5, 12, 4
 EXCLUSIVE = ("classes", "one_hot", "soft")
 
@@ -20,11 +22,13 @@ class Penalized(layers.Layer):
 
     def __init__(self, **keys):
         super().__init__(**keys)
-        self.supports_masking, self.energy = True, keras.metrics.Mean(name=f"{self.name}_energy")
+        self.supports_masking = True
+        self.energy = keras.metrics.Mean(name=f"{self.name}_energy") if ON_TENSORFLOW else None
 
     def call(self, x):
         self.add_loss(0.1 * (energy := ops.mean(ops.square(x))))
-        self.energy.update_state(energy)
+        if self.energy:
+            self.energy.update_state(energy)
         return x * 1.0
 
 
@@ -81,11 +85,8 @@ class Tested(keras.Model):
 
     __test__ = False
 
-    def test_step(self, *arguments):
-        if keras.backend.backend() == "jax":  # whose steps take and return the state too
-            state, (x, *rest) = arguments
-            return super().test_step(state, (_halved(x), *rest))
-        x, *rest = arguments[0]
+    def test_step(self, batch):
+        x, *rest = batch
         return super().test_step((_halved(x), *rest))
 
 
@@ -274,7 +275,7 @@ def _converting(kind, convert):
 
 
 class Case:
-    """All the choices that follow from `seed`. But for streams, they are alike on any backend."""
+    """All the choices that follow from `seed`. JAX leaves a few out, and has the others alike."""
 
     def __init__(self, seed):
         dice = random.Random(seed)
@@ -284,16 +285,18 @@ class Case:
 
         self.seed = seed
         self.input = dice.choices(["rows", "images", "series", "words"], [9, 4, 3, 3])[0]
-        self.is_stateful = self.input == "series" and chance(0.3)
+        self.is_stateful = self.input == "series" and chance(0.3) and ON_TENSORFLOW
         self.is_stepwise = self.input in ("series", "words") and chance(0.4)
-        self.is_stream = chance(0.15) and not self.is_stateful and HAS_STREAMS
-        self.varies = chance(0.4) and self.input == "words" and HAS_STREAMS
+        self.is_stepwise &= ON_TENSORFLOW or self.input != "words"
+        self.is_stream = chance(0.15) and not self.is_stateful and ON_TENSORFLOW
+        self.varies = chance(0.4) and self.input == "words" and ON_TENSORFLOW
         self.is_stream |= self.varies
         own = {"images": SPATIAL, "series": RECURRENT | ALONG, "words": RECURRENT}.get(self.input)
         common = ANYWHERE if self.input == "words" else ANYWHERE | UNMASKED
         self.blocks = dice.sample(list(common), dice.randint(0, 2))
         self.blocks += dice.sample(list(own), 1 + chance(0.3)) if own else []
         dice.shuffle(self.blocks)
+        self.blocks = [block for block in self.blocks if ON_TENSORFLOW or block != "spectral"]
         self.outputs = []
         for name in ["first", "second"][: 1 + chance(0.2)]:
             kind = dice.choice([*EXCLUSIVE, "classes", "binary", "binary", "flags", "numbers"])
@@ -302,7 +305,7 @@ class Case:
         if {output.kind for output in self.outputs} == {"soft", "numbers"}:
             del self.outputs[1]  # one `task` cannot describe both
         self.states = dice.choice(["nothing", "nothing", "loss", "metrics", "both"])
-        self.tests_itself = chance(0.12)
+        self.tests_itself = chance(0.12) and ON_TENSORFLOW
         self.has_weights = chance(0.25)
         self.sizes = [BATCH * 2 + dice.choice([0, 1, 5]) * (not self.is_stateful) for _ in "tv"]
         self.resumes, self.is_stacked = chance(0.3), chance(0.3)
