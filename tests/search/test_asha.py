@@ -153,6 +153,23 @@ def test_the_runner_up_finishes_when_the_leader_is_lost(fate):
     assert [trial.status for trial in study.trials] == [fate, "complete", "paused"]
 
 
+@pytest.mark.parametrize("fate", ["diverged", "failed"])
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize("workers", [1, 6])
+def test_the_runner_up_finishes_without_checkpoints_too(fate, repeats, workers):
+    def curve(params, seed, epoch):
+        if params["x"] == 0.3 and epoch == 8:
+            return {"loss": math.nan if fate == "diverged" else 1 / 0}
+        return bowl(params, seed, epoch)
+
+    keys = {"sampler": "grid", "trials": None, "params": {"x": [0.3, 0.4, 0.5]}}
+    study = asha(curve, saves=False, repeats=repeats, **keys).run(workers)
+    assert_the_winner_finished(study)
+    assert leaders(study.state, 1)[0].params == {"x": 0.4}
+    trained = list(study.trained)
+    assert study.run(workers).trained == trained
+
+
 def test_a_rung_before_the_first_score_holds_nobody_back():
     study = asha(lambda p, s, epoch: bowl(p, s, epoch) if epoch % 3 == 0 else {"lr": 1}).run()
     assert {trial.epoch for trial in study.trials} == {3, 9}

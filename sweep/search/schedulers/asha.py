@@ -99,6 +99,7 @@ class Asha(Scheduler):
             )
         self._rungs = [_Rung(epoch, options.reduction_factor) for epoch in self._epochs[:-1]]
         self._unranked: list[TrialState] = []  # paused behind a repeat, or where no rung can judge
+        self._recalled: set[int] = set()  # trials that were stopped, and now train to the end
         for repeats in state.configurations.values():
             self.on_trial_end(repeats[0])
 
@@ -119,6 +120,8 @@ class Asha(Scheduler):
             "The trainer saved no checkpoint at a rung, so asha cannot pause and promote: it stops "
             "weak trials for good instead. Saving checkpoints lets it choose better."
         )
+        if trial.number in self._recalled:
+            return True
         if (verdict := self.verdict_of_repeats(trial)) is not None:
             return verdict
         rung, repeats = self._rung_at(trial), self.repeats_of(trial)
@@ -127,7 +130,8 @@ class Asha(Scheduler):
             return True
         rung.enter(entry)
         # A stop is for good, so the leader cannot wait for a place.
-        if goes_on := rung.promotes(entry) or entry == rung.ranked[0]:
+        leader = next((each for each in rung.ranked if not self._has_failed(each)), None)
+        if goes_on := rung.promotes(entry) or entry == leader:
             rung.promoted.add(entry[1])
         return goes_on
 
@@ -160,7 +164,7 @@ class Asha(Scheduler):
             while rung.paused and rung.promotes(rung.paused[0]):
                 trials += self._promote(rung, heapq.heappop(rung.paused))
         if drained and not trials:
-            trials = self._overdue_leader()
+            trials = self._overdue_leader() or self._stand_in()
         return [Resume(trial) for trial in dict.fromkeys(trials)]
 
     def _overdue_leader(self) -> list[TrialState]:
@@ -170,6 +174,24 @@ class Asha(Scheduler):
             if leader and (trials := self._promote(rung, leader)):
                 return trials
         return []
+
+    def _stand_in(self) -> list[TrialState]:
+        """If all that went on have failed, the best that was stopped trains again, to the end."""
+        if any(t.status == "complete" and t.current and not t.source for t in self.state.trials):
+            return []
+        for entry in (entry for rung in reversed(self._rungs) for entry in rung.ranked):
+            repeats = self.repeats_of(self.state.trials[entry[1]])
+            stopped = [
+                t for t in repeats if t.status == "pruned" and t.number not in self._recalled
+            ]
+            if stopped and not is_spoilt(repeats):
+                self._recalled.update(trial.number for trial in stopped)
+                return stopped
+        return []
+
+    def _has_failed(self, entry: Entry) -> bool:
+        repeats = self.repeats_of(self.state.trials[entry[1]])
+        return is_spoilt(repeats) or all(trial.status == "failed" for trial in repeats)
 
     def _is_lost(self, entry: Entry) -> bool:
         repeats = self.repeats_of(self.state.trials[entry[1]])
