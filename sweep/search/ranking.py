@@ -4,11 +4,10 @@
 """
 
 import heapq
-import math
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import ge, itemgetter
-from statistics import fmean, stdev
+from statistics import fmean, mean, stdev
 from typing import Any
 
 from sweep.spec.objective import UNSCORED, WORST, Standing
@@ -17,6 +16,14 @@ from sweep.spec.schema import Spec
 from sweep.store.state import State, TrialState
 
 Repeats = list[TrialState]  # the trials of one configuration
+
+
+def average(values: Sequence[float]) -> float:
+    """The mean of `values`, which may be infinite, or so large that their sum would be."""
+    try:
+        return fmean(values)
+    except (OverflowError, ValueError):
+        return mean(values)  # exact, and far slower
 
 
 def values_of(repeats: Repeats, metric: str) -> list[float]:
@@ -29,7 +36,7 @@ def mean_value(repeats: Repeats, metric: str) -> float | None:
     if len(repeats) == 1:
         return repeats[0].value(metric)
     values = values_of(repeats, metric)
-    return fmean(values) if values and not is_spoilt(repeats) else None
+    return average(values) if values and not is_spoilt(repeats) else None
 
 
 def is_spoilt(repeats: Repeats) -> bool:
@@ -59,9 +66,7 @@ def means_of(spec: Spec, results: list[Metrics]) -> Metrics:
     """The mean of each metric that ranking needs, of those that all of these `results` have."""
     columns: dict[str, list[Any]] = {n: [r.get(n) for r in results] for n in spec.ranked_names}
     return {
-        name: fmean(values) if all(map(math.isfinite, values)) else sum(values)
-        for name, values in columns.items()
-        if values and None not in values
+        name: average(values) for name, values in columns.items() if values and None not in values
     }
 
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from statistics import fmean
 from typing import Any
 
 import optuna
@@ -14,7 +13,7 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError
 from sweep.internals.optuna import OUTSIDE_THE_GRID
 from sweep.search.mirror import Mirror
-from sweep.search.ranking import Repeats, mean_value
+from sweep.search.ranking import Repeats, average, mean_value
 from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.spec.domains import Range
 from sweep.spec.names import configuration_key
@@ -174,4 +173,4 @@ def _mean_curve(repeats: Repeats, metric: str) -> dict[int, float]:
     for trial in repeats:
         for row, value in trial.history.finite(metric):
             values.setdefault(trial.history.epochs[row], []).append(value)
-    return {epoch: fmean(values[epoch]) for epoch in sorted(values)}
+    return {epoch: average(values[epoch]) for epoch in sorted(values)}

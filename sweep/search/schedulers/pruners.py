@@ -3,12 +3,11 @@
 import math
 import warnings
 from functools import cached_property
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from sweep.errors import InputError, Key, suggest
 from sweep.search.options import build
-from sweep.search.ranking import is_feasible
+from sweep.search.ranking import average, is_feasible
 from sweep.search.schedulers.base import Scheduler
 from sweep.spec.domains import canonical
 from sweep.spec.options import Section, parse_options
@@ -123,7 +122,9 @@ class Pruning(Scheduler):
         record.intermediate_values = curves[0]
         if len(curves) > 1:
             shared = (epoch for epoch in curves[0] if all(epoch in curve for curve in curves))
-            record.intermediate_values = {e: fmean(curve[e] for curve in curves) for e in shared}
+            record.intermediate_values = {
+                e: average([curve[e] for curve in curves]) for e in shared
+            }
         # Pruners tell only complete trials from the rest.
         is_rival = all(each.status == "complete" for each in trials) and (
             not self.spec.require or is_feasible(self.spec, trials)
