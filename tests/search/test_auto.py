@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import subprocess
 import sys
 from itertools import combinations
@@ -112,6 +113,52 @@ def test_it_leaves_a_region_where_trials_fail():
     study = Simulation(losses(lambda x: -x if x < 0.6 else 1 / 0), trials=30).run()
     assert best(study)["x"] > 0.55
     assert sum(trial.params["x"] > 0.7 for trial in study.trials[10:]) <= 3
+
+
+def test_failures_by_accident_do_not_bury_the_best_region():
+    def loss(**params):
+        return sum((value - 0.3) ** 2 for value in params.values())
+
+    def flaky(**params):
+        return 1 / 0 if random.Random(str(params)).random() < 0.25 else loss(**params)
+
+    keys = {"params": dict.fromkeys("abcd", UNIT), "trials": 40}
+    studies = [Simulation(losses(flaky), seed=seed, **keys).run(2) for seed in range(5)]
+    assert median(loss(**best(study)) for study in studies) < 0.008
+
+
+def shown(study):
+    """The values by epoch that the sampler has of each trial."""
+    records = study.planner._proposer._sampler()._mirror.records
+    return [record.intermediate_values for record in records]
+
+
+@pytest.mark.parametrize("scheduler", ["asha", "median"])
+def test_it_learns_from_the_first_epoch_that_has_a_score(scheduler):
+    def curve(params, seed, epoch):
+        return bowl(params, seed, epoch) if epoch % 3 == 0 else {"lr": 1}
+
+    study = Simulation(curve, scheduler=scheduler, epochs=9, trials=6).run()
+    assert [values[3] for values in shown(study)] == [
+        bowl(trial.params, 0, 3)["loss"] for trial in study.trials
+    ]
+    assert {min(values) for values in shown(study)} == {3}
+
+
+def test_a_trial_that_fails_once_promoted_looks_the_same_after_a_resume():
+    def curve(params, seed, epoch):
+        return 1 / 0 if epoch == 2 and params["x"] == 0.3 else bowl(params, seed, epoch)
+
+    study = Simulation(curve, scheduler="asha", epochs=3, trials=6, start_with=[{"x": 0.3}]).run()
+    before = shown(study)
+    assert before[0] == {} and shown(study.run()) == before
+
+
+@pytest.mark.parametrize("scheduler", [None, "asha", "median"])
+def test_repeats_may_score_the_largest_float(scheduler):
+    curve = losses(lambda x: sys.float_info.max if x > 0.5 else x)
+    study = Simulation(curve, repeats=2, trials=8, epochs=3, scheduler=scheduler).run()
+    assert best(study)["x"] < 0.5 < max(trial.params["x"] for trial in study.trials)
 
 
 def test_it_gives_up_on_what_no_rung_would_promote():

@@ -108,6 +108,7 @@ class Sampler:
             self._show_diverged(record)
         elif None in values or (is_unfinished and not self._spec.scheduler):
             record.state = OptunaState.RUNNING if is_unfinished else OptunaState.FAIL
+            record.values, record.intermediate_values = None, {}  # from before a promotion
         else:
             # A promoted trial keeps its score so far, since samplers steer away from running ones.
             self._show_scored(record, [value or 0.0 for value in values], repeats)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import islice
-from statistics import fmean
 from typing import Any, ClassVar
 
 import optuna
@@ -16,13 +15,14 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError
 from sweep.extras import how_to_install
 from sweep.internals.optuna import GENERATION_KEY, OPTIMIZER_KEY_PART
-from sweep.search.ranking import Repeats, merit_at
+from sweep.search.ranking import Repeats, average, merit_at
 from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs
 from sweep.spec.domains import Range, canonical
 from sweep.spec.schema import Spec
 from sweep.spec.space import Conditions, Params
+from sweep.store.state import TrialState
 
 _SKIPPED_POINTS = 25  # for each of a proposal's informed draws
 
@@ -86,7 +86,7 @@ class Auto(Sampler):
         return {name: encoding.distribution for name, encoding in self._encoding.items()}
 
     def _show_diverged(self, record: FrozenTrial) -> None:
-        record.state, record.values, record.intermediate_values = OptunaState.FAIL, None, {}
+        record.state, record.values, record.intermediate_values = OptunaState.PRUNED, None, {}
 
     def _show_scored(self, record: FrozenTrial, values: list[float], repeats: Repeats) -> None:
         super()._show_scored(record, values, repeats)
@@ -94,10 +94,20 @@ class Auto(Sampler):
         if spec.scheduler and spec.epochs:
             scored = [trial for trial in repeats if trial.value(spec.objective.metric) is not None]
             last = min(spec.epochs if t.status == "complete" else t.epoch for t in scored)
-            first = min(last, *rung_epochs(spec) or [1])
-            merits = {e: fmean(merit_at(spec, t, e) for t in scored) for e in (first, last)}
+            first = min(last, max(self._first_comparable(trial) for trial in scored))
+            merits = {e: average([merit_at(spec, t, e) for t in scored]) for e in (first, last)}
             record.intermediate_values = {epoch: sign * merit for epoch, merit in merits.items()}
+            if all(trial.status == "complete" for trial in scored):
+                record.intermediate_values[last] = values[0]  # which the function may have returned
             record.values = [record.intermediate_values[last]]
+
+    def _first_comparable(self, trial: TrialState) -> int:
+        """The epoch of a trial's first score, from the first rung on. Some trainers score late."""
+        spec, history = self._spec, trial.history
+        row = next((row for row, _ in history.finite(spec.objective.metric)), None)
+        if row is None or trial.source:  # an imported trial has only its final score
+            return spec.epochs or 1
+        return max(history.epochs[row], min(rung_epochs(spec), default=1))
 
 
 class Gp(Sampler):

@@ -1,6 +1,7 @@
 """The Optuna sampler that `auto` is."""
 
 from collections.abc import Callable, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from sweep.search.samplers.auto.process import Kernel, Process, fit_kernel
 _RANDOM_TRIALS = 5
 _LEAST_RESULTS = 3
 _MOST_RUNNING = 64  # that a proposal keeps away from
+_WITNESSES = 2  # how many of a failed trial's nearest must have failed too, for it to count
+_MOST_FAILED = 120  # the newest, so that a proposal's cost does not grow with their square
 _REFIT_GROWTH = 1.15
 _BLAS = ThreadpoolController()
 
@@ -109,13 +112,13 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         while (more := int(count * _REFIT_GROWTH) + 1) <= len(ended):
             count = more
         if self._fitted is None or self._fitted[0] != count:
-            seen = observe(ended[:count], signs * 1.0)
+            seen = observe(self._without_accidents(ended[:count]), signs * 1.0)
             features = self._features(self._points_of(seen.trials), seen.progress)
             owners = np.append(self._coordinates.owners, len(self._coordinates))
             self._fitted = count, fit_kernel(features, owners, seen.trials, seen.merits)
         # Each proposal weighs several objectives anew, and so aims at another part of their front.
         weights = self._random.dirichlet(np.ones(len(signs))) if len(signs) > 1 else 1.0
-        seen = observe(ended, signs * weights)
+        seen = observe(self._without_accidents(ended), signs * weights)
         features = self._features(self._points_of(seen.trials), seen.progress)
         return seen, Process(self._fitted[1], features, seen.trials, seen.merits)
 
@@ -139,6 +142,20 @@ class ProcessSampler(optuna.samplers.BaseSampler):
             return mean + deviations * deviation
 
         return best_first(promise, self._is_allowed, self._coordinates, leaders, self._random)
+
+    def _without_accidents(self, ended: list[FrozenTrial]) -> list[FrozenTrial]:
+        """`ended` less the lone failures. As the worst scores, they would bury a good region."""
+        has_failed = np.array([trial.state == TrialState.FAIL for trial in ended])
+        if not has_failed.any() or (~has_failed).sum() < _LEAST_RESULTS:
+            return ended
+        features = self._coordinates.features(self._points_of(trial.number for trial in ended))
+        failed = np.flatnonzero(has_failed)[-_MOST_FAILED:]
+        # Squared distances, less a term that is the same along each row.
+        distances = (features**2).sum(1) - 2 * features[failed] @ features.T
+        nearest = distances.argpartition(_WITNESSES)[:, : _WITNESSES + 1]
+        counts = ~has_failed
+        counts[failed] = has_failed[nearest].all(1)
+        return list(compress(ended, counts))
 
     def _points_of(self, numbers: Any) -> Array:
         return np.array([self._points[number] for number in numbers])
