@@ -170,6 +170,17 @@ def test_the_runner_up_finishes_without_checkpoints_too(fate, repeats, workers):
     assert study.run(workers).trained == trained
 
 
+@pytest.mark.parametrize("saves", [True, False])
+def test_the_runner_up_finishes_when_the_leader_fails_at_more_epochs(saves):
+    def curve(params, seed, epoch):
+        return 1 / 0 if params["x"] == 0.3 and epoch == 5 else bowl(params, seed, epoch)
+
+    keys = {"sampler": "grid", "trials": None, "params": {"x": [0.3, 0.4, 0.5]}}
+    study = asha(curve, saves=saves, epochs=3, **keys).run().run(epochs=9)
+    assert_the_winner_finished(study)
+    assert leaders(study.state, 1)[0].params == {"x": 0.4}
+
+
 def test_a_rung_before_the_first_score_holds_nobody_back():
     study = asha(lambda p, s, epoch: bowl(p, s, epoch) if epoch % 3 == 0 else {"lr": 1}).run()
     assert {trial.epoch for trial in study.trials} == {3, 9}

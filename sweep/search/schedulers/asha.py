@@ -64,6 +64,16 @@ def rung_counts(state: State) -> list[RungCount]:
     return counts
 
 
+def _is_failure(trial: TrialState) -> bool:
+    return trial.status == "failed" or trial.has_failed_extension
+
+
+def _has_finished(repeats: list[TrialState]) -> bool:
+    """Whether a configuration has a score for the full budget."""
+    statuses = {trial.status for trial in repeats if not _is_failure(trial)}
+    return statuses == {"complete"} and not is_spoilt(repeats)
+
+
 class _Rung:
     def __init__(self, epoch: int, factor: int) -> None:
         self.epoch, self._factor = epoch, factor
@@ -177,7 +187,7 @@ class Asha(Scheduler):
 
     def _stand_in(self) -> list[TrialState]:
         """If all that went on have failed, the best that was stopped trains again, to the end."""
-        if any(t.status == "complete" and t.current and not t.source for t in self.state.trials):
+        if any(map(_has_finished, self.state.configurations.values())):
             return []
         for entry in (entry for rung in reversed(self._rungs) for entry in rung.ranked):
             repeats = self.repeats_of(self.state.trials[entry[1]])
@@ -191,11 +201,12 @@ class Asha(Scheduler):
 
     def _has_failed(self, entry: Entry) -> bool:
         repeats = self.repeats_of(self.state.trials[entry[1]])
-        return is_spoilt(repeats) or all(trial.status == "failed" for trial in repeats)
+        return is_spoilt(repeats) or all(map(_is_failure, repeats))
 
     def _is_lost(self, entry: Entry) -> bool:
         repeats = self.repeats_of(self.state.trials[entry[1]])
-        return not self._paused(repeats) and any(trial.status in _LOST for trial in repeats)
+        is_hit = any(trial.status in _LOST or trial.has_failed_extension for trial in repeats)
+        return is_hit and not self._paused(repeats)
 
     def _paused(self, repeats: list[TrialState]) -> list[TrialState]:
         """A configuration's paused trials, or none if a repeat has left it no score."""
