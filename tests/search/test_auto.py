@@ -161,6 +161,12 @@ def test_repeats_may_score_the_largest_float(scheduler):
     assert best(study)["x"] < 0.5 < max(trial.params["x"] for trial in study.trials)
 
 
+def test_it_proposes_the_ends_of_a_log_range_exactly():
+    space = {name: {"float": [1e-3, 1e3], "log": True} for name in "ab"}
+    study = Simulation(losses(lambda a, b: math.log(a / b)), params=space, trials=15).run()
+    assert best(study) == {"a": 1e-3, "b": 1e3}
+
+
 def test_it_gives_up_on_what_no_rung_would_promote():
     def curve(params, seed, epoch):
         return {"loss": 1 + (params["x"] - 0.3 - 0.4 * math.log(epoch, 27)) ** 2 - epoch / 27}

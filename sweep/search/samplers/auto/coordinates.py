@@ -52,6 +52,8 @@ class _Ranged:
         return (self._warp(value * 1.0) - self._start) / self._span
 
     def value(self, place: float) -> Any:
+        if place in (0, 1):  # exactly, where a log and back would give 999.9999999999998
+            return self._high if place else self._low
         return type(self._low)(self._values(place))
 
     def snap(self, places: Array) -> Array:
