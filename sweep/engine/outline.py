@@ -71,10 +71,15 @@ def outline_of(model: keras.Model) -> Outline | None:
     return Outline(json.dumps(facts), is_elastic)
 
 
+def activation_name(layer: Any) -> str | None:
+    """The name of the layer's activation, which is the same in keras.activations and keras.ops."""
+    return getattr(getattr(layer, "activation", keras.activations.linear), "__name__", None)
+
+
 def _is_plain(part: Any) -> bool:
     if type(part) not in _PLAIN or getattr(part, "axis", -1) != -1:
         return False
     if getattr(part, "noise_shape", None) or getattr(part, "lora_rank", None):
         return False
-    activation = getattr(part, "activation", keras.activations.linear)
-    return getattr(activation, "__name__", None) in _PLAIN_ACTIVATIONS
+    is_transposing = getattr(part, "data_format", None) == "channels_first"
+    return not is_transposing and activation_name(part) in _PLAIN_ACTIVATIONS

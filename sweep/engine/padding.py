@@ -12,6 +12,7 @@ import numpy as np
 from keras import layers, ops
 
 from sweep.engine.network import Network
+from sweep.engine.outline import activation_name
 from sweep.engine.variables import Tensor
 from sweep.internals.keras import layers_of, overridden
 
@@ -80,8 +81,10 @@ class Padding:
         return gradient
 
     def real_inputs(self, of: list[Any], units: Tensor, room: Units) -> dict[Any, Tensor]:
-        """For each of these layers, which places on its input's last axis are not padding."""
-        return {layer: _is_real(self._inputs[layer], units, room) for layer in of}
+        """For those of these layers whose inputs are padded, which of the last axis is not."""
+        padded = set(range(len(self._dense))) - self._mixed
+        inputs = {layer: self._inputs[layer] for layer in of}
+        return {k: _is_real(axis, units, room) for k, axis in inputs.items() if padded & set(axis)}
 
     def _axes_of(self, name: str) -> tuple[Axis, ...]:
         """An optimizer's slot has its weight's shape, and a name that ends in the weight's."""
@@ -101,8 +104,7 @@ class Padding:
             axis = (self._dense.index(layer),) if layer in self._dense else given
             if isinstance(layer, layers.Flatten):
                 axis *= output.shape[-1] // x.shape[-1]
-            is_softmax = getattr(layer, "activation", None) is keras.activations.softmax
-            if is_softmax or layer.activity_regularizer:
+            if activation_name(layer) == "softmax" or layer.activity_regularizer:
                 self._mixed.update(axis)
             self._tensors[id(output)] = output, axis
             return output

@@ -118,6 +118,8 @@ class ModelTrainer(Trainer):
         widths: dict[Hashable, int] = {}
         held: dict[CachedNetwork, int] = {}
         for trial in trials:
+            if self.mixes_stacks and trial.stopping and not trial.has_outcome:
+                continue  # the run is ending, and hundreds of networks may be still to build
             with _noting(faults):
                 cached = self._cached(trial.params, trial.seed)
                 stacked = StackedTrial(trial, cached, self._settings(trial.params, cached.network))

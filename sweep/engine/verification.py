@@ -194,7 +194,10 @@ class Check:
     def _difference(self, expected: _Outcome, found: _Outcome) -> str:
         """The name of the first thing that differs by more than rounding, or else nothing."""
         of_figure, of_update = self._tolerances()
+        is_coarse = of_figure > _TOLERANCES["CPU"][0]
         for name, value in expected.figures.items():
+            if is_coarse and not (name.startswith(SEEN) or name.endswith("loss")):
+                continue  # rounding may settle a near tie the other way, and move an accuracy
             if not _distance(found.figures[name], value) <= of_figure * _size(value) + 1e-6:
                 return "its outputs" if name.startswith(SEEN) else name
         updates = {

@@ -168,7 +168,9 @@ def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[Ending, st
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    """By the classes that Python, PyTorch and TensorFlow raise, or a command's death by SIGKILL."""
+    """By what Python, PyTorch, TensorFlow and JAX raise, or a command's death by SIGKILL."""
     kinds = {kind.__name__ for kind in type(error).__mro__}
+    if "JaxRuntimeError" in kinds:  # its one class for every fault of a device
+        return "RESOURCE_EXHAUSTED" in str(error)
     is_killed = isinstance(error, Crash) and error.out_of_memory
     return is_killed or bool(kinds & {"MemoryError", "OutOfMemoryError", "ResourceExhaustedError"})

@@ -263,3 +263,17 @@ def drawn(data):
     hidden = [layers.Dense(7, "tanh", kernel_initializer=kind) for kind in kinds]
     last = [layers.Dropout(0.3), layers.Dense(data.outputs)]
     return keras.Sequential([keras.Input(data.input_shape), *hidden, *last])
+
+
+def awkward(data, kind="softmax", first=4, second=2):
+    """Plain layers, joined in ways that padding could get wrong."""
+    x = inputs = keras.Input(data.input_shape)
+    if kind == "shared":
+        dropout, norm = layers.Dropout(0.2), layers.BatchNormalization(momentum=0.5)
+        inner = keras.Sequential([keras.Input(data.input_shape), layers.Dense(2), norm])
+        x = layers.Concatenate()([dropout(layers.Dense(first, "sigmoid")(x)), dropout(x), inner(x)])
+    else:
+        x = layers.Dense(first, keras.ops.softmax if kind == "softmax" else "sigmoid")(x)
+    x = layers.Flatten("channels_first" if kind == "channels" else None)(x)
+    x = layers.Dense(second, "sigmoid", kernel_constraint="unit_norm")(layers.Dropout(0.3)(x))
+    return keras.Model(inputs, layers.Dense(data.outputs)(x))

@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 from engine_support import BACKEND, HERE, Worker, assert_close, only_tensorflow
 
+from sweep.engine import heads
 from sweep.engine.backends.chosen import backend
+from sweep.engine.cache import NetworkCache
 from sweep.engine.places import Places
+from sweep.engine.plan import Device
 from sweep.engine.program import Program
 from sweep.errors import InputError
 from sweep.store.weights import read_arrays
+from sweep.worker.assignment import _is_out_of_memory
 
 DATA = "nets.py:load"
 BASE = {"lr": 0.05, "batch_size": 35}
@@ -59,6 +63,16 @@ def test_widths_rates_optimizers_and_seeds_share_one_program(tmp_path, variants)
 
 
 @only_jax
+@pytest.mark.parametrize(("kind", "first"), [("softmax", 3), ("channels", 3), ("shared", 4)])
+def test_padding_is_right_in_a_layer_that_the_checked_network_fills(tmp_path, kind, first):
+    shared = {"kind": kind, "optimizer": "momentum", "lr": 0.1, "batch_size": 399, "l2": 0.01}
+    trials = {"full": shared, "padded": shared | {"first": first, "second": 7, "clip_norm": 0.1}}
+    worker, alone = (Worker(tmp_path / str(n), "nets.py:awkward", stack=n) for n in (2, 1))
+    worker.train(1, **trials)
+    assert_as_alone(worker, alone, {"padded": trials["padded"]}, 1, {"padded": 0})
+
+
+@only_jax
 def test_convolutions_stack_across_seeds_and_dropout(tmp_path, variants):
     worker, small = Worker(tmp_path / "mixed", "cnn", stack=4), {"filters": 2, "units": 4}
     shared = small | {"optimizer": "sgd", "lr": 0.05, "batch_size": 399}
@@ -74,6 +88,28 @@ def test_one_failed_build_spares_the_rest_of_its_assignment(tmp_path):
     worker.train(1, good=BASE, bad=BASE | {"units": -1}, other=BASE | {"end": "softmax"})
     statuses = {name: ended.status for name, ended in worker.ended.items()}
     assert statuses == {"good": "paused", "bad": "failed", "other": "paused"}
+
+
+@only_jax
+def test_no_more_networks_are_built_once_the_run_is_ending(tmp_path, monkeypatch):
+    worker, built, build = Worker(tmp_path, "nets.py:plain", DATA, stack=8), [], NetworkCache.get
+    monkeypatch.setattr(NetworkCache, "get", lambda *given: built.append(given) or build(*given))
+    worker.train(1, halt_at=2, **{f"trial{n}": BASE | {"units": n + 1} for n in range(4)})
+    assert len(built) == 1
+    assert [ended.status for ended in worker.ended.values()] == ["interrupted"] * 4
+
+
+@only_jax
+def test_a_near_tie_that_a_gpu_rounds_the_other_way_does_not_end_stacking(tmp_path, monkeypatch):
+    def one_flipped(*arguments, classes=heads._classes):
+        losses, right = classes(*arguments)
+        return losses, right.at[0].set(1 - right[0])
+
+    monkeypatch.setattr(heads, "_classes", one_flipped)
+    monkeypatch.setattr(backend, "find_device", lambda: Device("GPU"))
+    worker = Worker(tmp_path, "nets.py:plain", DATA, stack=2, may_be_slow=True)
+    worker.train(1, first=BASE, second=BASE | {"lr": 0.01})
+    assert "trains alone" not in worker.log("first")
 
 
 def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch):
@@ -96,7 +132,7 @@ def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch)
 def test_the_backends_own_error_for_memory_is_known():
     with pytest.raises(Exception) as raised:
         np.asarray(sys.modules["keras"].ops.ones((2**20, 2**20, 2**5)))
-    assert backend.is_out_of_memory(raised.value)
+    assert backend.is_out_of_memory(raised.value) and _is_out_of_memory(raised.value)
     assert not backend.is_out_of_memory(ValueError())
 
 

@@ -63,7 +63,7 @@ def add_n(tensors: list[Any]) -> Any:
 
 
 def argmax(tensor: Any, axis: int, dtype: str) -> Any:
-    return jnp.argmax(tensor, axis).astype(dtype)
+    return jnp.argmax(tensor, axis).astype(jax.dtypes.canonicalize_dtype(dtype))
 
 
 def sigmoid_cross_entropy(y: Any, logits: Any) -> Any:
