@@ -39,7 +39,11 @@ class Padding:
         self._tensors: dict[int, tuple[Tensor, Axis]] = {}  # each is kept, so that its id is too
         self._mixed: set[int] = set()  # whose extra units would change the others' results
         leaves = [layer for layer in layers_of(model) if not isinstance(layer, keras.Model)]
-        with overridden(leaves, "call", self._following), keras.StatelessScope():
+        with (
+            overridden(leaves, "call", self._following),
+            overridden(layers_of(model), "autocast", lambda _: False),  # a cast is a new tensor
+            keras.StatelessScope(),
+        ):
             outputs = model(network.prepare(network.sample).x)
         self._mixed.update(*map(self._axis_of, keras.tree.flatten(outputs)))
         axes: dict[int, tuple[Axis, ...]] = {}

@@ -277,3 +277,9 @@ def awkward(data, kind="softmax", first=4, second=2):
     x = layers.Flatten("channels_first" if kind == "channels" else None)(x)
     x = layers.Dense(second, "sigmoid", kernel_constraint="unit_norm")(layers.Dropout(0.3)(x))
     return keras.Model(inputs, layers.Dense(data.outputs)(x))
+
+
+def half_precision(data, units=5):
+    hidden = [layers.Dense(n, dtype="mixed_bfloat16") for n in (units, data.outputs)]
+    end = layers.Activation("softmax", dtype="float32")
+    return keras.Sequential([keras.Input(data.input_shape), *hidden, end])

@@ -73,6 +73,13 @@ def test_padding_is_right_in_a_layer_that_the_checked_network_fills(tmp_path, ki
 
 
 @only_jax
+def test_widths_share_a_stack_where_the_precision_changes_between_layers(tmp_path, variants):
+    worker = Worker(tmp_path, "nets.py:half_precision", DATA, stack=2)
+    worker.train(1, narrow=BASE | {"units": 3}, wide=BASE | {"units": 7})
+    assert [(variant.width, variant.room) for variant in variants] == [(2, (8, 3))]
+
+
+@only_jax
 def test_convolutions_stack_across_seeds_and_dropout(tmp_path, variants):
     worker, small = Worker(tmp_path / "mixed", "cnn", stack=4), {"filters": 2, "units": 4}
     shared = small | {"optimizer": "sgd", "lr": 0.05, "batch_size": 399}
