@@ -81,5 +81,7 @@ def _is_plain(part: Any) -> bool:
         return False
     if getattr(part, "noise_shape", None) or getattr(part, "lora_rank", None):
         return False
+    if isinstance(part, keras.Model) and part.activity_regularizer:
+        return False  # it would penalize what padded units give
     is_transposing = getattr(part, "data_format", None) == "channels_first"
     return not is_transposing and activation_name(part) in _PLAIN_ACTIVATIONS

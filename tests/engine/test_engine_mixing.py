@@ -7,11 +7,12 @@ import sys
 
 import numpy as np
 import pytest
-from engine_support import BACKEND, HERE, Worker, assert_close, only_tensorflow
+from engine_support import BACKEND, HERE, Worker, assert_close, keras, only_tensorflow
 
 from sweep.engine import heads
 from sweep.engine.backends.chosen import backend
 from sweep.engine.cache import NetworkCache
+from sweep.engine.outline import outline_of
 from sweep.engine.places import Places
 from sweep.engine.plan import Device
 from sweep.engine.program import Program
@@ -79,6 +80,14 @@ def test_widths_share_a_stack_where_the_precision_changes_between_layers(tmp_pat
     assert [(variant.width, variant.room) for variant in variants] == [(2, (8, 3))]
 
 
+def test_an_inner_model_whose_outputs_are_penalized_is_never_padded():
+    inner = keras.Sequential([keras.layers.Dense(3, "sigmoid")])
+    model = keras.Sequential([keras.Input((6,)), inner, keras.layers.Dense(2)])
+    assert outline_of(model).is_elastic
+    inner.activity_regularizer = keras.regularizers.L2()
+    assert not outline_of(model).is_elastic
+
+
 @only_jax
 def test_convolutions_stack_across_seeds_and_dropout(tmp_path, variants):
     worker, small = Worker(tmp_path / "mixed", "cnn", stack=4), {"filters": 2, "units": 4}
@@ -138,7 +147,7 @@ def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch)
 
 def test_the_backends_own_error_for_memory_is_known():
     with pytest.raises(Exception) as raised:
-        np.asarray(sys.modules["keras"].ops.ones((2**20, 2**20, 2**5)))
+        np.asarray(keras.ops.ones((2**20, 2**20, 2**5)))
     assert backend.is_out_of_memory(raised.value) and _is_out_of_memory(raised.value)
     assert not backend.is_out_of_memory(ValueError())
 
