@@ -38,7 +38,7 @@ class Loop(ChunkedLoop):
     None are only written by a step, and take the shape that it gives them.
     """
 
-    runs_ahead = True
+    _rows: tuple[Any, Any] = (None, None)  # the latest table, and its copy on the device
 
     def __init__(
         self, step: Step, batches: Batches, state: Any, constants: Any, *, eager: bool, **_: Any
@@ -54,6 +54,10 @@ class Loop(ChunkedLoop):
             row, steps = rows[start], 1
             tensors = jax.tree.map(lambda array: array[row.ravel()], tensors)
             rows, start = jnp.arange(row.size).reshape(1, *row.shape), 0
+        else:
+            if rows is not self._rows[0]:  # a pass's table travels once, for all of its chunks
+                self._rows = (rows, jax.device_put(rows))
+            rows = self._rows[1]
         return self._run(self._given(state), constants, tensors, rows, start, first, steps)
 
     def _given(self, state: Any) -> Any:
