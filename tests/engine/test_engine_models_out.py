@@ -87,10 +87,11 @@ for trial in study:
         assert cross_entropy(logits, y) == pytest.approx(trial.score, rel=1e-5)
 
 
-def test_eval_and_export_agree(study, tmp_path):
+def test_eval_and_export_agree(study, tmp_path, monkeypatch):
     import keras
     from nets import load
 
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # which importing JAX has set
     done = python("-m", "sweep", "eval", study.dir, 1, "--json", cwd=tmp_path)
     assert done.stderr == ""
     assert study[1].trained().export(tmp_path / "m.keras") == ([tmp_path / "m.keras"], {})

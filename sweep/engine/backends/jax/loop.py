@@ -33,6 +33,12 @@ def first_examples(examples: Any, count: int) -> Any:
     return jax.tree.map(lambda array: jnp.asarray(array[:count]), examples)
 
 
+class OwnGraph(partial):
+    """A step that Python calls for each batch. On a CPU, XLA runs a convolution's gradients many
+    times slower inside a loop of its own.
+    """
+
+
 class Loop(ChunkedLoop):
     """Compiles `step` at its first use with each shape. Entries of the `state` whose shape ends in
     None are only written by a step, and take the shape that it gives them.
@@ -46,7 +52,8 @@ class Loop(ChunkedLoop):
         self._outputs = {name for name, shape in state.items() if shape[-1:] == (None,)}
         # Its own jit lets the two uses of the step share one trace.
         self._step, self.runs_ahead = (step, False) if eager else (jax.jit(step), True)
-        self._run = self._run_eagerly if eager else jax.jit(self._run_traced)
+        is_stepwise = eager or isinstance(step, OwnGraph)
+        self._run = self._run_stepwise if is_stepwise else jax.jit(self._run_traced)
 
     def _take(self, chunk: Chunk, first: int, state: Any, constants: Any) -> tuple[Any, Any]:
         (tensors, rows, start), steps = chunk.source, chunk.steps
@@ -84,7 +91,7 @@ class Loop(ChunkedLoop):
         state = jax.lax.fori_loop(0, steps, body, state)
         return steps, state
 
-    def _run_eagerly(
+    def _run_stepwise(
         self,
         state: Any,
         constants: Any,

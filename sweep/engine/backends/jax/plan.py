@@ -16,6 +16,8 @@ _NOT_DENSE = ("conv_general", "reduce_window", "scan", "while")
 
 
 class Plan(BasePlan):
+    _convolves = False
+
     def __init__(
         self, forward: Callable[..., Any], state: Any, sample: Any, parameters: int, is_stock: bool
     ) -> None:
@@ -34,6 +36,7 @@ class Plan(BasePlan):
             return
         operations = list(_operations(first.jaxpr))
         self.can_stack = True
+        self._convolves = any(op.primitive.name == _PRODUCTS[1] for op, _ in operations)
         self.is_dense = not any(op.primitive.name.startswith(_NOT_DENSE) for op, _ in operations)
         sizes = (
             op.outvars[0].aval.size * n for op, n in operations if op.primitive.name in _PRODUCTS
@@ -43,7 +46,8 @@ class Plan(BasePlan):
     def options(
         self, examples: Any, batch_size: int, steps: float, width: int, is_stacked: bool
     ) -> dict[str, Any]:
-        return {"width": width if is_stacked else None}
+        own_graph = self._device.kind == "CPU" and self._convolves
+        return {"width": width if is_stacked else None, "own_graph": own_graph}
 
     def _gains_from_stacks(self) -> bool:
         return self.is_dense or self._device.kind == "GPU"
