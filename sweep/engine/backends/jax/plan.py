@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxprs_in_params
 
 from sweep.engine.backends.jax.operations import find_device
 from sweep.engine.plan import BasePlan
@@ -57,7 +56,7 @@ def _operations(jaxpr: Any, times: int = 1) -> Iterator[tuple[Any, int]]:
     """Each operation at any depth, and how many times it runs."""
     for operation in jaxpr.eqns:
         yield operation, times
-        for inner in jaxprs_in_params(operation.params):
+        for inner in (part for part in jax.tree.leaves(operation.params) if hasattr(part, "eqns")):
             yield from _operations(inner, times * operation.params.get("length", 1))
 
 
