@@ -13,7 +13,7 @@ ONES = np.ones((4, 1), "float32")
 class Weight(keras.layers.Layer):
     def __init__(self, fault, **options):
         super().__init__(**options)
-        self.fault = fault
+        self.fault, self.is_resumed = fault, False
         self.weight = self.add_weight((), "zeros")
         self.steps = self.add_weight((), "zeros", trainable=False)
 
@@ -26,7 +26,8 @@ class Weight(keras.layers.Layer):
         return x * self.weight * tf.ensure_shape(factor, ())
 
     def begin(self, step, weight):
-        if step == 1 and weight != 0:  # the engine's check, which takes its step from other weights
+        # No epochs: the engine's check, and the step with which `fit` builds what it then restores.
+        if step == 1 and (weight != 0 or self.is_resumed):
             return np.float32(1)
         return np.float32(begin_epoch(self.fault, int(step)))
 
@@ -41,5 +42,6 @@ def build(data, fault="none"):
 
 def train(trial):
     model = build(None, trial.params.get("fault", "none"))
+    model.layers[0].is_resumed = bool(trial.checkpoint)
     model.compile(keras.optimizers.SGD(trial.params["lr"], MOMENTUM), "mse")
     sweep.keras.fit(trial, model, ONES, ONES, validation_data=(ONES, ONES))
