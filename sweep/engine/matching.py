@@ -61,7 +61,9 @@ def find_heads(
         trains_on_logits = may_differ and in_training.form(place) == "logits"
         width = 1 if kind == "binary" or output.ndim < 2 else output.shape[-1]
         is_softmax = kind in ("classes", "one_hot") and not gives_logits
-        if is_softmax and logits_of(output) is None:  # or the logits that Keras noted will serve
+        # Logits that Keras has noted can rule a sigmoid out, which saves trying the network.
+        noted = logits_of(output)
+        if is_softmax and (noted is None or ops.all(ops.sigmoid(noted) == output)):
             is_softmax = form() != "sigmoid"
         streamed = is_stream(data.train)
         return Head(
