@@ -135,7 +135,7 @@ def rank(
     """
     spec = state.spec
     entries = (
-        (key[0] == 0, _is_complete(state, repeats) or meets_target(state, repeats), key, repeats)
+        (key[0] == 0, is_complete(state, repeats) or meets_target(state, repeats), key, repeats)
         for repeats in (current_configurations(state) if among is None else among)
         if (key := standing_of(spec, repeats))[1] > WORST and (with_infeasible or key[0] == 0)
     )
@@ -168,7 +168,7 @@ def pareto_front(state: State) -> list[Repeats]:
         merits = [each.merit(mean_value(repeats, each.metric)) for each in objectives]
         if WORST not in merits and is_feasible(state.spec, repeats):
             scored.append((merits, repeats))
-    complete = [entry for entry in scored if _is_complete(state, entry[1])]
+    complete = [entry for entry in scored if is_complete(state, entry[1])]
     front: list[tuple[list[float], Repeats]] = []
     # In this order a configuration can be beaten only by an earlier one: most likely the latest,
     # and with two objectives always by the latest too.
@@ -179,5 +179,6 @@ def pareto_front(state: State) -> list[Repeats]:
     return [repeats for _, repeats in front]
 
 
-def _is_complete(state: State, repeats: Repeats) -> bool:
+def is_complete(state: State, repeats: Repeats) -> bool:
+    """Whether all of a configuration's trials have finished. Such ones rank before the rest."""
     return sum(trial.has_result for trial in repeats) >= state.spec.trials_each
