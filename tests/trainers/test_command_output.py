@@ -208,6 +208,21 @@ def test_a_count_from_the_start_after_an_interruption_starts_the_trial_again(res
     assert trial.train().column() == {n: 1 / n for n in range(1, 5)}
 
 
+def test_a_program_that_saved_its_end_before_any_epoch_was_recorded_starts_again(tmp_path):
+    source = """
+    import sys, time
+    from pathlib import Path
+    if not (state := Path(sys.argv[2], "state")).exists():
+        state.touch()
+        time.sleep(600 * (not Path("again").exists()))
+        print("epoch=1 loss=0.5")
+    """
+    trial = script_trial(tmp_path, source, "{epochs} {dir}", epochs=1, resume_args=[])
+    trial.train(halt=(trial.dir / "state").exists)
+    (tmp_path / "again").touch()
+    assert trial.train().column() == {1: 0.5}
+
+
 def test_epochs_that_were_saved_and_never_seen_are_trained_again(tmp_path):
     body = f"""
 import time

@@ -50,6 +50,10 @@ class _Failure(SweepError):
     """The program exited with a status other than 0."""
 
 
+class _NoMetric(SweepError):
+    """The program ended cleanly, and the trial has no epoch."""
+
+
 class _InDoubt(RefusedError):
     """The program's output can be read in more than one way."""
 
@@ -76,6 +80,16 @@ class CommandTrainer(Trainer):
         trial.check_files()
         if self._resumable and trial.checkpoint and self._resume(trial, trial.checkpoint):
             return
+        may_find_files = self._spec.resume_args in ([], "") and trial.was_interrupted
+        try:
+            self._begin(trial)
+        except _NoMetric:
+            # A kill can come after it has saved its last epoch, and before any was recorded.
+            if not (may_find_files and self._start_again(trial, Doubt("had nothing left to do"))):
+                raise
+            self._begin(trial)
+
+    def _begin(self, trial: Trial) -> None:
         if logs := log_files(self._spec, trial):
             logs.set_aside()
         self._run(trial, Place(uses_report=self._uses_report), logs, resuming=False)
@@ -211,7 +225,7 @@ class CommandTrainer(Trainer):
             raise _Failure(f"the command exited with status {status}: {last}")
         if not (trial.epoch or output.doubt or trial.stopping):
             ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
-            raise SweepError(f"the command printed no metric. {output.what_is_missing()}\n{ending}")
+            raise _NoMetric(f"the command printed no metric. {output.what_is_missing()}\n{ending}")
 
 
 def _calls_report(source: bytes) -> bool:
