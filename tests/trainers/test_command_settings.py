@@ -63,8 +63,9 @@ def test_flags_under_argparse():
     parser.add_argument("--sizes", type=ast.literal_eval)
     parser.add_argument("--spread", type=int, nargs="+")
     values = {"on": True, "off": False, "norm": None, "eps": -1e-8, "zero": 0, "sizes": [8, 4]}
-    given = arguments("t {flags} --spread {*sizes}", {n: {"value": v} for n, v in values.items()})
-    assert vars(parser.parse_args(given)) == values | {"spread": [8, 4]}
+    values["spread"] = [3, 2]
+    given = arguments("t --spread {*spread} {flags}", {n: {"value": v} for n, v in values.items()})
+    assert vars(parser.parse_args(given)) == values
 
 
 def test_paired_values_are_passed_by_their_keys():

@@ -96,7 +96,8 @@ class Template:
             elif name == "hydra" and name not in own:
                 arguments += hydra_overrides(params, facts["dir"], words)
             elif name in _SEVERAL and name not in own:
-                arguments += long_options(params) if name == "args" else flags(params)
+                rest = {k: v for k, v in params.items() if f"*{k}" not in own}
+                arguments += long_options(rest) if name == "args" else flags(rest)
             else:
                 parts = self._parse(word)
                 arguments.append("".join(str(values[t]) if named else t for t, named in parts))
