@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cache, partial
 from typing import Any
 
-from sweep.errors import InputError, Key, suggest
+from sweep.errors import InputError, Key, did_you_mean, suggest
 from sweep.spec.domains import canonical, is_number
 from sweep.spec.values import look_up, owner_of
 
@@ -30,6 +30,7 @@ _SYNTAX = (
 )
 _AS_DECIMALS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod)
 _LARGEST_BITS = 4096
+QUOTE_IT = "A bracket is left open. If YAML has cut the expression at a comma, put it in quotes."
 
 
 class Inactive(Exception):
@@ -77,11 +78,12 @@ def parse_expression(text: str, parameters: Collection[str] | None, key: Key) ->
     try:
         tree = reader.visit(ast.parse(source, mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(
-            f"cannot read {text!r:.80}. Write it as in Python, such as `width % heads == 0`, and "
-            "put backticks round a name that Python could not have.",
-            key,
-        ) from None
+        cure = (
+            "Write it as in Python, such as `width % heads == 0`, and put backticks round a name "
+            "that Python could not have."
+        )
+        cure = QUOTE_IT if text.count("(") > text.count(")") else cure
+        raise InputError(f"cannot read {text!r:.80}. {cure}", key) from None
     names, reads = frozenset(reader.owners.values()), frozenset(reader.owners)
     return Expression(ast.dump(tree), text.strip(), names, reads, key, tree)
 
@@ -107,6 +109,8 @@ class _Reader(ast.NodeTransformer):
         if name in _WORDS:
             return ast.Constant(_WORDS[name])
         cure = f"{suggest(name, known)} Text needs quotes, as in '{name}'."
+        if self._key[:1] == ("constraints",) and not did_you_mean(name, known):
+            cure += " A metric belongs in `require`, and a suggested name must be in `params` too."
         raise InputError(f"{name} is not a parameter. {cure.strip()}", self._key)
 
     visit_Attribute = visit_Name

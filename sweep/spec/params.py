@@ -13,7 +13,7 @@ from pydantic import Field, FiniteFloat
 from sweep.errors import InputError, Key, did_you_mean, suggest
 from sweep.spec.document import one_line_yaml
 from sweep.spec.domains import Choice, Domain, Range, canonical, outline
-from sweep.spec.expressions import parse_expression
+from sweep.spec.expressions import QUOTE_IT, parse_expression
 from sweep.spec.options import Section, parse_options
 from sweep.spec.space import Conditions, Derived, Parameter, Params, Space, describe_conditions
 
@@ -144,7 +144,8 @@ def _with_alternatives(cases: list[Parameter]) -> Parameter:
 def _check_names(given: Params, parameters: Collection[str], key: Key) -> None:
     for name in given:
         if name not in parameters:
-            raise InputError(f"no such parameter. {suggest(name, parameters)}", (*key, name))
+            cure = suggest(name, parameters) or "Declare it in `params`, even if it is suggested."
+            raise InputError(f"no such parameter. {cure}", (*key, name))
 
 
 def _long_form(entry: Any, key: Key) -> _LongForm:
@@ -154,6 +155,20 @@ def _long_form(entry: Any, key: Key) -> _LongForm:
         low, high = (entry[end] for end in bounds)
         kind = "int" if type(low) is type(high) is int and high > 1 else "float"
         raise InputError(f"a range is written {{{kind}: [{low}, {high}]}}.", key)
+    if (
+        isinstance(text := entry.get("expr"), str)
+        and text.count("(") > text.count(")")
+        and None in entry.values()
+    ):
+        raise InputError(f"cannot read {text!r:.80}. {QUOTE_IT}", (*key, "expr"))
+    if isinstance(ends := entry.get("int", entry.get("float")), list) and any(
+        isinstance(end, str) and end.isidentifier() for end in ends
+    ):
+        raise InputError(
+            f"expected two finite numbers, [low, high], got {ends!r:.80}. For a bound "
+            "that depends on another parameter, give the widest range, and add to `constraints`.",
+            key,
+        )
     for name in entry:
         if name not in _LongForm.model_fields:
             cure = f"A fixed mapping is written {{value: {one_line_yaml(entry):.200}}}."
