@@ -73,6 +73,11 @@ def run_and_show(
     study = Study(StudyPaths(file.study), outcome.state)
     view.summarize(study)
     if not (outcome.signal or outcome.stop_rule or has_succeeded(outcome.state)):
-        errors = (trial.error for trial in reversed(outcome.state.trials) if trial.error)
-        raise SweepError(f"No trial succeeded. The last: {next(errors, 'it diverged.')}")
+        trials = outcome.state.trials[::-1]
+        if not outcome.state.wanted:
+            raise SweepError("The imported trials use up all of `trials`. Raise it to train any.")
+        is_pruned = any(trial.status == "pruned" and trial.current for trial in trials)
+        cause = "it was pruned before it had a score." if is_pruned else "it diverged."
+        errors = (trial.error for trial in trials if trial.error)
+        raise SweepError(f"No trial succeeded. The last: {next(errors, cause)}")
     return study, outcome.signal

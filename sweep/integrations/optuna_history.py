@@ -36,6 +36,7 @@ def read_history(url: str, name: str | None, spec: Spec) -> list[ImportEvent]:
             has = f"has {', '.join(names)}. Choose one with --study" if names else "has no study"
             raise InputError(f"{redact(url)} {has}.")
         study = optuna.load_study(study_name=name or names[0], storage=storage)
+        trials = study.get_trials(deepcopy=False, states=tuple(_STATUSES))
     directions = [direction.name.lower() for direction in study.directions]
     if directions != [objective.direction for objective in spec.as_written]:
         raise InputError(
@@ -43,7 +44,6 @@ def read_history(url: str, name: str | None, spec: Spec) -> list[ImportEvent]:
             f"{', '.join(map(str, spec.as_written))}. Give it the same objectives, in that order."
         )
     metrics = [objective.metric for objective in spec.as_written]
-    trials = study.get_trials(deepcopy=False, states=tuple(_STATUSES))
     return [_event(study.study_name, trial, metrics) for trial in trials]
 
 

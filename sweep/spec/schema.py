@@ -18,7 +18,7 @@ from sweep.spec.objective import UNSCORED, WORST, Objective, Standing
 from sweep.spec.options import Count, Section
 from sweep.spec.params import has_alternatives, parse_space, parse_start
 from sweep.spec.requirements import Metrics, Requirement, parse_requirements
-from sweep.spec.space import Parameter, Params, Space
+from sweep.spec.space import Conditions, Parameter, Params, Space
 from sweep.spec.values import Value, packed, unpacked
 
 TRAINER_KINDS = ("model", "function", "command")
@@ -258,9 +258,12 @@ class Spec(Section):
         may_suggest = self.function is not None and self.sampler_name != "grid"
         return (may_suggest and self.trials) or self.configurations
 
-    def with_suggested(self, domains: Mapping[str, Domain]) -> Self:
+    def with_suggested(
+        self, domains: Mapping[str, Domain], when: Mapping[str, Conditions] | None = None
+    ) -> Self:
         """A copy whose space also has those of these parameters that the file does not declare."""
-        more = {n: Parameter(n, domain) for n, domain in domains.items() if n not in self.params}
+        names = (name for name in domains if name not in self.params)
+        more = {n: Parameter(n, domains[n], (when or {}).get(n, {})) for n in names}
         if not more:
             return self
         wider, space = self.model_copy(), self.space
@@ -307,7 +310,7 @@ class Spec(Section):
             if name in self.params:
                 cure = "Conditions on parameters go under `constraints`."
             elif any(name in other and not other.isidentifier() for other in reported):
-                cure += " Put backticks round a name that Python could not have."
+                cure += " Put backticks round a name that Python could not have, and quote it all."
             return InputError(
                 f"the trainer never reports {name}. "
                 f"It reports {', '.join(reported) or 'nothing'}. {cure}",

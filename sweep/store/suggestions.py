@@ -10,18 +10,19 @@ class SuggestedSpace:
     Attributes:
         outlines: For tables and charts, a domain that spans all those of each name.
         asked: The one domain that the latest code asks for, or None where that varies.
+        revision: That of the latest code that has asked for anything.
     """
 
     def __init__(self) -> None:
         self.outlines: dict[str, Domain] = {}
         self.asked: dict[str, Domain | None] = {}
         self._latest: dict[str, StoredDomain] = {}
-        self._revision = 0
+        self.revision = 0
 
     def note(self, name: str, stored: StoredDomain, revision: int) -> bool:
         """Takes in one call, by that `revision` of the code. Says whether `outlines` changed."""
-        if revision != self._revision:
-            self.asked, self._latest, self._revision = {}, {}, revision
+        if revision != self.revision:
+            self.asked, self._latest, self.revision = {}, {}, revision
         if self._latest.get(name) == stored:
             return False
         self._latest[name], domain = stored, domain_from(stored)

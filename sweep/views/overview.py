@@ -71,7 +71,7 @@ class Overview:
             fraction = self.epochs / (requested * spec.epochs)
         elif spec.epochs and not is_population:
             begun = sum(min(trial.epoch, spec.epochs) for trial in unfinished)
-            fraction += begun / spec.epochs / self.total
+            fraction += begun / spec.epochs / (self.total or 1)
             if not spec.scheduler:
                 epochs_left = (self.total - self.done) * spec.epochs - begun
                 self.epochs_total = self.epochs + max(epochs_left, 0)

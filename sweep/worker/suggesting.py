@@ -75,6 +75,18 @@ class Suggesting:
         """Optuna's older name for `suggest_float` with `log=True`."""
         return self.suggest_float(name, low, high, log=True)
 
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> float:
+        """Optuna's older name for `suggest_float` with `step=q`."""
+        return self.suggest_float(name, low, high, step=q)
+
+    def set_constraint(self, key: str, value: float) -> None:
+        """As in Optuna, where a value above 0 rules the trial out. `require` must say so too."""
+        if key not in self._spec.required_names:
+            name = key if key.isidentifier() else f"`{key}`"
+            cure = f'Add "{name} <= 0" to `require`, so that what breaks it is never the best.'
+            raise RefusedError(f"it sets the constraint {key}. {cure}", ("function",))
+        self.set_user_attr(key, float(value))
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Records a fact about this trial, which becomes a column of the results."""
         self.user_attrs[key] = value
@@ -84,6 +96,10 @@ class Suggesting:
     def study(self) -> StudyFacts:
         """The study's `direction` and `directions`, in Optuna's terms."""
         return StudyFacts(self._spec)
+
+    def _required_attrs(self) -> dict[str, Any]:
+        """The user attributes that `require` names, which are metrics as well."""
+        return {k: v for k, v in self.user_attrs.items() if k in self._spec.required_names}
 
     def _suggest(self, name: str, domain: Domain) -> Any:
         if name in self.params:  # declared, or asked for before

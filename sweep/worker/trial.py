@@ -367,6 +367,7 @@ class Trial(Suggesting):
         if returned is None or not (is_unreported or is_result):
             return
         values, has_reports = as_metrics(returned, self._objectives[0]), bool(self._reported)
+        values = as_metrics(self._required_attrs() | values, self._objectives[0])
         if self._is_recalled(values):
             del values[self._objectives[0]]
         is_score = not values.keys().isdisjoint(self._objectives)

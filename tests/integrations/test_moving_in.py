@@ -33,6 +33,7 @@ def test_history_counts_and_informs_but_never_wins(project):
     project.write("o.py", OBJECTIVE)
     project.sweep(function="o.py:objective", minimize="loss", trials=26, workers=1)
     assert "Imported 20 trials" in project.cli("import-optuna", url, "s.yaml")
+    assert "use up all of `trials`" in project.run("--trials=20", "--epochs=3", expect=1)
     assert "Imported trial 1 scored better" in project.run()
     assert "Imported 0 trials" in project.cli("import-optuna", url, "s.yaml")
     results = project.results

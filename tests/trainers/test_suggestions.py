@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from support import wait_until
 
 import sweep
+from sweep.search.samplers.branches import Branches
+from sweep.spec.suggested import domain_from
 from sweep.views.following import read_log
 
 BRANCHES = """
@@ -144,3 +147,70 @@ def test_a_log_is_followed_into_the_renamed_folder(project):
     assert "".join(pieces).endswith("last\n")
     (project.root / "end").touch()
     assert run.wait() == 0
+
+
+@pytest.mark.parametrize("sampler", ["auto", "tpe", "cmaes"])
+def test_a_branch_is_not_trained_again_for_values_that_it_never_reads(project, sampler):
+    source = """
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["tree", "net"]) == "tree":
+            return 0.3 + trial.suggest_int("depth", 1, 3) / 10
+        layers = trial.suggest_int("layers", 1, 2)
+        return sum(5 * abs(trial.suggest_float(f"x{n}", 0, 1) - 0.37) for n in range(layers))
+    """
+    objective(project, source, trials=20, sampler=sampler).run()
+    project.run("--trials=40")
+    results = project.results
+    assert list(results.status) == ["complete"] * 40
+    assert (results.kind == "tree").sum() <= 6  # it has three configurations
+    assert sampler != "auto" or results.score.min() < 0.05
+
+
+def test_a_condition_is_the_simplest_that_fits_and_gives_way_to_evidence():
+    two, three = domain_from([1, 2]), domain_from([1, 2, 3])
+    branches = Branches(["b", "x"], {"a": two, "b": three})
+    branches.note({"a": 1, "b": 3, "x": 0.5}, is_whole=True)
+    branches.note({"a": 1, "b": 3}, is_whole=False)
+    assert branches.conditions() == {}
+    branches.note({"a": 2, "b": 1}, is_whole=True)
+    assert branches.conditions() == {"x": {"a": [1]}}
+    branches.note({"a": 2, "b": 2, "x": 0.5}, is_whole=True)
+    assert branches.conditions() == {"x": {"b": [2, 3]}}
+    branches.note({"a": 2, "x": 0.5, "b": 2}, is_whole=True)
+    assert branches.conditions() == {}
+
+
+def test_the_search_leaves_trials_that_prune_themselves_after_a_good_report(project):
+    source = """
+    import optuna
+
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        for step in range(4):
+            trial.report(x + 1 / (step + 1), step)
+            if x < 0.3:
+                trial.report(0, step + 1)
+                raise optuna.TrialPruned
+        return x + 0.25
+    """
+    assert "Train for longer" not in objective(project, source, trials=20, epochs=4).run()
+    assert (project.results.status == "pruned").sum() < 10
+    assert 0.3 <= sweep.load(project.study).best.params["x"] < 0.35
+    objective(project, source.replace("0, 1)", "0, 1); raise optuna.TrialPruned"), trials=2)
+    assert "pruned before it had a score" in project.run("--fresh", expect=1)
+
+
+def test_require_reads_user_attributes_and_constraints(project):
+    source = """
+    def objective(trial):
+        x = trial.suggest_discrete_uniform("x", 0, 1, 0.125)
+        trial.report(x, 0)
+        trial.set_user_attr("size", 8 * x)
+        trial.set_constraint("is odd", 8 * x % 2)
+        return x
+    """
+    objective(project, source, trials=9, require=["size > 2"])
+    assert 'Add "`is odd` <= 0" to `require`' in project.run(expect=2)
+    project.sweep(require=["size > 2", "`is odd` <= 0"]).run()
+    assert sweep.load(project.study).best.params == {"x": 0.5}
+    assert sorted(project.results.query("feasible").x) == [0.5, 0.75, 1]

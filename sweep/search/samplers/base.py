@@ -104,7 +104,9 @@ class Sampler:
         has_folds = self._spec.folds and not first.source  # an imported score stands for them all
         if has_folds and len(results_of(self._spec, repeats)) < self._spec.trials_each:
             values = [None]  # a mean of some folds does not compare with a mean of all
-        if any(trial.status == "diverged" for trial in repeats):
+        # What no scheduler of this study pruned was given up, however good its last report looked.
+        is_given_up = values[0] is not None and (first.source or not self._spec.scheduler)
+        if any(t.status == "diverged" or (t.status == "pruned" and is_given_up) for t in repeats):
             self._show_diverged(record)
         elif None in values or (is_unfinished and not self._spec.scheduler):
             record.state = OptunaState.RUNNING if is_unfinished else OptunaState.FAIL

@@ -209,10 +209,12 @@ class CmaEs(Sampler):
         }
 
     def _restore(self, configurations: Iterable[Repeats]) -> None:
-        if not self._numeric:
+        spec = self._spec
+        # A function that has nothing declared to search may yet suggest its ranges.
+        if not self._numeric and (not spec.function or spec.params.keys() & spec.space.swept):
             raise InputError(
                 "cmaes searches float and int ranges that have no `when`, and there is none. "
-                "Use tpe.",
+                "Use tpe, or declare one.",
                 ("sampler",),
             )
         self._earlier: list[FrozenTrial] = []
@@ -229,7 +231,8 @@ class CmaEs(Sampler):
             for record in self._earlier
             if record.state == OptunaState.COMPLETE
         ]
-        if len(sources) < self._LEAST_TO_START_FROM or self._NO_WARM_START & self._options.keys():
+        is_enough = self._numeric and len(sources) >= self._LEAST_TO_START_FROM
+        if not is_enough or self._NO_WARM_START & self._options.keys():
             return super()._create(seed)
         return optuna.samplers.CmaEsSampler(seed=seed, source_trials=sources, **self._options)
 

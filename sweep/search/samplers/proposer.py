@@ -1,7 +1,7 @@
 """Proposes the configuration of each new trial, and none twice."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, tee
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep.errors import InputError, suggest
@@ -125,10 +125,11 @@ class Proposer:
         return None
 
     def _first_joint(self, pinned: Params) -> Proposal | None:
-        """The first draw, which may be a repeat: only running the function could tell."""
+        """The first new draw, or else a repeat: the function may yet ask for something else."""
         if self._joint.is_outdated:
             self._joint, self._loaded = JointSpace(self._state), None
-        for drawn, notes in self._sampler().draws(len(self._state.trials), pinned):
+        draws, again = tee(self._sampler().draws(len(self._state.trials), pinned))
+        for drawn, notes in chain((draw for draw in draws if self._joint.is_new(draw[0])), again):
             params, places = self._joint.split(drawn)
             return Proposal(params, notes, places)
         return None

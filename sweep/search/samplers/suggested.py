@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from sweep.search.ranking import Repeats
-from sweep.spec.domains import Domain, Range
+from sweep.search.samplers.branches import Branches
+from sweep.spec.domains import Domain, Range, canonical
 from sweep.spec.drawing import place_of, value_at
 from sweep.spec.space import Parameter, Params
-from sweep.store.state import State
+from sweep.store.state import State, TrialState
 
 _PLACES = Range(0.0, 1.0, integer=False)  # searched in place of a domain that varies
 
@@ -17,8 +18,8 @@ _PLACES = Range(0.0, 1.0, integer=False)  # searched in place of a domain that v
 class JointSpace:
     """The space of `spec`, which has each name that the function has asked for so far.
 
-    Every configuration has every such name here. One that a trial never asked for keeps the place
-    that it was dealt, and the sampler learns that it made no difference there.
+    A name has the `when` that `Branches` finds. Without one it is in every configuration: a trial
+    that never asked for it keeps the place that it was dealt, which then made no difference.
     """
 
     def __init__(self, state: State) -> None:
@@ -27,16 +28,29 @@ class JointSpace:
         # Places are random unless a sampler chooses them.
         names = () if declared.sampler_name == "random" else self._asked.keys() - declared.params
         self._domains: dict[str, Domain] = {n: self._asked[n] or _PLACES for n in sorted(names)}
-        self.spec = declared.with_suggested(self._domains)
+        plain = {n: p.domain for n, p in declared.space.parameters.items() if not p.alternatives}
+        self._branches = Branches(self._domains, plain | self._domains)
+        for repeats in state.roots() if self._domains else ():
+            self._note(repeats[0])
+        self._conditions = self._branches.conditions()
+        self._tried: set[str] = set()
+        self.spec = declared.with_suggested(self._domains, self._conditions)
 
     @property
     def is_outdated(self) -> bool:
-        """Whether the function has since asked for something new."""
-        return self._asked != self._state.suggested.asked
+        """Whether the function has since asked for something new, or shown another branch."""
+        is_same = self._asked == self._state.suggested.asked
+        return not is_same or self._conditions != self._branches.conditions()
+
+    def is_new(self, drawn: Params) -> bool:
+        """Whether a sampler's draw differs from those of the trials that have been `seen`."""
+        return canonical(drawn) not in self._tried
 
     def split(self, drawn: Params) -> tuple[Params, dict[str, float]]:
         """The declared values in a sampler's draw, and the places of the rest."""
-        places = {name: place_of(domain, drawn[name]) for name, domain in self._domains.items()}
+        places = {
+            n: place_of(domain, drawn[n]) for n, domain in self._domains.items() if n in drawn
+        }
         return {name: value for name, value in drawn.items() if name not in places}, places
 
     def earlier(self) -> Iterator[Repeats]:
@@ -50,6 +64,7 @@ class JointSpace:
             return repeats
         first, draw = copy.copy(repeats[0]), self._state.draw_of(repeats[0])
         values = first.configuration or first.params
+        self._note(first)
 
         def choose(case: Parameter) -> Any:
             name, domain = case.name, case.domain
@@ -61,5 +76,13 @@ class JointSpace:
 
         with suppress(LookupError):
             first.configuration = self.spec.space.configuration(choose)
+            if not first.source:
+                self._tried.add(canonical(first.configuration))
             return [first, *repeats[1:]]
         return None
+
+    def _note(self, trial: TrialState) -> None:
+        if trial.configuration and trial.revision == self._state.suggested.revision:
+            asked = {name: trial.params[name] for name in trial.suggested}
+            # A trial that has reported has built its model, and so has most likely asked for all.
+            self._branches.note(self._state.declared_of(trial) | asked, is_whole=trial.epoch > 0)

@@ -16,7 +16,8 @@ _WORTHWHILE = 0.02  # of a trial's whole gain, made in its last quarter
 def more_epochs(ranked: list[Leader]) -> Advice | None:
     """Advises more epochs if most of the best trials were still improving at their end."""
     spec = ranked[0].spec
-    if spec.epochs is None:
+    # An Optuna objective has a loop of its own, which `epochs` does not lengthen.
+    if spec.epochs is None or (ranked[0].trial.suggested and not ranked[0].trial.saved):
         return None
     best = (leader.trial for leader in ranked[:_LEADERS_EXAMINED])
     trials = [trial for trial in best if trial.status == "complete"]
