@@ -41,8 +41,13 @@ def assert_allowed(study):
         assert low <= p.get("lr", 0) <= high and list(p) == [n for n in PARAMS if n in p]
 
 
-@pytest.mark.parametrize("sampler", ["auto", "random", "qmc", "tpe", "cmaes", "nsga2", "my.py:f"])
+@pytest.mark.parametrize(
+    "sampler", ["auto", "random", "qmc", "tpe", "cmaes", "gp", "nsga2", "my.py:f"]
+)
 def test_every_sampler_spends_its_whole_budget_on_what_is_allowed(sampler):
+    if sampler == "gp":
+        pytest.importorskip("torch")
+        sampler = {"gp": {"n_startup_trials": 18}}  # its draws are slow
     keys = {"params": PARAMS, "constraints": RULES, "sampler": sampler, "trials": 24}
     study = Simulation(greedy, start_with=[{"heads": 6, "opt": "sgd", "lr": 0.5}], **keys)
     study.load = lambda reference: lambda: samplers.RandomSampler(0)
