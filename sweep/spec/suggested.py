@@ -21,6 +21,7 @@ class Draw(NamedTuple):
     seed: int = 0  # the study's
     number: int = 0  # of the configuration's first trial
     places: dict[str, float] | None = None  # of the names that its sampler knew
+    settled: dict[str, Any] | None = None  # the values that its other trials have trained with
 
     def place(self, name: str) -> float:
         """The sampler's place for `name`, or else a random one that is the same every time."""

@@ -121,8 +121,10 @@ class State:
 
     def draw_of(self, trial: TrialState) -> Draw:
         """What decides the values that the trial's function is suggested. Repeats share it."""
-        first = self.repeats_of(trial)[0] if trial.current else trial
-        return Draw(self.spec.seed, first.number, first.places)
+        repeats = self.repeats_of(trial) if trial.current else [trial]
+        others = (each for each in repeats if each is not trial and each.epoch)
+        settled = {name: each.params[name] for each in others for name in each.suggested}
+        return Draw(self.spec.seed, repeats[0].number, repeats[0].places, settled)
 
     def score(self, trial: TrialState) -> float | None:
         """The trial's value of the first objective."""

@@ -110,7 +110,8 @@ class Suggesting:
             # A checkpoint needs the value that made it, even if the code's range has changed since.
             with suppress(LookupError):
                 value = earlier[name] if self._began_at else domain.spelling(earlier[name])
-        self.params[name] = value
+        # So does a mean over seeds or folds.
+        self.params[name] = value = (self._assigned.draw.settled or {}).get(name, value)
         self._channel.send(Suggested(self._assigned.number, name, value, stored_domain(domain)))
         return value
 

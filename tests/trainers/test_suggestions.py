@@ -214,3 +214,11 @@ def test_require_reads_user_attributes_and_constraints(project):
     project.sweep(require=["size > 2", "`is odd` <= 0"]).run()
     assert sweep.load(project.study).best.params == {"x": 0.5}
     assert sorted(project.results.query("feasible").x) == [0.5, 0.75, 1]
+
+
+def test_new_repeats_keep_their_configurations_values_after_a_range_is_edited(project):
+    source = "def objective(trial): return trial.suggest_float('x', 0, 1)"
+    objective(project, source, trials=3).run()
+    objective(project, source.replace("0, 1", "2, 3"), trials=4, repeats=2).run("--accept-changes")
+    values = project.results.x
+    assert list(values.value_counts()) == [2] * 4 and (values >= 2).sum() == 2
