@@ -1,26 +1,33 @@
 """The report, in a real browser."""
 
+import json
 import math
 import random
 import re
 from contextlib import closing
+from operator import ge, le
+from pathlib import Path
 
 import pytest
-from browser import settle, start_chromium
+from browser import Page
 from made_studies import HOSTILE, add_trial, begin, make_study, png
-from selenium.webdriver import ActionChains
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from support import Project, wait_until
 
 import sweep
 from sweep.store.journal import Journal
-from sweep.views.report import write_report
+from sweep.views.report.curves import partner
+from sweep.views.text import number
 
 SPACE = {
     "lr": {"float": [1e-4, 1], "log": True},
     "opt": ["sgd", HOSTILE],
     "momentum": {"float": [0, 0.9], "when": {"opt": "sgd"}},
     "layers": [[64], [64, 32]],
+    "twice": {"expr": "2 * lr"},
+    "batch": 64,
+    "data": "mnist",
 }
 
 
@@ -28,43 +35,7 @@ def loss(params, epoch, _):
     if params["lr"] < 2e-4:
         raise ValueError(f"postgres://me:hunter2@db/x {HOSTILE}")
     value = math.nan if params["lr"] > 0.1 else (math.log10(params["lr"]) + 2) ** 2 + 1 / epoch
-    return {"loss": value, HOSTILE: epoch}
-
-
-class Page:
-    def __init__(self):
-        self.browser = start_chromium()
-
-    def open(self, study):
-        write_report(study, study.paths.report)
-        self.browser.get(study.paths.report.as_uri())
-        settle(self.browser)
-
-    def run(self, expression):
-        return self.browser.execute_script(f"return {expression}")
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def texts(self, selector):
-        return self.run(f"[...document.querySelectorAll('{selector}')].map(e => e.textContent)")
-
-    def column(self, name):
-        return self.texts(f"#table td:nth-child({self.texts('#table th').index(name) + 1})")
-
-    def charts(self):
-        """Those that have something drawn in them."""
-        drawn = "chart => chart.querySelector('.trace path')"
-        charts = f"[...document.querySelectorAll('.chart')].filter({drawn})"
-        return set(self.run(f"{charts}.map(chart => chart.id)"))
-
-    def filter(self, text):
-        self.find("#filter").clear()
-        self.find("#filter").send_keys(text)
-        settle(self.browser)
-
-    def close(self):
-        self.browser.quit()
+    return {"loss": value, "val_loss": value + 0.1, HOSTILE: epoch}
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +57,7 @@ def study(tmp_path_factory):
 
 
 def test_every_part_is_there_and_text_stays_text(page, study):
-    page.open(study)
+    page.open(study, height=2000)
     slices = {f"slice-{index}" for index in range(4)}
     assert page.charts() == {"progress", "curves", "parallel", "importance", *slices}
     assert f"{study.best.score:.5g}" in page.find("#summary").text
@@ -100,7 +71,7 @@ def test_every_part_is_there_and_text_stays_text(page, study):
     assert shown in page.column("opt")
     assert shown in page.texts("#failures summary")[0]
     assert "the log" in page.texts("#failures pre")[0]
-    assert any(text.startswith("<img src=x") for text in page.texts("#slice-1 .xtick"))
+    assert any(text.startswith("<img") for text in page.texts("#slice-1 .xtick"))
     assert "hunter2" not in study.paths.report.read_text()
     assert page.run("window.hit") is None
     assert page.run("performance.getEntriesByType('resource').length") == 0
@@ -111,38 +82,275 @@ def test_sorting_filtering_and_marking(page, study):
     results = study.results
     assert page.column("trial") == list(map(str, results.nsmallest(20, "score").trial))
     for expected in (results.nsmallest(20, "lr"), results.nlargest(20, "lr")):
+        page.show("sort-0")
         page.browser.find_element("xpath", "//th/button[.='lr']").click()
         assert page.column("trial") == list(map(str, expected.trial))
-    page.find("#next").click()
+    page.click("next")
     assert page.column("trial")[0] == str(results.nlargest(21, "lr").trial.iloc[-1])
 
     page.filter("lr < 1e-2 opt=sgd complete")
+    page.show("progress")
     wanted = set(results.query("lr < 1e-2 and opt == 'sgd' and status == 'complete'").trial)
     assert set(map(int, page.column("trial"))) == wanted
     assert set(page.run("byId('progress').data.flatMap(t => t.customdata ?? [])")) == wanted
 
-    page.find("#table tbody tr").click()
     Select(page.find("#progress-axis")).select_by_value("time")
-    settle(page.browser)
+    page.find("#table tbody tr").click()
+    page.settle()
     assert page.run("byId('curves').data.at(-1).name") == page.column("trial")[0]
     assert page.run("byId('progress').layout.xaxis.title.text") == "seconds of running"
 
     page.filter("nothing-has-this")
+    page.settle()
+    assert "No trial has the text" in page.find("#filter-note").text
     assert page.column("trial") == []
+
+
+def test_the_best_values_and_folder_are_copied_exactly(page, study):
+    page.open(study)
+    pasted = {}
+    for part in ("values", "folder"):
+        page.find(f"[data-copy=best-{part}]").send_keys(Keys.ENTER)
+        page.run("document.body.append(element('textarea', {id: 'pad'})), byId('pad').focus()")
+        page.press("v", control=True)
+        pasted[part] = page.find("#pad").get_property("value")
+        page.run("byId('pad').remove()")
+    lines = (line.split(": ", 1) for line in pasted["values"].splitlines())
+    assert {name: json.loads(value) for name, value in lines} == study.best.params
+    assert "batch" in study.best.params
+    assert Path(pasted["folder"].strip()).absolute() == study.best.dir
+
+
+def test_what_the_filter_keeps(page, study):
+    page.open(study)
+    results = study.results.assign(deep=[len(t.params["layers"]) > 1 for t in study])
+    lr = study.best.params["lr"]
+    for text, query in {
+        "score<1 and lr > 1e-3": "score < 1 and lr > 1e-3",
+        f"lr={lr}": f"lr == {lr}",
+        "batch=64 data=mnist twice>=0": "trial >= 0",
+        "batch>64": "trial < 0",
+        "status=failed,diverged": "status != 'complete'",
+        "trial in [1, 2, 30]": "trial in [1, 2, 30]",
+        "trial not in (1,2) trial=0..4": "trial in [0, 3, 4]",
+        "layers=64x32": "deep",
+        "layers=[64, 32]": "deep",
+        "layers=[64]": "not deep",
+        "layers=[64],[64,32]": "trial >= 0",
+        "momentum=inactive": "opt != 'sgd'",
+        "momentum!=inactive": "opt == 'sgd'",
+        "opt!=sgd": "opt != 'sgd'",
+        "VALUEERROR": "status == 'failed'",
+        "lr<": "trial >= 0",
+    }.items():
+        assert page.filter(text) == set(results.query(query).trial), text
+        assert page.find("#filter-note").text == "", text
+
+    sgd = set(results.query("opt == 'sgd'").trial)
+    for text, explanation in {
+        "lrr<1": "There is no column lrr. Did you mean lr?",
+        "lr<small": "small is not a number",
+        "lr=small": "lr is a number",
+        "lr=>1": "in place of =>",
+        "status>3": "status is text",
+        "lr~1": "Compare a column",
+        "or": "name=a,b",
+        "opt=sgd,adam": "opt is never adam",
+        '"<b>"<1': "There is no column <b>",
+    }.items():
+        assert page.filter(f"opt=sgd {text}") == sgd, text
+        assert explanation in page.find("#filter-note").text
+    page.settle()
 
 
 def test_dragging_along_an_axis_filters(page, study):
     page.open(study)
-    area = page.find("#parallel .nsewdrag")
-    page.run("byId('parallel').scrollIntoView({block: 'center'})")
-    drag = ActionChains(page.browser).move_to_element_with_offset(
-        area, round(-0.43 * area.size["width"]), -50
+    results = study.results
+
+    def drag(rail, start, end):
+        page.drag("parallel", (rail, start), (rail, end))
+        assert page.find("#filter-note").text == ""
+        return page.find("#filter").get_property("value"), set(page.run("view.trials"))
+
+    for stretch in ((0.1, 0.4), (0.9, 0.6)):  # the second replaces the first
+        text, kept = drag(0, *stretch)
+        low, high = map(float, re.fullmatch(r"lr>=(\S+) lr<=(\S+)", text).groups())
+        assert kept == set(results.trial[results.lr.between(low, high)]) != set()
+
+    page.filter("status=complete")
+    complete = results.query("status == 'complete'")
+    inactive = set(complete.query("opt != 'sgd'").trial)
+    assert drag(2, -0.2, -0.05) == ("status=complete momentum=inactive", inactive)
+    text, kept = drag(2, 0.5, -0.2)
+    high = float(re.fullmatch(r"status=complete momentum=\S+\.\.(\S+),inactive", text)[1])
+    assert kept == inactive | set(complete.query(f"momentum <= {high}").trial) != inactive
+    assert drag(1, 0.6, 0.9)[1] == inactive  # the choice that is full of quotes and signs
+
+
+def lines(page):
+    """The coloured curves, by their trial and whether they are dashed."""
+    traces = page.run("byId('curves').data.filter(t => t.name).map(t => [t.name, t.line, t.y])")
+    return {(int(n), line["dash"] != "solid"): (line["color"], y[:-1]) for n, line, y in traces}
+
+
+def test_chosen_trials_are_compared_under_a_zoom_that_stays_and_kept_in_the_url(page, study):
+    page.open(study)
+    page.drag("curves", (1.5, 2), (3.5, 1))
+    zoom = "[byId('curves').layout.xaxis.range, byId('curves').layout.yaxis.range]"
+    zoomed = page.run(zoom)
+    assert zoomed[0] == pytest.approx([1.5, 3.5], abs=0.05)
+
+    first, second = [trial for trial in study.top(20) if trial.params["opt"] == "sgd"][1:3]
+    for trial in (first, second):
+        page.click(f"choose-{trial.number}")
+    page.filter("opt!=sgd")  # which hides their rows
+    page.show("curves")
+    assert page.run(zoom) == zoomed
+    drawn = lines(page)
+    assert len(drawn) == 4 and len({colour for colour, _ in drawn.values()}) == 2
+    for trial in (first, second):
+        assert drawn[trial.number, False][1] == pytest.approx(list(trial.history.loss))
+        assert drawn[trial.number, True][1] == pytest.approx(list(trial.history.val_loss))
+    differing = {name for name, value in first.params.items() if second.params[name] != value}
+    assert set(page.texts("#differences .differs th")) == differing
+    assert "opt sgd" in page.find("#comparison-note").text
+
+    page.click("curves-unzoom")
+    assert page.run(zoom)[0][0] < 1
+    Select(page.find("#curves-beside")).select_by_index(0)
+    page.find("a[href='#failures']").click()
+    page.browser.refresh()
+    page.show("curves")
+    assert page.find("#filter").get_property("value") == "opt!=sgd"
+    assert lines(page) == {key: line for key, line in drawn.items() if not key[1]}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["val_loss", "loss", "val_accuracy", "test_loss"],
+        ["eval/loss", "train/loss"],
+        ["valid_0-l2", "training-l2", "training-l1"],
+        ["val_loss", "train_loss_epoch", "train_loss_step"],
+        ["accuracy", "val_accuracy", "val_top5_accuracy"],
+    ],
+)
+def test_a_metric_is_drawn_beside_its_partner(names):
+    assert partner(names[0], names[::-1]) == names[1]
+    assert partner("latency", names) is None
+
+
+def test_the_keyboard_does_it_all_and_typing_does_not_scroll(page, study):
+    page.open(study)
+    page.show("parallel")
+    top = page.run("scrollY")
+    for keys in ("/l", "r<1e-3 opt=sgd what>"):
+        page.press(keys)
+        page.settle()
+        assert page.run("scrollY") == top
+    assert page.find("#filter").get_property("value") == "lr<1e-3 opt=sgd what>"
+
+    page.press(Keys.ESCAPE, Keys.TAB, Keys.ENTER)  # clears the filter, and follows the first link
+    focused = "document.activeElement.id"
+    for _ in range(10):
+        page.press(Keys.TAB)
+        if page.run(focused) == "sort-0":
+            break
+    page.press(Keys.ENTER, Keys.ENTER)
+    assert page.column("trial")[0] == "59"
+    while page.run(focused).startswith("sort"):
+        page.press(Keys.TAB)
+    page.press(Keys.SPACE, Keys.DOWN, Keys.DOWN, Keys.ENTER)
+    assert page.texts("#differences [scope=col] span") == ["● Trial 59", "● Trial 57"]
+    assert page.run(focused) == "choose-57"
+
+
+def test_a_swipe_scrolls_and_a_tap_chooses(page, study):
+    page.open(study, 390, 800, touch=True)
+    page.show("progress")
+    page.touch(*page.spot("progress", study.best.number, study.best.score))
+    wait_until(lambda: page.run("[...view.chosen.keys()]") == [study.best.number], 10)
+    for chart in ("curves", "parallel"):
+        page.show(chart)
+        before, axes = page.run("scrollY"), f"byId('{chart}').layout.yaxis.range"
+        whole = page.run(axes)
+        page.touch(200, 450, up=120)
+        assert page.run("scrollY") > before + 60
+        assert (page.run(axes), page.find("#filter").get_property("value")) == (whole, "")
+
+
+def test_the_filter_and_the_headline_agree_with_the_digits_shown(page, tmp_path):
+    scores = [293 / 300, 1 / 3, 33 / 64, 35 / 64, 0.97666499, 123456.5, 1e-5 / 3, -2 / 3, 0.0]
+    params = {"i": list(range(len(scores)))}
+    page.open(make_study(tmp_path, lambda p, *_: scores[p["i"]], params=params), height=100)
+    shown = dict(zip(map(int, page.column("trial")), page.column("loss"), strict=True))
+    for trial, text in shown.items():
+        assert float(text) == float(number(scores[trial]).replace(",", ""))
+        for sign, holds in {">=": ge, "<=": le}.items():
+            wanted = {each for each in shown if holds(float(shown[each]), float(text))}
+            assert page.filter(f"loss{sign}{text}") == wanted
+
+
+def test_narrow_screens_short_log_ranges_and_dark_mode(page, tmp_path):
+    params = {
+        "model.encoder.attention.initial_scale_of_weights": {
+            "float": [0.0012, 0.0017],
+            "log": True,
+        },
+        "steps": {"int": [100_000, 900_000], "log": True},
+        "kind": ["two words", HOSTILE, "a,b", "", None],
+        "layers": [[64], [1024, 1024, 512, 256, 128, 64]],
+        "path": "/data/" + "x" * 90,
+    }
+    rng = random.Random(0)
+    study = make_study(
+        tmp_path, lambda *_: 1000 + rng.random() / 1e3, trials=20, epochs=3, params=params
     )
-    drag.click_and_hold().move_by_offset(0, 30).move_by_offset(0, 30).release().perform()
-    settle(page.browser)
-    text = page.find("#filter").get_property("value")
-    low, high = map(float, re.fullmatch(r"lr>=(\S+) lr<=(\S+)", text).groups())
-    assert len(page.column("lr")) == min(study.results.lr.between(low, high).sum(), 20) > 0
+    page.open(study, 900, 200)
+    page.run("location.hash = 'trials=0,1,2,3,4'")
+    for width in (900, 390):
+        page.resize(width, 3500, mobile=True)
+        page.settle()
+        assert len(page.charts()) == 8
+        assert page.flaws() == []
+        for chart, (low, high) in {"slice-0": (0.0011, 0.0018), "slice-1": (9e4, 1e6)}.items():
+            ticks = list(map(float, page.texts(f"#{chart} .xtick")))
+            assert len(set(ticks)) == len(ticks) > 1 and low < ticks[0] < ticks[-1] < high
+        shown = [cell.text for cell in page.browser.find_elements("css selector", "#table th")]
+        assert shown[:4] == ["trial", "status", "epochs", "loss"]
+    assert "Rough: with only 20 configurations" in page.find("#importance-note").text
+
+    def brightness():
+        paints = ("document.body", "byId('slice-0').querySelector('svg')")
+        colours = (page.run(f"getComputedStyle({each}).backgroundColor") for each in paints)
+        return [int(re.search(r"\d+", colour)[0]) for colour in colours]
+
+    assert min(brightness()) > 200
+    page.prefer("dark")
+    wait_until(lambda: max(brightness()) < 50, 10)
+
+
+def assert_charts_show_the_headline(page, study, score):
+    assert page.find(".best .figure").text == number(score)
+    line, *_, star = page.run("byId('progress').data.map(t => [t.x, t.y])")
+    assert star == [[study.best.number], [score]]
+    assert line[1][-1] == score
+    assert f"the best, trial {study.best.number}" in page.find("#progress-note").text
+
+
+def test_repeats_are_drawn_at_their_means_and_what_cannot_win_is_grey(page, tmp_path):
+    def metrics(params, _, seed):
+        losses = [(0.1, 0.9), (0.4, 0.3), (0.0, 0.0), (0.05, math.nan)][params["x"]]
+        return {"loss": losses[seed], "size": 9 if params["x"] == 2 else 1}
+
+    study = make_study(
+        tmp_path, metrics, repeats=2, require=["size < 5"], params={"x": [0, 1, 2, 3]}
+    )
+    page.open(study)
+    assert_charts_show_the_headline(page, study, 0.35)
+    assert page.run("byId('progress').data.slice(2, 4).map(t => t.y)") == [[0], [0.35, 0.5]]
+    assert "breaks require" in page.find("#progress-note").text
+    assert page.filter("mean<0.4 feasible=true") == {2, 3}
 
 
 def test_no_trial_one_trial_and_only_failures(page, tmp_path):
@@ -154,6 +362,7 @@ def test_no_trial_one_trial_and_only_failures(page, tmp_path):
         assert "No trial has a score yet" in page.find("#summary").text
         assert page.texts(".chart") == []
     page.open(make_study(tmp_path / "one", lambda *_: 0.5, trials=1, params=SPACE))
+    page.show("parallel")
     assert page.charts() >= {"progress", "parallel", "slice-0"}
     assert page.column("loss") == ["0.5"]
 
@@ -165,13 +374,19 @@ def test_ten_thousand_trials_are_all_in_the_table_and_thinned_in_charts(page, tm
     assert "of 10,000" in page.find("#table-note").text
     assert page.run("document.querySelectorAll('*').length") < 15_000
     assert study.paths.report.stat().st_size < 8e6
+    page.filter("trial=9876")
+    page.click("choose-9876")
+    assert lines(page)[9876, False][1] == pytest.approx(list(study[9876].history.loss.dropna()))
 
 
 def test_a_wide_space_draws_its_charts_as_they_come_near(page, tmp_path):
     params = {f"x{index}": {"float": [0, 1]} for index in range(24)}
-    page.open(make_study(tmp_path, lambda params, *_: params["x0"], trials=5, params=params))
+    page.open(
+        make_study(tmp_path, lambda params, *_: params["x0"], trials=5, params=params), height=400
+    )
+    page.show("slice-0")
     assert "slice-0" in page.charts() and "slice-23" not in page.charts()
-    assert page.find("#parallel").size["width"] >= 80 * 25
+    assert page.flaws() == []
     page.run("byId('slice-23').scrollIntoView()")
     wait_until(lambda: "slice-23" in page.charts(), 30)
 
@@ -197,15 +412,18 @@ def test_schedulers(page, tmp_path, scheduler, chart):
     study = sweep.load(project.study)
     page.open(study)
     assert chart in page.charts()
+    assert_charts_show_the_headline(page, study, study.best.score)
     assert "sweep run s.yaml" in page.find("#runs").text
     if scheduler == "asha":
         reached = [(study.results.epochs >= epoch).sum() for epoch in (1, 3, 9)]
         assert page.run("data.rungs.map(rung => rung.reached)") == reached
+        assert page.column("epochs") == [str(study[int(t)].epochs) for t in page.column("trial")]
     else:
         assert page.texts("#schedule td:nth-child(2)") == list(map(str, study.lineage().trial))
+        assert page.run("byId('curves').data.at(-1).x") == [*range(1, 10), None]
 
 
-def test_a_lineage_whose_parent_has_started_again(page, tmp_path):
+def test_a_culled_trial_that_scored_better_and_a_parent_that_has_started_again(page, tmp_path):
     with closing(Journal(tmp_path / "journal.jsonl")) as journal:
         begin(journal, trials=2, epochs=3, scheduler="pbt", params={"x": {"float": [0, 1]}})
         add_trial(journal, {"x": 0.1}, lambda *_: 1)
@@ -223,10 +441,15 @@ def test_a_lineage_whose_parent_has_started_again(page, tmp_path):
                     "metrics": {"loss": 0.5},
                 }
             )
+        journal.record({"event": "end", "trial": 1, "time": 0, "status": "complete"})
+        add_trial(journal, {"x": 0.3}, lambda *_: 0.1)
+        journal.record({"event": "end", "trial": 2, "time": 0, "status": "pruned"})
         journal.record({"event": "reopen", "trial": 0, "restart": True})
         journal.flush()
-    page.open(sweep.load(tmp_path))
+    page.open(study := sweep.load(tmp_path))
     assert "lineage" in page.charts()
+    assert_charts_show_the_headline(page, study, 0.5)
+    assert "stopped early" in page.find("#progress-note").text
 
 
 def test_the_command(project):

@@ -12,15 +12,20 @@ from markupsafe import Markup
 
 from sweep.results.leaders import pareto_leaders
 from sweep.results.study import Study
+from sweep.spec.credentials import redact
 from sweep.spec.domains import canonical
 from sweep.spec.names import short
 from sweep.store.files import replacing
+from sweep.store.paths import display_path
 from sweep.views import text
 from sweep.views.advice import advise
 from sweep.views.overview import Overview
 from sweep.views.report import attachments
 from sweep.views.report.series import chart_data
 from sweep.wording import counted
+
+# In this order, since each uses those before it.
+_SCRIPTS = ("trials", "filter", "table", "axes", "charts", "curves", "parallel", "drawing", "page")
 
 
 def write_report(study: Study, path: Path) -> None:
@@ -33,7 +38,7 @@ def write_report(study: Study, path: Path) -> None:
 
         schedule = lineage_table(state, overview.top[0].trial).to_pylist()
     plotly = files("plotly") / "package_data" / "plotly.min.js"
-    scripts = [plotly, here / "trials.js", here / "charts.js", here / "page.js"]
+    scripts = [plotly, *(here / f"{name}.js" for name in _SCRIPTS)]
     template = _environment().from_string((here / "page.html").read_text("utf-8"))
     page = template.render(
         study=study,
@@ -70,5 +75,7 @@ def _environment() -> Environment:
         "duration": text.duration,
         "short": short,
         "canonical": canonical,
+        "redact": redact,
+        "path": display_path,
     }
     return environment

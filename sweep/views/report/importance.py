@@ -15,8 +15,11 @@ _MOST_CONFIGURATIONS = 2000
 _LEADING_SHARE = 0.3
 
 
-def importance(state: State) -> dict[str, float]:
-    """Each parameter's share of the effect on the first objective. Empty if trials are too few."""
+def importance(state: State) -> tuple[dict[str, float], int]:
+    """Each parameter's share of the effect on the first objective, if there are enough trials.
+
+    With the shares comes the number of configurations that they rest on.
+    """
     spec, objective = state.spec, state.spec.objective
     scored, diverged = [], []
     for repeats in current_configurations(state):
@@ -29,7 +32,7 @@ def importance(state: State) -> dict[str, float]:
             diverged.append(params)
     scores = {score for _, score in scored}
     if len(scored) < _FEWEST_CONFIGURATIONS or len(spec.space.swept) < 2 or len(scores) < 2:
-        return {}
+        return {}, 0
     # A parameter that makes trials diverge matters.
     worst = min(scores, key=objective.merit)
     scored += [(params, worst) for params in diverged]
@@ -40,4 +43,4 @@ def importance(state: State) -> dict[str, float]:
         study = create_study([objective])
         study.add_trials(create_trial(encoding, params, value=score) for params, score in sample)
         evaluator = PedAnovaImportanceEvaluator(target_quantile=_LEADING_SHARE)
-        return get_param_importances(study, evaluator=evaluator)
+        return get_param_importances(study, evaluator=evaluator), len(sample)

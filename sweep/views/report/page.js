@@ -1,84 +1,156 @@
-// Wires the filter, the table and the charts together.
+// What the reader can do, and the URL that keeps it.
 "use strict";
 
-const CONFIG = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "autoScale2d"]] };
-const present = Object.keys(CHARTS).filter(byId);
-const stale = new Set();
+const selects = [...document.querySelectorAll("select")];
 
-async function drawChart(id) {
-  stale.delete(id);
-  const { traces, note, ...layout } = CHARTS[id]();
-  const chart = byId(id);
-  const isNew = !chart.data;
-  await Plotly.react(chart, traces, {
-    margin: { l: 8, r: 8, t: 12, b: 8 },
-    font: { family: "system-ui, sans-serif", size: 12, color: "#475467" },
-    hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: GREY, font: { color: "#1c2330" }, align: "left" },
-    ...layout,
-  }, CONFIG);
-  if (note !== undefined) byId(`${id}-note`).textContent = note;
-  if (!isNew) return;
-  chart.on("plotly_click", ({ points: [point] }) => Number.isInteger(point.customdata) && choose(point.customdata));
-  if (id === "parallel") chart.on("plotly_selected", (selection) => selection?.range && brush(selection.range));
+function saveInUrl() {
+  const saved = {
+    filter: byId("filter").value,
+    trials: [...view.chosen.keys()].join(" "),
+    ...(view.sort && { [view.direction > 0 ? "up" : "down"]: view.sort.name }),
+    ...Object.fromEntries(selects.map((select) => [select.id, select.value === usualValue(select) ? "" : select.value || "-"])),
+  };
+  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(saved).filter(([, value]) => value))}`);
 }
 
-function isNearScreen(id) {
-  const { top, bottom } = byId(id).getBoundingClientRect();
-  return top < 2 * innerHeight && bottom > -innerHeight;
+function usualValue(select) {
+  return select.id === "curves-beside" ? data.curves.partners[byId("curves-metric").selectedIndex] : select.options[0].value;
 }
 
-// One at a time, so that the page answers meanwhile. Far ones wait, since a wide space has dozens.
-async function drawCharts(ids = present) {
-  for (const id of ids) stale.add(id);
-  if (document.body.ariaBusy === "true") return;
-  document.body.ariaBusy = "true";
-  while (true) {
-    await new Promise((resolve) => setTimeout(resolve));
-    const id = present.find((each) => stale.has(each) && isNearScreen(each));
-    if (!id) break;
-    await drawChart(id).catch(console.error);
+function loadFromUrl() {
+  const saved = new URLSearchParams(location.hash.slice(1));
+  const trials = new Set(saved.get("trials")?.match(/\d+/g)?.map(Number).filter((trial) => trial < everyTrial.length));
+  byId("filter").value = saved.get("filter") ?? "";
+  view.chosen = new Map([...trials].map((trial, hue) => [trial, hue]));
+  view.sort = named(saved.get("up") ?? saved.get("down"));
+  view.direction = saved.has("down") ? -1 : 1;
+  for (const select of selects) {
+    select.value = saved.get(select.id) ?? usualValue(select);
+    select.selectedIndex = Math.max(select.selectedIndex, 0);
   }
-  document.body.ariaBusy = "false";
+  applyFilter();
+  redraw();
 }
 
-function choose(trial) {
-  view.chosen = trial === view.chosen ? null : trial;
-  if (view.chosen !== null) view.page = Math.floor(Math.max(sortedTrials().indexOf(trial), 0) / PAGE_ROWS);
+function redraw(charts = present) {
+  const focused = document.activeElement.id;
+  document.querySelectorAll(".steady").forEach(keepRoom);
   drawTable();
-  drawCharts();
+  drawComparison();
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+  drawCharts(charts);
 }
 
-function brush({ x, y }) {
-  const { column, terms } = uprights[Math.min(Math.max(Math.round((x[0] + x[1]) / 2), 0), uprights.length - 1)];
-  const added = terms(Math.min(...y), Math.max(...y)).map((term) => quoted(column.name) + term);
-  byId("filter").value = [byId("filter").value, ...added].join(" ").trim();
-  refresh();
+// Makes a change while the element with this id stays where it is on the screen.
+function holdingStill(id, change) {
+  const top = () => byId(id).getBoundingClientRect().top;
+  const before = top();
+  change();
+  scrollBy(0, top() - before);
 }
 
-function refresh() {
-  applyFilter(byId("filter").value);
-  drawTable();
-  drawCharts();
+function update(charts) {
+  redraw(charts);
+  saveInUrl();
 }
 
-function turnPage(by) {
+function refilter() {
+  applyFilter();
+  update();
+}
+
+// Adds a trial to the choice or takes it out. `from` is the id of what the reader was pointing at.
+function choose(trial, from) {
+  const taken = new Set(view.chosen.values());
+  if (!view.chosen.delete(trial)) view.chosen.set(trial, steps(0, taken.size).find((hue) => !taken.has(hue)));
+  holdingStill(from, update);
+  byId(from).focus({ preventScroll: true });
+}
+
+function sortBy(column) {
+  Object.assign(view, { direction: view.sort === column ? -view.direction : 1, sort: column, page: 0 });
+  update([]);
+}
+
+function turnPage(button, by) {
+  if (button.ariaDisabled === "true") return;
   view.page += by;
-  drawTable();
+  redraw([]);
 }
 
-const example = parameters.find((column) => !column.is_text && column.values[bestFirst[0]] != null);
-const comparison = example ? ` ${quoted(example.name)}>${format(example.values[bestFirst[0]] / 2, 1)}` : "";
-byId("filter").placeholder = `Filter, as in: status=complete${comparison}`;
-byId("filter").oninput = refresh;
-byId("previous").onclick = () => turnPage(-1);
-byId("next").onclick = () => turnPage(1);
-for (const select of document.querySelectorAll("select")) select.onchange = () => drawCharts([select.id.split("-")[0]]);
-onscroll = onresize = () => drawCharts([]);
+// Unlike `navigator.clipboard`, this works on a page that a cluster serves over plain HTTP.
+function copy(button) {
+  getSelection().selectAllChildren(byId(button.dataset.copy));
+  button.classList.toggle("done", document.execCommand("copy"));
+  setTimeout(() => button.classList.remove("done"), 1500);
+}
+
+// Following a link would put its target in the URL, in place of the filter and the choice.
+function jump(event) {
+  event.preventDefault();
+  const target = Object.assign(byId(event.currentTarget.hash.slice(1)), { tabIndex: -1 });
+  target.scrollIntoView();
+  target.focus({ preventScroll: true });
+}
+
+function onKey(event) {
+  const { key, target } = event;
+  const row = target.closest("#table tbody tr");
+  if (key === "/" && target !== byId("filter") && !event.ctrlKey && !event.metaKey) byId("filter").focus();
+  else if (row && key === "ArrowDown") row.nextSibling?.querySelector("input").focus();
+  else if (row && key === "ArrowUp") row.previousSibling?.querySelector("input").focus();
+  else if (row && key === "Enter") row.click();
+  else return;
+  event.preventDefault();
+}
+
+let drawnWidth = innerWidth;
+
+function onResize() {
+  if (innerWidth === drawnWidth) return drawCharts([]); // a phone's address bar has come or gone
+  drawnWidth = innerWidth;
+  sizeParallel();
+  redraw();
+  for (const node of document.querySelectorAll(".steady, .key")) node.style.minHeight = "";
+}
+
+const example = parameters.find((column) => !column.choices && column.name.length < 10 && column.values[bestFirst[0]] != null);
+const suggestion = example ? ` ${quoted(example.name)}>${format(example.values[bestFirst[0]] / 2, 1)}` : "";
+Object.assign(byId("filter"), { placeholder: `Filter: status=complete${suggestion}`, disabled: !everyTrial.length });
+byId("filter").oninput = () => {
+  typingUntil = performance.now() + 200;
+  refilter();
+};
+byId("previous").onclick = ({ target }) => turnPage(target, -1);
+byId("next").onclick = ({ target }) => turnPage(target, 1);
+byId("all-columns").onchange = drawTable;
+byId("all-facts").onchange = () => {
+  byId("comparison").style.minHeight = "";
+  drawComparison();
+};
+byId("clear").onclick = () => {
+  view.chosen.clear();
+  update();
+};
+for (const select of selects) {
+  select.onchange = () => {
+    if (select.id === "curves-metric") byId("curves-beside").value = usualValue(byId("curves-beside"));
+    // The zoom goes only from the axes that now show something else.
+    unzoom(select.id.split("-")[0], select.id.startsWith("curves") ? ["yaxis2", ...(select.id === "curves-metric" ? ["yaxis"] : [])] : ["xaxis"]);
+    saveInUrl();
+  };
+}
+for (const button of document.querySelectorAll("[data-copy]")) button.onclick = () => copy(button);
+for (const link of document.querySelectorAll("a[href^='#']")) link.onclick = jump;
+document.onkeydown = onKey;
+onscroll = () => drawCharts([]);
+onresize = onResize;
+onhashchange = loadFromUrl;
 onbeforeprint = () => stale.forEach(drawChart);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => drawCharts();
 // Smoothing would blur a picture of a few pixels, such as a layer's weights.
 addEventListener("load", () => {
   for (const image of document.images) image.classList.toggle("small", image.naturalWidth < image.width);
 });
-if (!everyTrial.length) byId("filter").disabled = true;
-refresh();
+sizeParallel();
+loadFromUrl();

@@ -1,57 +1,82 @@
-// The trials, which of them the filter lets through, and their table. Text goes in as textContent.
+// The study's data, what the reader has chosen of it, and how its values are written.
+// Throughout, a trial is its number, and users' text goes into the page as text nodes only.
 "use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
-const withRole = (role) => data.columns.filter((column) => column.role === role);
-const [objectives, parameters] = [withRole("objective"), withRole("parameter")];
-const [everyTrial, statuses, scores] = [...data.columns.slice(0, 2), objectives[0]].map((c) => c.values);
-const places = new Map(data.order.map((trial, place) => [trial, place]));
-const bestFirst = [...data.order, ...everyTrial.filter((trial) => !places.has(trial))];
-const view = { trials: bestFirst, chosen: null, sort: null, direction: 1, page: 0 };
-const PAGE_ROWS = 20;
+const data = JSON.parse(byId("data").textContent);
+const everyTrial = [...data.folders.keys()];
+
+// columns.py describes the packing that this undoes.
+for (const column of data.columns) {
+  const values = column.choices ? column.values.map((place) => column.choices[place] ?? null) : column.values;
+  column.values = values.length === 1 ? everyTrial.map(() => values[0]) : values;
+  column.digits = ["objective", "mean"].includes(column.role) ? 5 : 4;
+}
+
+const withRole = (...roles) => data.columns.filter((column) => roles.includes(column.role));
+const named = (name) => data.columns.find((column) => column.name === name);
+const [objectives, parameters, means] = [withRole("objective"), withRole("parameter"), withRole("mean")];
+const statuses = named("status").values;
+const origins = new Map(data.branches.map(([child, parent, epoch]) => [child, { parent, epoch }]));
+
+// Configurations are what is ranked, so charts draw those: each under the number of the trial that
+// stands for it, at the mean of its repeats.
+const rankedBy = means.length ? means : objectives;
+const leaders = data.groups.map(([leader]) => leader);
+const leaderOf = new Map(data.groups.flatMap((group) => group.map((trial) => [trial, group[0]])));
+const places = new Map(leaders.slice(0, data.ranked).map((leader, place) => [leader, place]));
+const best = data.ranked ? leaders[0] : null;
+const bestFirst = [...leaderOf.keys(), ...everyTrial.filter((trial) => !leaderOf.has(trial))];
+const cutShort = new Set(data.cutShort);
+
+// Why a configuration ranks behind the others whatever its score, or null.
+function handicap(leader) {
+  if (places.has(leader)) return cutShort.has(leader) ? "stopped early or unfinished" : null;
+  if (named("imported")?.values[leader] === "true") return "imported";
+  return named("current")?.values[leader] === "false" ? "outside today's sweep file" : "breaks require";
+}
+
+const view = {
+  terms: [], // of the filter
+  trials: bestFirst, // those that the filter keeps
+  leaders, // of those trials' configurations
+  chosen: new Map(), // each chosen trial's colour, by its place in the palette
+  sort: null,
+  direction: 1,
+  page: 0,
+};
+
+// The trials to compare, each with its colour: the chosen ones, or until then the leaders.
+function featured() {
+  if (view.chosen.size) return [...view.chosen];
+  const kept = new Set(view.trials);
+  return view.trials.filter((t) => leaderOf.get(t) === t || !kept.has(leaderOf.get(t))).slice(0, 3).map((t, hue) => [t, hue]);
+}
+
+const HUES = 8;
+const hueName = (hue) => `hue-${hue % HUES}`;
+
+// Rounds as the headline and the terminal do: whole digits all stay, and an exact half goes to even.
+function rounded(value, digits) {
+  if (Number.isInteger(value) && Math.abs(value) < 1e9) return value;
+  const kept = Math.abs(value) < 1e9 ? Math.max(digits, String(Math.trunc(Math.abs(value))).length) : digits;
+  const isHalfAboveEven = /[02468]50{30}(e|$)/.test(value.toExponential(kept + 30).replace(".", ""));
+  return Number((isHalfAboveEven ? value * (1 - 1e-15) : value).toPrecision(kept));
+}
 
 function format(value, digits = 4) {
   if (typeof value !== "number") return value ?? "";
-  if (Number.isInteger(value) && Math.abs(value) < 1e9) return String(value);
-  const rounded = Number(value.toPrecision(digits));
-  const size = Math.abs(rounded);
-  return size < 1e-4 || size >= 1e9 ? rounded.toExponential() : String(rounded);
+  const shown = rounded(value, digits);
+  return shown && (Math.abs(shown) < 1e-4 || Math.abs(shown) >= 1e9) ? shown.toExponential() : String(shown);
 }
 
-const COMPARISONS = {
-  "<": (a, b) => a < b,
-  "<=": (a, b) => a <= b,
-  ">": (a, b) => a > b,
-  ">=": (a, b) => a >= b,
-  "=": (a, b) => a === b,
-  "==": (a, b) => a === b,
-  "!=": (a, b) => a !== b,
-};
-const TERM = /("[^"]*"|[^\s<>=!]+)\s*([<>=!]=|[<>=])\s*("[^"]*"|\S*)|\S+/g;
-const unquoted = (text) => text.replace(/^"(.*)"$/, "$1");
-const quoted = (text) => (/[\s<>=!]/.test(text) ? `"${text}"` : text);
-
-// `lr<0.01` compares a column. Any other word is looked for in the trial's text.
-function parseTerm([whole, name, operator, operand]) {
-  const column = name && data.columns.find((c) => c.name === unquoted(name));
-  if (!column) {
-    const word = whole.toLowerCase();
-    const texts = data.columns.filter((c) => c.is_text || c.name === "trial");
-    return (trial) => texts.some((c) => String(c.values[trial] ?? "").toLowerCase().includes(word));
-  }
-  if (operand === "") return () => true;
-  const wanted = column.is_text ? unquoted(operand) : Number(operand);
-  return (trial) => column.values[trial] !== null && COMPARISONS[operator](column.values[trial], wanted);
+// The values in as many digits as tell them apart.
+function formatApart(values, digits) {
+  const texts = values.map((value) => format(value, digits));
+  return new Set(texts).size === new Set(values).size || digits >= 17 ? texts : formatApart(values, digits + 1);
 }
 
-function applyFilter(text) {
-  const tests = [...text.matchAll(TERM)].map(parseTerm);
-  view.trials = bestFirst.filter((trial) => tests.every((test) => test(trial)));
-  view.page = 0;
-  const counts = `${view.trials.length.toLocaleString()} of ${everyTrial.length.toLocaleString()}`;
-  byId("filter-note").textContent = tests.length ? `${counts} trials match` : "";
-}
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -59,49 +84,9 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-function sortedTrials() {
-  if (!view.sort) return view.trials;
-  const { values } = view.sort;
-  return [...view.trials].sort((a, b) => {
-    const [x, y] = [values[a], values[b]];
-    if (x === null || y === null) return (x === null) - (y === null);
-    return view.direction * ((x > y) - (x < y));
-  });
-}
-
-function headerCell(column) {
-  const onclick = () => {
-    view.direction = view.sort === column ? -view.direction : 1;
-    Object.assign(view, { sort: column, page: 0 });
-    drawTable();
-  };
-  const cell = element("th", { className: column.is_text ? "" : "numeric" }, element("button", { onclick }, column.name));
-  if (view.sort === column) cell.ariaSort = view.direction > 0 ? "ascending" : "descending";
-  return cell;
-}
-
-function bodyCell(column, trial) {
-  const value = column.values[trial];
-  if (column.values === statuses) return element("td", {}, element("span", { className: `status ${value}` }, value));
-  const className = `${column.role} ${column.is_text ? "" : "numeric"}`;
-  return element("td", { className, title: value ?? "" }, format(value, column.role === "objective" ? 5 : 4));
-}
-
-function drawTable() {
-  const trials = sortedTrials();
-  const first = view.page * PAGE_ROWS;
-  const shown = trials.slice(first, first + PAGE_ROWS);
-  const row = (trial) => {
-    const properties = { className: trial === view.chosen ? "chosen" : "", onclick: () => choose(trial) };
-    return element("tr", properties, ...data.columns.map((column) => bodyCell(column, trial)));
-  };
-  byId("table").tHead.replaceChildren(element("tr", {}, ...data.columns.map(headerCell)));
-  byId("table").tBodies[0].replaceChildren(...shown.map(row));
-  byId("previous").disabled = first === 0;
-  byId("next").disabled = first + PAGE_ROWS >= trials.length;
-  const range = `${first + 1} to ${first + shown.length} of ${trials.length.toLocaleString()}.`;
-  const hint = view.chosen === null
-    ? "Click a row to mark its trial in the charts."
-    : `Trial ${view.chosen} is in trials/${data.folders[view.chosen]}`;
-  byId("table-note").textContent = shown.length ? `${range} ${hint}` : "No trials.";
+// An entry of a chart's key: a symbol or a "solid" or "dashed" line, in a colour of the style sheet.
+function keyed(symbol, colour, meaning) {
+  const look = { style: `color: var(--${colour})`, ariaHidden: "true" };
+  const isLine = symbol.length > 1;
+  return element("span", {}, isLine ? element("b", { ...look, className: symbol }) : element("b", look, symbol), ` ${meaning}`);
 }
