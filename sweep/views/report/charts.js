@@ -46,8 +46,8 @@ function cloud(all, x, y, fill = "accent") {
   return [
     points(shown.filter(handicap), x, y, { size, color: colour("grey"), opacity: 0.8 }),
     points(shown.filter((leader) => !handicap(leader)), x, y, { size, color: colour(fill), opacity: 0.6 }),
-    points(chosen, x, y, rings),
-    points(all.filter((leader) => leader === best), x, y, star, { name: "best" }),
+    points(chosen, x, y, rings, { cliponaxis: false }),
+    points(all.filter((leader) => leader === best), x, y, star, { name: "best", cliponaxis: false }),
   ];
 }
 

@@ -5,6 +5,7 @@ const CHARTS = {
   progress, pareto, rungs, lineage, curves, parallel, importance,
   ...Object.fromEntries(parameters.map((column, index) => [`slice-${index}`, (width) => slice(column, width)])),
 };
+const DOUBLE_CLICK_MS = 600;
 const CONFIG = { displaylogo: false, showTips: false, doubleClick: false, modeBarButtons: [["toImage"]] };
 const present = Object.keys(CHARTS).filter(byId);
 const stale = new Set();
@@ -49,13 +50,21 @@ function listenTo(chart) {
   const { id } = chart;
   // Plotly would take every swipe for a drag. Kept from it, a swipe scrolls and a tap is a click.
   chart.parentNode.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
-  chart.on("plotly_click", ({ points: [point] }) => Number.isInteger(point.customdata) && choose(point.customdata, id));
+  let clicked = null;
+  chart.on("plotly_click", ({ points: [{ customdata: trial }] }) => {
+    if (!Number.isInteger(trial)) return;
+    clicked = { trial, at: performance.now() };
+    choose(trial, id);
+  });
   chart.on("plotly_relayout", (changes) => {
     const zoomed = Object.keys(changes).filter((path) => path.includes(".range")).map((path) => path.split(".")[0]);
     for (const name of zoomed) zooms[id][name] = [...chart.layout[name].range];
     if (zoomed.length) drawCharts([id]);
   });
-  chart.on("plotly_doubleclick", () => unzoom(id));
+  chart.on("plotly_doubleclick", () => {
+    if (performance.now() - clicked?.at < DOUBLE_CLICK_MS) choose(clicked.trial, id); // undoes its first click
+    unzoom(id);
+  });
   byId(`${id}-unzoom`).onclick = () => unzoom(id);
   chart.on("plotly_selected", (selection) => {
     if (!selection?.range) return;
