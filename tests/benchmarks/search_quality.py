@@ -54,6 +54,7 @@ WORKS = {
     "noisy": Work("100 trials, noisy", search_tasks.noisy, 8, 100),
     "flat": Work("100 trials, flat", search_tasks.flat, 8, 100),
     "wide": Work("100 trials, 30 parameters", search_tasks.wide, 8, 100),
+    "valleys": Work("100 trials, 30 parameters, made up", search_tasks.valleys, 3, 100),
     "trade-off": Work("100 trials, two objectives", search_tasks.trade_off, 8, 100, OURS),
     "trade-off-long": Work("600 trials, two objectives", search_tasks.trade_off, 8, 600, OURS),
     "wide-long": Work("600 trials, 30 parameters", search_tasks.wide, 8, 600, ("tpe",)),

@@ -223,3 +223,17 @@ def wide(data, run):
         return [sum(_part(data, run + i, params, f"p{i}_") * 2 ** (3 - i) / 15 for i in range(4))]
 
     return Task(space, curve, 0, 1)
+
+
+def valleys(data, run):
+    """30 parameters that all matter, each best at a random place inside its range."""
+    random = np.random.default_rng(run)
+    centres, weights = random.uniform(0.05, 0.95, 30), random.uniform(0.2, 1, 30)
+    # A parabola, a V or a well with flat surroundings.
+    shape = (np.square, np.abs, lambda gaps: 1 - np.exp(-16 * gaps**2))[run % 3]
+    space = {f"x{index}": {"float": [0.0, 1.0]} for index in range(30)}
+
+    def curve(params):
+        return [float(shape([params[name] for name in space] - centres) @ weights)]
+
+    return Task(space, curve, 0, np.median(shape(random.random((2000, 30)) - centres) @ weights))

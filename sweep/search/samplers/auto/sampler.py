@@ -18,6 +18,8 @@ from sweep.search.samplers.auto.process import Kernel, Process, fit_kernel
 
 _RANDOM_TRIALS = 5
 _LEAST_RESULTS = 3
+# Among more, every random point is far from any optimum, so the search begins at the centre.
+_FEW_PARAMETERS = 10
 _MOST_RUNNING = 64  # that a proposal keeps away from
 _WITNESSES = 2  # how many of a failed trial's nearest must have failed too, for it to count
 _MOST_FAILED = 120  # the newest, so that a proposal's cost does not grow with their square
@@ -68,7 +70,10 @@ class ProcessSampler(optuna.samplers.BaseSampler):
             self._use_space(search_space)
         ended, running = self._read(study)
         if len(ended) < _LEAST_RESULTS or len(ended) + len(running) < _RANDOM_TRIALS:
-            points = self._coordinates.snap(self._random.random((16, len(search_space))))
+            points = self._random.random((16, len(search_space)))
+            if len(search_space) > _FEW_PARAMETERS and not (ended or running):
+                points[0, ~self._coordinates.is_unordered] = 0.5
+            points = self._coordinates.snap(points)
         else:
             # The workers hold the cores, and threads that wait for one make a draw far slower.
             with _BLAS.limit(limits=1):
