@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sweep import lightning as lightning
     from sweep import transformers as transformers
     from sweep import xgboost as xgboost
+    from sweep.api import confirm as confirm
     from sweep.api import run as run
     from sweep.data.loading import Data as Data
     from sweep.data.tables.preparation import Preparation as Preparation
@@ -32,6 +33,7 @@ _HOMES = {
     "Study": "results.study",
     "SweepError": "errors",
     "Trial": "worker.trial",
+    "confirm": "api",
     "load": "results.study",
     "report": "reporting",
     "run": "api",

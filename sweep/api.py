@@ -1,18 +1,22 @@
-"""`sweep.run`: the command line's `run`, for scripts and notebooks."""
+"""`sweep.run` and `sweep.confirm`: the commands of those names, for scripts and notebooks."""
 
 import os
 import signal
+import threading
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
+from sweep.coordinator.confirming import Confirming, file_to_confirm
 from sweep.coordinator.run import has_succeeded, run_study
 from sweep.errors import SweepError
 from sweep.results.study import Study
 from sweep.spec.file import SweepFile
-from sweep.store.owner import open_sweep_file
 from sweep.store.paths import StudyPaths
+from sweep.store.state import UNFINISHED
+from sweep.usercode.saved import open_to_run
 from sweep.views.terminal import RunView
+from sweep.wording import counted
 
 
 def run(
@@ -49,9 +53,65 @@ def run(
         InputError: The input is bad, a change was refused, or the study is already running.
         SweepError: The study could not finish, or no trial succeeded.
     """
-    file = open_sweep_file(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
-    study, interruption = run_and_show(file, fresh, accept_changes, retry_failed, client, quiet)
-    if interruption:
+    file = open_to_run(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    return _or_interrupt(*run_and_show(file, fresh, accept_changes, retry_failed, client, quiet))
+
+
+def confirm(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    top: int = 3,
+    seeds: int = 5,
+    workers: int | None = None,
+    client: Any = None,
+    quiet: bool = False,
+) -> Study:
+    """Trains a study's leaders again with new seeds. From then on, their means decide its best.
+
+        findings = sweep.confirm("net.yaml").confirmation
+        print(findings.held, findings.ranking[0].interval)
+
+    Args:
+        study: The study's folder, its sweep file, or the dict that it was run with.
+        top: How many of the best configurations to train again.
+        seeds: How many new seeds each gets, from 2.
+        workers, client, quiet: As for `sweep.run`.
+
+    Raises:
+        InputError: The sweep file or the code has changed, or the study is running.
+        SweepError: No trial has a score, or a rerun failed.
+    """
+    return _or_interrupt(*confirm_and_show(study, Confirming(top, seeds), workers, client, quiet))
+
+
+def confirm_and_show(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    confirming: Confirming,
+    workers: int | None,
+    client: Any = None,
+    quiet: bool = False,
+) -> tuple[Study, int | None]:
+    """As `run_and_show`, for `confirm`."""
+    file = file_to_confirm(source, confirming, workers)
+    with closing(RunView(file, quiet)) as view:
+        outcome = run_study(file, view, client=client, confirming=confirming)
+    study, reruns = Study(StudyPaths(file.study), outcome.state), outcome.state.reruns
+    if outcome.signal:
+        return study, outcome.signal
+    if any(trial.status in UNFINISHED for trial in reruns):
+        raise SweepError("The confirmation is not finished. Run it again to continue.")
+    view.show_confirmation(study)
+    if failed := [trial for trial in reruns if trial.status == "failed"]:
+        raise SweepError(
+            f"{counted(len(failed), 'rerun')} failed, and `sweep confirm` tries again. Trial "
+            f"{failed[0].number}: {failed[0].error}"
+        )
+    return study, None
+
+
+def _or_interrupt(study: Study, interruption: int | None) -> Study:
+    # In another thread only `sweep stop` interrupts, and the signal would hit the main one.
+    if interruption and threading.current_thread() is threading.main_thread():
         signal.raise_signal(interruption)
     return study
 

@@ -72,11 +72,17 @@ class Halt(NamedTuple):
     """The run is ending: save at the next chance, and stop."""
 
 
+class Stop(NamedTuple):
+    """This trial is to end for good, at its next report."""
+
+    number: int
+
+
 class Leave(NamedTuple):
     """There is no more work: end as a program does, and then say Idle."""
 
 
-ToWorker = Assignment | Verdict | Halt | Leave
+ToWorker = Assignment | Verdict | Halt | Stop | Leave
 
 # Messages from a worker.
 
@@ -291,6 +297,9 @@ class TrialEvent(TypedDict):
     notes: NotRequired[dict[str, Any]]
     draw: NotRequired[int]  # tells apart configurations whose declared values are equal
     places: NotRequired[dict[str, float]]  # as in `Draw`
+    request: NotRequired[str]  # the name of the request that added it, on top of the budget
+    asked: NotRequired[Params]  # the values that it is to be suggested
+    confirms: NotRequired[int]  # the first trial of the configuration that it trains again
 
 
 class SuggestEvent(TypedDict):
@@ -393,8 +402,25 @@ class ReopenEvent(TypedDict):
     restart: NotRequired[bool]
 
 
+class StopEvent(TypedDict):
+    """`sweep stop` ended a trial for good. If it was training, its attempt is still to end."""
+
+    event: Literal["stop"]
+    trial: int
+    time: float
+
+
+class ConfirmEvent(TypedDict):
+    """`sweep confirm` chose these configurations, each by its first trial, and these seeds."""
+
+    event: Literal["confirm"]
+    leaders: list[int]
+    baseline: int | None
+    seeds: list[int]
+
+
 class DropEvent(TypedDict):
-    """`checkpoints.top` removed a trial's checkpoints, or else someone `deleted` its folder."""
+    """`clean` or `checkpoints.top` removed a trial's checkpoints, or its folder was `deleted`."""
 
     event: Literal["drop"]
     trial: int
@@ -420,6 +446,8 @@ Event = (
     | AmendEvent
     | EndEvent
     | ReopenEvent
+    | StopEvent
+    | ConfirmEvent
     | DropEvent
     | SyncedEvent
     | FilesEvent

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import sweep
-from sweep.cli import exporting, networks, reading, running
+from sweep.cli import exporting, housekeeping, networks, reading, running, steering
 from sweep.errors import InputError, SweepError
 from sweep.views.text import printable, shell_path
 
@@ -22,12 +22,17 @@ app = typer.Typer(
 app.command()(running.run)
 app.command()(running.check)
 app.command()(reading.status)
+app.command()(steering.add)
+app.command()(steering.stop)
 app.command()(reading.best)
+app.command()(running.confirm)
 app.command()(reading.logs)
 app.command("eval")(networks.evaluate)
 app.command()(exporting.export)
 app.command()(exporting.report)
 app.command()(exporting.dashboard)
+app.command("list")(housekeeping.list_studies)
+app.command()(housekeeping.clean)
 app.command()(running.import_optuna)
 app.command()(running.import_wandb)
 

@@ -8,7 +8,10 @@ from typing import Annotated, NoReturn
 
 from typer import Argument, Option
 
+from sweep.cli.arguments import JsonOption, StudyArgument
 from sweep.store.owner import open_sweep_file
+from sweep.usercode.saved import open_to_run
+from sweep.views.json_output import confirmation_json
 from sweep.views.text import say
 from sweep.wording import counted
 
@@ -34,26 +37,42 @@ def run(
     ] = False,
 ) -> None:
     """Start the study, or carry it on."""
-    sweep = open_sweep_file(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    sweep = open_to_run(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
         from sweep.coordinator.debug import debug_trial
 
         debug_trial(sweep, say)
         return
-    # Until the run takes signals over it has changed nothing, so every flag is still needed.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: _exit_interrupted(number, leave_out=()))
+    _exit_at_signals()
     from sweep.api import run_and_show
 
     if interruption := run_and_show(sweep, fresh, accept_changes, retry_failed)[1]:
         _exit_interrupted(interruption, _ONE_OFF_FLAGS)
 
 
+def confirm(
+    source: StudyArgument,
+    top: Annotated[int, Option(min=1, help="How many of the best to train again.")] = 3,
+    seeds: Annotated[int, Option(min=2, max=1000, help="How many new seeds each gets.")] = 5,
+    workers: Annotated[int | None, Option(help="Parallel workers.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train the leaders again with new seeds, and rank them by the mean."""
+    _exit_at_signals()
+    from sweep.api import Confirming, confirm_and_show
+
+    study, interruption = confirm_and_show(source, Confirming(top, seeds), workers, quiet=as_json)
+    if interruption:
+        _exit_interrupted(interruption, ())
+    if as_json:
+        print(confirmation_json(study))
+
+
 def check(file: FileArgument) -> None:
     """Validate a sweep file and show its space. Trains nothing."""
     from sweep.coordinator.check import check_sweep
 
-    for line in check_sweep(open_sweep_file(file)):
+    for line in check_sweep(open_to_run(file)):
         say(line)
 
 
@@ -81,6 +100,12 @@ def import_wandb(
 
     # A sweep file is UTF-8, whatever the terminal's encoding.
     sys.stdout.buffer.write(translate_wandb(file).encode())
+
+
+def _exit_at_signals() -> None:
+    """Until the run takes signals over it has changed nothing, so every flag is still needed."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: _exit_interrupted(number, leave_out=()))
 
 
 def _exit_interrupted(number: int, leave_out: tuple[str, ...]) -> NoReturn:

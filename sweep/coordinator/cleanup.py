@@ -7,13 +7,15 @@ any trial that finished after it.
 
 import threading
 import time
+from collections import defaultdict
+from itertools import chain
 
 from sweep.search.ranking import current_configurations, pareto_front, rank
 from sweep.store.files import sync_file_system
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
 from sweep.store.retention import Retention
-from sweep.store.state import UNFINISHED
+from sweep.store.state import UNFINISHED, State, TrialState
 
 _INTERVAL_SECONDS = 1.0
 
@@ -41,46 +43,34 @@ class Cleanup:
             self._collect(timeout)
         self._journal.flush()
 
+    def remove_dropped(self) -> None:
+        """Removes what the journal has dropped, and leaves all else to the next run."""
+        self._journal.flush()
+        self._pass([each for each in self._retentions() if not each.keep])
+        if self._error:
+            raise self._error
+
     def _begin(self) -> None:
         self._due_at = time.monotonic() + _INTERVAL_SECONDS
         if self._covered == self._state.events:
             return
         state, policy = self._state, self._state.spec.checkpoints
-        pinned: dict[int, set[int]] = {}
-        for trial in state.trials:
-            if trial.parent is not None and trial.saved <= trial.parent_epoch and not trial.dropped:
-                pinned.setdefault(trial.parent, set()).add(trial.parent_epoch)
-        if policy.top:
-            self._drop_outside_top(policy.top)
-        self._journal.flush()
-        self._covered = state.events
-        retentions = [
-            Retention.of(state.trials[number], self._paths, state.spec, pinned.get(number, set()))
-            for number in state.unsynced
-        ]
-        self._thread = threading.Thread(target=self._pass, args=(retentions,), daemon=True)
-        self._thread.start()
-
-    def _drop_outside_top(self, top: int) -> None:
-        state = self._state
-        # A paused trial, or one that an edit left out, is safe until the run has finished its work.
-        in_play = (*UNFINISHED, "failed", *["paused"] * (not state.is_finished))
-        holders = [
-            repeats
-            for repeats in current_configurations(state)
-            if any(t.saved for t in repeats) and not any(t.status in UNFINISHED for t in repeats)
-        ]
-        # Only among those that still have any: an edit can put a dropped trial in front.
-        best = rank(state, top, holders, with_infeasible=True)
-        if len(state.spec.objectives) > 1:
-            best += pareto_front(state)
-        kept = {trial.number for repeats in best for trial in repeats}
-        candidates = [t for repeats in holders for t in repeats if t.status not in in_play]
-        candidates += [trial for trial in state.trials if state.is_finished and not trial.current]
-        for trial in candidates:
-            if trial.saved and trial.number not in kept and not trial.has_won:
+        for trial in outside_top(state, policy.top) if policy.top else ():
+            if not trial.has_won:
                 self._journal.record({"event": "drop", "trial": trial.number})
                 self.dropped += 1
+        self._journal.flush()
+        self._covered = state.events
+        self._thread = threading.Thread(target=self._pass, args=(self._retentions(),), daemon=True)
+        self._thread.start()
+
+    def _retentions(self) -> list[Retention]:
+        state, pinned = self._state, defaultdict(set)
+        for trial in state.trials:
+            if trial.parent is not None and trial.saved <= trial.parent_epoch and not trial.dropped:
+                pinned[trial.parent].add(trial.parent_epoch)
+        trials = map(state.trials.__getitem__, state.unsynced)
+        return [Retention.of(t, self._paths, state.spec, pinned[t.number]) for t in trials]
 
     def _pass(self, retentions: list[Retention]) -> None:
         try:
@@ -108,3 +98,28 @@ class Cleanup:
             self._journal.record({"event": "synced", "events": self._covered})
             self._covered += is_quiet
         return True
+
+
+def may_go_on(state: State, trial: TrialState) -> bool:
+    """Whether a trial may still need its checkpoint. A paused one may until the search ends."""
+    return trial.status in (*UNFINISHED, "failed", *["paused"] * (not state.is_finished))
+
+
+def outside_top(state: State, top: int) -> list[TrialState]:
+    """The trials that have checkpoints and no more need of them, but for the best `top`."""
+    holders = [
+        repeats
+        for repeats in current_configurations(state)
+        if any(t.saved for t in repeats) and not any(t.status in UNFINISHED for t in repeats)
+    ]
+    # Only among those that still have any: an edit can put a dropped trial in front.
+    best = rank(state, top, holders, with_infeasible=True)
+    reruns = [trial for trial in state.trials if trial.confirms is not None]
+    if reruns:  # which may stand for their configuration, or be about to
+        best += [*rank(state, top), *[state.reruns] * any(t.status in UNFINISHED for t in reruns)]
+    if len(state.spec.objectives) > 1:
+        best += pareto_front(state)
+    kept = {trial for repeats in best for trial in repeats}
+    ended = [t for t in chain(*holders, reruns) if not may_go_on(state, t)]
+    ended += [trial for trial in state.trials if state.is_finished and trial.is_left_out]
+    return [trial for trial in ended if trial.saved and trial not in kept]

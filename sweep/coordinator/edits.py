@@ -260,7 +260,7 @@ def _describe_edits(state: State, old: Spec, new: Spec) -> Iterator[str]:
     if set(old.requirements) != set(new.requirements):
         yield "Changed `require`: scored again."
     if state.run.search != state.runs[-2].search:
-        if outside := sum(not (trial.current or trial.source) for trial in state.trials):
+        if outside := sum(trial.is_left_out for trial in state.trials):
             yield f"Kept, but no longer counted: {counted(outside, 'trial')}."
         elif edited:
             yield "Every earlier trial still counts."

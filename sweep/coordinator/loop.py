@@ -37,12 +37,14 @@ from sweep.protocol import (
     Started,
     StartEvent,
     Status,
+    Stop,
     Suggested,
     Verdict,
 )
 from sweep.search.planner import Planner
 from sweep.search.ranking import meets_target
 from sweep.spec.credentials import redact
+from sweep.spec.domains import same
 from sweep.store.files import log_tail
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
@@ -152,6 +154,13 @@ class Coordinator:
         for worker in self._busy:
             self._pool.send(worker, Halt())
 
+    def end_stopped_trials(self) -> None:
+        """Tells each worker which of its trials `sweep stop` has ended."""
+        for worker in self._busy:
+            for trial in self.trials_of(worker):
+                if trial.is_stopped:
+                    self._pool.send(worker, Stop(trial.number))
+
     def abandon(self) -> None:
         """Records the trials that were still training when the workers were ended."""
         for worker in list(self._busy):
@@ -176,6 +185,7 @@ class Coordinator:
         for worker in list(self._held):
             if machine_of(worker) not in map(machine_of, self._busy):
                 self._send(worker, self._held.pop(worker), needs_room=True)
+                self.end_stopped_trials()
 
     def _send(self, worker: int, assignment: Assignment, needs_room: bool = False) -> None:
         self._journal.flush()  # a trial is in the journal before it has a folder
@@ -207,6 +217,13 @@ class Coordinator:
                     }
                 )
                 self._planner.on_suggestion()
+                if not same(
+                    asked := (self._state.trials[number].asked or {}).get(name, value), value
+                ):
+                    self._say(
+                        f"Warning: trial {number} has {name} {value}, since its function does not "
+                        f"allow {asked} there."
+                    )
             case Attributed(number, name, value):
                 self._journal.record(
                     {"event": "attribute", "trial": number, "name": name, "value": value}
@@ -417,7 +434,8 @@ class Coordinator:
         self._pool.replace(worker)
 
     def _check_target(self, trial: TrialState) -> None:
-        if meets_target(self._state, self._state.repeats_of(trial)):
+        is_in_search = self._planner.is_searching and trial.current
+        if is_in_search and meets_target(self._state, self._state.repeats_of(trial)):
             self.halt(stop_rule=f"stop.target: trial {trial.number} reached it")
 
     def _record_epoch(self, trial: TrialState, report: Report, saved: bool) -> None:

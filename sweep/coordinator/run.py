@@ -10,11 +10,13 @@ from typing import Any, Protocol
 from sweep.coordinator import edits
 from sweep.coordinator.changes import Changes
 from sweep.coordinator.cleanup import Cleanup
+from sweep.coordinator.confirming import Confirming, begin_confirmation
 from sweep.coordinator.loop import Coordinator
 from sweep.coordinator.naming import finish_naming
 from sweep.coordinator.outcome import loose_ends, record_result
 from sweep.coordinator.reopening import remake_deleted, reopen_unsynced
 from sweep.coordinator.signals import noting_signals
+from sweep.coordinator.steering import Steering
 from sweep.errors import InputError, SweepError
 from sweep.pools.choice import open_pool, plan_resources
 from sweep.search.planner import Planner
@@ -65,8 +67,12 @@ def run_study(
     accept_changes: bool = False,
     retry_failed: bool = False,
     client: Any = None,
+    confirming: Confirming | None = None,
 ) -> Outcome:
-    """Starts the study of `file` or carries it on. The arguments are those of `sweep.run`."""
+    """Starts the study of `file` or carries it on. The arguments are those of `sweep.run`.
+
+    With `confirming`, it trains the leaders again instead of searching.
+    """
     paths = StudyPaths(file.study)
     with located(file.document), explaining_disk_errors(paths), ExitStack() as stack:
         description = trainer_module(file.spec).describe(file)
@@ -87,9 +93,15 @@ def run_study(
         if is_new:
             # An edit to an existing study is written only once a worker has accepted it.
             journal.flush()
+        if confirming:
+            notes.append(begin_confirmation(journal, *confirming))
         cleanup, changes = Cleanup(journal, paths), Changes(journal, file, description)
-        planner = Planner(state, journal.record, description, resources.workers, _loader(file))
-        reached = is_target_met(state)
+        reached, was_finished = is_target_met(state), state.is_finished
+        is_searching = not (reached or confirming)
+        planner = Planner(
+            state, journal.record, description, resources.workers, _loader(file), is_searching
+        )
+        steering = Steering(journal, paths, planner, signals, watcher.say)
 
         watcher.say(f"{'New study' if is_new else 'Resuming study'} {display_path(paths.root)}")
         for note in orphans + notes:
@@ -97,14 +109,15 @@ def run_study(
         record_provenance(file, len(state.runs))
         changes.save_copies()
         stop_rule, error, is_finished = None, None, True
-        if planner.trials_left and not reached:
+        steering.take()
+        if planner.trials_left:
             paths.scratch.mkdir()
             setup = create_setup(file, description, state)
             with closing(
                 open_pool(setup, resources, planner.most_trials_left, client, watcher.say)
             ) as pool:
                 coordinator = Coordinator(journal, paths, planner, pool, changes, watcher.say)
-                _drive(coordinator, planner, journal, cleanup, paths, watcher, signals)
+                _drive(coordinator, planner, steering, journal, cleanup, paths, watcher, signals)
                 coordinator.dismiss_workers(lambda: len(signals) > 1)
             coordinator.abandon()
             if coordinator.error and not (coordinator.has_started or signals):
@@ -113,7 +126,10 @@ def run_study(
             is_finished = not (coordinator.is_halting or signals) or is_target_met(state)
         else:
             watcher.say("stop.target is already met." if reached else "Nothing is left to train.")
+        if confirming:  # which leaves the search as finished as it was
+            is_finished = state.is_finished or (is_finished and was_finished)
         _finish(journal, cleanup, paths, is_finished, hurried=bool(signals))
+        steering.remove_taken()
         if error and not signals:
             raise error
         if stop_rule:
@@ -184,6 +200,7 @@ def open_study(
 def _drive(
     coordinator: Coordinator,
     planner: Planner,
+    steering: Steering,
     journal: Journal,
     cleanup: Cleanup,
     paths: StudyPaths,
@@ -196,10 +213,14 @@ def _drive(
 
     tables, view_due_at = TableWriter(journal.state, paths), 0.0
     while len(signals) < 2:
-        if signals:
-            coordinator.halt()
         try:
-            if not coordinator.step():
+            if steering.take():
+                coordinator.end_stopped_trials()
+            if signals:
+                coordinator.halt()
+            if not coordinator.step() and (
+                coordinator.is_halting or not steering.take(at_once=True)
+            ):
                 return
         except InputError as error:  # from the user's sampler
             coordinator.halt(error)
@@ -213,6 +234,7 @@ def _drive(
         if coordinator.has_started:
             try:
                 journal.flush()
+                steering.remove_taken()
                 cleanup.tick()
                 tables.refresh()
             except OSError as error:

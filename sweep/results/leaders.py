@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sweep.search.ranking import (
     best_repeat,
+    confirmed,
     deviation,
     is_feasible,
     mean_value,
@@ -36,7 +37,13 @@ class Leader:
     @property
     def params(self) -> Params:
         """The configuration's value for each active parameter."""
-        return self.repeats[0].configuration or {}
+        return self.state.trials[self.origin].configuration or {}
+
+    @property
+    def origin(self) -> int:
+        """The number of the configuration's first trial in the search."""
+        first = self.repeats[0]
+        return first.number if first.confirms is None else first.confirms
 
     @property
     def score(self) -> float:
@@ -87,12 +94,20 @@ def pareto_leaders(state: State) -> list[Leader]:
     return [Leader(repeats, state) for repeats in front]
 
 
+def confirmed_means(state: State) -> dict[int, float | None]:
+    """The mean score on new seeds of each configuration that has one, by its `Leader.origin`."""
+    metric = state.spec.objective.metric
+    return {each.number: mean_value(each.reruns, metric) for each in confirmed(state)}
+
+
 def why_no_leader(state: State) -> str | None:
     """A sentence for the user, if trials have scores and none meets `require`."""
     spec = state.spec
     closest = rank(state, 1, with_infeasible=True) if spec.require else []
-    if not closest or is_feasible(spec, closest[0]):
+    if not closest or rank(state, 1):
         return None
+    if is_feasible(spec, closest[0]):
+        return "Each trial that met `require` broke it with the new seeds of `sweep confirm`."
     leader = Leader(closest[0], state)
     means = {name: leader.mean(name) for name in spec.required_names}
     is_mean = len(leader.repeats) > 1

@@ -1,14 +1,16 @@
 """A study as Python sees it: `sweep.load`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sweep.errors import InputError, SweepError
+from sweep.results.confirmation import Findings, findings_of
 from sweep.results.leaders import why_no_leader
 from sweep.results.notebook import summary_html
+from sweep.results.steering import ask_to_add, ask_to_halt, ask_to_stop
 from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
 from sweep.store.journal import JournalReader
@@ -98,6 +100,41 @@ class Study:
             count: The most trials to return.
         """
         return [self[trial.number] for trial in leaders(self.state, count)]
+
+    @cached_property
+    def confirmation(self) -> Findings | None:
+        """What `sweep confirm` found, or None if no confirmation holds for today's sweep file."""
+        return findings_of(self.state)
+
+    def add(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> str:
+        """Has a configuration tried next, on top of the budget, during a run or in the next one.
+
+            study.add(lr=0.01, optimizer="adam")
+
+        Args:
+            values, named: Values by name. The sampler chooses those that are left out.
+
+        Returns:
+            A sentence that says what will happen.
+        """
+        return ask_to_add(self.paths, self.state, {**(values or {}), **named})
+
+    def stop(self, trial: int | TrialResult | None = None) -> str:
+        """Ends a trial for good as `pruned`, or else ends the run as Ctrl-C does.
+
+            study.stop(7)
+
+        Args:
+            trial: A trial or its number. Without one, the run ends.
+
+        Returns:
+            A sentence that says what will happen.
+        """
+        if trial is None:
+            return ask_to_halt(self.paths)
+        number = trial.number if isinstance(trial, TrialResult) else trial
+        study = self if number < len(self) else load(self.dir)  # it may be newer than this copy
+        return ask_to_stop(self.paths, study.state, study[number].number)
 
     def to_optuna(self, storage: str | None = None) -> "optuna.Study":
         """A copy of the study for Optuna's tools.

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from sweep.results.leaders import confirmed_means
 from sweep.results.tables import distinct_columns, parameter_column
 from sweep.search.ranking import deviation, is_feasible, mean_value, rank, values_of
 from sweep.store.state import State, TrialState
@@ -21,6 +22,8 @@ def summary_table(state: State) -> pa.Table:
             columns[prefix + name] = pa.array([figure(row, metric) for row in rows], pa.float64())
         counts = [len(values_of(row, metric)) for row in rows]
         columns.setdefault("count", pa.array(counts, pa.int64()))
+    if means := confirmed_means(state):
+        columns["confirmed"] = pa.array([means.get(row[0].number) for row in rows], pa.float64())
     if state.spec.require:
         columns["feasible"] = pa.array([is_feasible(state.spec, row) for row in rows], pa.bool_())
     columns["trials"] = pa.array([[t.number for t in row] for row in rows], pa.list_(pa.int64()))

@@ -66,6 +66,7 @@ def column_names(state: State) -> tuple[dict[str, str], dict[str, str]]:
     """The name of each parameter's column, and the name of each metric's."""
     objectives = (objective.metric for objective in state.spec.objectives)
     reserved = [*_RESERVED, *["feasible"] * bool(state.spec.require), *["fold"] * _has_folds(state)]
+    reserved += [*["added"] * bool(state.added), *["confirms"] * bool(state.confirmations.asked)]
     metrics = distinct_columns(chain(state.metric_names(), objectives), "metric_", reserved)
     declared = chain(state.spec.params, *(run.spec.params for run in state.runs))
     names = chain(declared, state.suggested.outlines, *(trial.params for trial in state.imported))
@@ -105,6 +106,10 @@ def results_table(state: State) -> pa.Table:
     parents = pa.array([trial.parent for trial in trials], pa.int64())
     if scheduler_of(state.spec).keeps_population or parents.null_count < len(trials):
         columns["parent"] = parents
+    if state.added:
+        columns["added"] = pa.array([bool(trial.request) for trial in trials], pa.bool_())
+    if state.confirmations.asked:
+        columns["confirms"] = pa.array([trial.confirms for trial in trials], pa.int64())
     if state.imported:
         columns["imported"] = pa.array([bool(trial.source) for trial in trials], pa.bool_())
     attributes = chain.from_iterable(trial.user_attrs or () for trial in trials)

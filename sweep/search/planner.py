@@ -1,11 +1,14 @@
 """What a free worker trains next: waiting trials first, then new ones."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import Any, cast
 
 from sweep.protocol import AssignedTrial, Assignment, Event, TrialEvent, Verdict
 from sweep.search.queue import TrialQueue
-from sweep.search.samplers.proposer import Loader, Notes, Proposer
+from sweep.search.samplers.proposer import Loader, Proposal, Proposer
 from sweep.search.schedulers.base import Resume, Retire
 from sweep.search.schedulers.catalogue import create_scheduler
 from sweep.spec.names import folder_name, identity
@@ -14,11 +17,14 @@ from sweep.store.state import UNFINISHED, State, TrialState
 from sweep.store.training import Training
 from sweep.usercode.description import Description
 
+Facts = dict[str, Any]  # the optional fields of a TrialEvent. None and {} are left out
+
 
 class Planner:
     """Changes the state only through `record`, which is the journal's.
 
-    `notices` gathers what the user should be told. Whoever prints one removes it.
+    `notices` gathers what the user should be told. Whoever prints one removes it. Unless it
+    `is_searching`, it plans only added trials and reruns, and those train in full.
     """
 
     def __init__(
@@ -28,7 +34,9 @@ class Planner:
         description: Description,
         workers: int,
         load_sampler: Loader,
+        is_searching: bool = True,
     ) -> None:
+        self.is_searching = is_searching
         self._state, self._spec, self._record = state, state.spec, record
         self._proposer = Proposer(state, load_sampler)
         self.why_exhausted = self._proposer.why_exhausted
@@ -42,14 +50,16 @@ class Planner:
         self._names = {trial.first_name.lower() for trial in state.trials}
         self._in_flight = 0
         self._attempts: dict[int, int] = {}
-        self._unproposed = max(state.wanted - len(state.roots()), 0)
+        self._unproposed = self._count_unproposed()
         self._has_suggestions = state.has_suggestions
         self._withheld = 0  # configurations that the sampler could not give with what it knew
         for repeats in state.requested():
-            self._take_up(repeats)
+            if is_searching or repeats[0].request:
+                self._take_up(repeats)
+        self._take_up_confirmation()
         self._consult_scheduler()
         self.trials_left = self._unfinished()
-        if self.trials_left:
+        if self.trials_left and is_searching:
             # Any of these may be called back, and would need a worker then.
             self.trials_left += sum(t.status == "paused" and t.current for t in state.trials)
         self.expect_workers(workers)
@@ -58,7 +68,7 @@ class Planner:
     def is_exhausted(self) -> bool:
         """Whether the sampler had fewer configurations than the file asks for."""
         count = len(self._state.roots()) + len(self._state.imported)
-        return not self._unproposed and count < (self._spec.trials or 0)
+        return self.is_searching and not self._unproposed and count < (self._spec.trials or 0)
 
     @property
     def most_trials_left(self) -> int:
@@ -70,7 +80,7 @@ class Planner:
         """The first shows that the space is larger than the sweep file says."""
         if not self._has_suggestions:
             self._has_suggestions, self._withheld = True, 0
-            self._unproposed = max(self._state.wanted - len(self._state.roots()), 0)
+            self._unproposed = self._count_unproposed()
 
     @property
     def trials_waiting(self) -> int:
@@ -85,6 +95,24 @@ class Planner:
     def mix_stacks(self) -> None:
         """From now on, offers trials of any shapes and seeds together."""
         self._waiting.mix()
+
+    def add(self, values: Params, request: str) -> TrialState | None:
+        """Puts a configuration with these `values` first. None if the study has every such one."""
+        declared = {name: v for name, v in values.items() if name in self._state.run.spec.params}
+        if (proposal := self._proposer.propose_with(declared)) is None:
+            return None
+        asked = {name: value for name, value in values.items() if name not in declared}
+        first = self._create_repeats(proposal, {"request": request, "asked": asked})
+        self._unproposed = min(self._unproposed, self._count_unproposed())
+        self.trials_left += self._spec.trials_each
+        return first
+
+    def stop(self, trial: TrialState) -> None:
+        """Ends an unfinished or paused trial for good. One that a worker has must still return."""
+        is_here = self._waiting.remove(trial) or trial.status == "paused"
+        self._record({"event": "stop", "trial": trial.number, "time": round(time.time(), 3)})
+        if is_here:
+            self._on_trial_end(trial)
 
     def prepare(self) -> bool:
         """Lines up the next assignment, and says whether there is one.
@@ -113,10 +141,13 @@ class Planner:
         trials, until = self._waiting.take(self._fair_width())
         self._in_flight += len(trials)
         assigned = list(map(self._assigned, trials))
-        return Assignment(assigned, until, self._scheduler.decides_every_epoch, self._share)
+        asks = self._scheduler.decides_every_epoch and any(map(self._is_scheduled, trials))
+        return Assignment(assigned, until, asks, self._share)
 
     def on_trial_report(self, trial: TrialState) -> Verdict:
         """The scheduler's answer to a trial that waits after a report."""
+        if trial.is_stopped or not self._is_scheduled(trial):
+            return Verdict(not trial.is_stopped, self._spec.epochs)
         # A trial that trains its epochs again has earned them once already.
         go_on = trial.shown is not trial.latest or self._scheduler.on_trial_report(trial)
         return Verdict(go_on, self._scheduler.until(trial))
@@ -133,10 +164,20 @@ class Planner:
         if trial.status in UNFINISHED:
             self._enqueue(trial)
         else:
+            self._on_trial_end(trial)
+
+    def _on_trial_end(self, trial: TrialState) -> None:
+        if trial.current:
             self._proposer.observe(self._state.repeats_of(trial))
             self._scheduler.on_trial_end(trial)
-            if self._withheld and self._proposer.may_reconsider:
-                self._unproposed, self._withheld = self._withheld, 0
+        if self._withheld and self._proposer.may_reconsider:
+            self._unproposed, self._withheld = self._withheld, 0
+
+    def _is_scheduled(self, trial: TrialState) -> bool:
+        return self.is_searching and trial.confirms is None
+
+    def _count_unproposed(self) -> int:
+        return max(self._state.wanted - len(self._state.roots()), 0) if self.is_searching else 0
 
     def _is_search_new(self) -> bool:
         """Checking may import Optuna, which a study that is only run again can do without."""
@@ -150,11 +191,35 @@ class Planner:
         for trial in repeats:
             if trial.status in UNFINISHED:
                 self._enqueue(trial)
-        if repeats[0].parent is None:
-            present = {(trial.seed, trial.fold) for trial in repeats}
-            for seed, fold in (each for each in self._spec.seeds_and_folds if each not in present):
-                params = self._state.declared_of(repeats[0])
-                self._create(params, seed, fold=fold, draw=repeats[0].draw)
+        if (first := repeats[0]).parent is None:
+            facts: Facts = {"draw": first.draw, "request": first.request, "asked": first.asked}
+            self._create_lacking(repeats, first, self._spec.seeds_and_folds, facts)
+
+    def _take_up_confirmation(self) -> None:
+        """Queues the reruns that the newest confirmation lacks, or has not finished."""
+        state, folds = self._state, range(self._spec.folds) if self._spec.folds else [None]
+        for trial in state.reruns:
+            if trial.status in UNFINISHED:
+                self._enqueue(trial)
+        for confirmation in state.valid_confirmations[:1]:
+            for number in confirmation.contenders:
+                first, reruns = (
+                    state.trials[number],
+                    state.confirmations.reruns(confirmation, number),
+                )
+                facts: Facts = {"draw": first.draw, "confirms": number}
+                self._create_lacking(reruns, first, product(confirmation.seeds, folds), facts)
+
+    def _create_lacking(
+        self,
+        present: list[TrialState],
+        like: TrialState,
+        seeds_and_folds: Iterable[tuple[int, int | None]],
+        facts: Facts,
+    ) -> None:
+        have = {(trial.seed, trial.fold) for trial in present}
+        for seed, fold in (each for each in seeds_and_folds if each not in have):
+            self._create(self._state.declared_of(like), seed, facts | {"fold": fold})
 
     def _unfinished(self) -> int:
         return len(self._waiting) + self._in_flight + self._unproposed * self._spec.trials_each
@@ -166,8 +231,11 @@ class Planner:
         return self._share
 
     def _consult_scheduler(self) -> None:
-        for decision in self._scheduler.decide(drained=not self._unfinished()):
+        is_drained = not self._unfinished()
+        for decision in self._scheduler.decide(is_drained) if self.is_searching else ():
             if isinstance(decision, Resume):
+                if decision.trial.is_stopped:
+                    continue
                 self._record({"event": "reopen", "trial": decision.trial.number})
                 self._enqueue(decision.trial, first=True)  # so that a good result comes early
             elif isinstance(decision, Retire):
@@ -181,10 +249,16 @@ class Planner:
                     }
                 )
             else:
-                self._create(decision.params, decision.parent.seed, decision.parent)
+                parent = decision.parent
+                facts: Facts = {"parent": parent.number, "parent_epoch": parent.saved}
+                self._create(decision.params, parent.seed, facts)
 
     def _enqueue(self, trial: TrialState, first: bool = False) -> None:
-        self._waiting.add(trial, self._scheduler.until(trial), first)
+        until = self._scheduler.until(trial) if self._is_scheduled(trial) else self._spec.epochs
+        if trial.request and not trial.attempt:
+            self._waiting.add_urgent(trial, until)
+        else:
+            self._waiting.add(trial, until, first)
 
     def _propose(self) -> None:
         proposal = self._proposer.propose()
@@ -194,43 +268,30 @@ class Planner:
                 self._withheld, self._unproposed = self._unproposed, 0
             return
         self._unproposed -= 1
-        params, notes, places = proposal
-        draw = None if places is None else len(self._state.trials)
-        for index, (seed, fold) in enumerate(self._spec.seeds_and_folds):
-            self._create(params, seed, None, None if index else notes, fold, draw, places)
+        self._create_repeats(proposal, {})
 
-    def _create(
-        self,
-        params: Params,
-        seed: int,
-        parent: TrialState | None = None,
-        notes: Notes | None = None,
-        fold: int | None = None,
-        draw: int | None = None,
-        places: dict[str, float] | None = None,
-    ) -> None:
+    def _create_repeats(self, proposal: Proposal, facts: Facts) -> TrialState:
+        """Creates a new configuration's trials, and gives the first."""
+        (params, notes, places), number = proposal, len(self._state.trials)
+        facts = facts | {"draw": None if places is None else number, "places": places}
+        for index, (seed, fold) in enumerate(self._spec.seeds_and_folds):
+            self._create(params, seed, facts | {"fold": fold, "notes": None if index else notes})
+        return self._state.trials[number]
+
+    def _create(self, params: Params, seed: int, facts: Facts) -> None:
         draft = TrialState(len(self._state.trials), "", params, seed, Training(0))
-        draft.draw = draw
-        if parent:
-            draft.parent, draft.parent_epoch = parent.number, parent.saved
+        draft.draw, draft.parent, fold = facts.get("draw"), facts.get("parent"), facts.get("fold")
+        draft.parent_epoch = facts.get("parent_epoch", 0)
         digest = identity(self._spec, self._state.key_of(draft), seed, fold)
         names = (folder_name(params, self._spec.space.swept, digest, n, fold) for n in range(8, 33))
         name = next(name for name in names if name.lower() not in self._names)
         self._names.add(name.lower())
         event = TrialEvent(event="trial", trial=draft.number, name=name, params=params, seed=seed)
-        if parent:
-            event["parent"], event["parent_epoch"] = parent.number, parent.saved
-        if fold is not None:
-            event["fold"] = fold
-        if notes:
-            event["notes"] = notes
-        if draw is not None:
-            event["draw"] = draw
-        if places:
-            event["places"] = places
-        self._record(event)
+        given = {key: value for key, value in facts.items() if value not in (None, {})}
+        self._record(cast(TrialEvent, event | given))
         trial = self._state.trials[-1]
-        self._proposer.observe(self._state.repeats_of(trial))
+        if trial.current:
+            self._proposer.observe(self._state.repeats_of(trial))
         self._enqueue(trial)
 
     def _assigned(self, trial: TrialState) -> AssignedTrial:
@@ -256,6 +317,6 @@ class Planner:
             result.epoch if result and result.budget < trial.latest.budget else 0,
             fold=trial.fold,
             draw=self._state.draw_of(trial),
-            suggested={name: trial.params[name] for name in trial.suggested},
+            suggested=(trial.asked or {}) | {name: trial.params[name] for name in trial.suggested},
             first_name=trial.first_name,
         )

@@ -33,14 +33,15 @@ class TrialQueue:
     ) -> None:
         self._state, self._may_differ, self._is_blind = state, may_differ_in_stack, is_blind
         self._groups: OrderedDict[_Group, deque[TrialState]] = OrderedDict()
-        self._count = 0
+        self._urgent: deque[tuple[TrialState, int | None]] = deque()
+        self._count = 0  # in the groups
         self._widths: dict[str, int] = {}  # by shape, as workers have reported them
         self._alone: set[int] = set()
         self._is_mixed = False
         self.workers = 1
 
     def __len__(self) -> int:
-        return self._count
+        return self._count + len(self._urgent)
 
     def add(self, trial: TrialState, until: int | None, first: bool = False) -> None:
         """Queues a trial to train to the epoch `until`. With `first`, its group goes next."""
@@ -55,8 +56,27 @@ class TrialQueue:
         if first:
             self._groups.move_to_end(group, last=False)
 
+    def add_urgent(self, trial: TrialState, until: int | None) -> None:
+        """Queues a trial to train alone, before any that `add` queues."""
+        self._urgent.append((trial, until))
+
+    def remove(self, trial: TrialState) -> bool:
+        """Takes a trial out, and says whether it was waiting."""
+        before = len(self)
+        self._urgent = deque(entry for entry in self._urgent if entry[0] is not trial)
+        for group, queue in list(self._groups.items()):
+            if trial in queue:
+                queue.remove(trial)
+                self._count -= 1
+                if not queue:
+                    del self._groups[group]
+        return len(self) < before
+
     def take(self, most: int) -> tuple[list[TrialState], int | None]:
         """Removes the next stack, of at `most` trials. Also gives the epoch at which it ends."""
+        if self._urgent:
+            trial, until = self._urgent.popleft()
+            return [trial], until
         group, queue = next(iter(self._groups.items()))
         trials = [queue.popleft() for _ in range(min(len(queue), self._width(queue[0], most)))]
         if not queue:
@@ -66,8 +86,8 @@ class TrialQueue:
 
     def is_stack_ready(self, most: int) -> bool:
         """Whether the next stack, of at `most` trials, would gain nothing from more new ones."""
-        if not self._count:
-            return False
+        if self._urgent or not self._count:
+            return bool(self._urgent)
         queue = next(iter(self._groups.values()))
         # New trials cannot join those that are under way.
         if queue[0].saved:

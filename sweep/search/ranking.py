@@ -4,16 +4,18 @@
 """
 
 import heapq
+import math
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import ge, itemgetter
 from statistics import fmean, mean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep.spec.objective import UNSCORED, WORST, Standing
 from sweep.spec.requirements import Metrics
 from sweep.spec.schema import Spec
-from sweep.store.state import State, TrialState
+from sweep.store.confirmations import Confirmation
+from sweep.store.state import UNFINISHED, State, TrialState
 
 Repeats = list[TrialState]  # the trials of one configuration
 
@@ -126,21 +128,96 @@ def is_target_met(state: State) -> bool:
     )
 
 
+class Contender(NamedTuple):
+    """A configuration in a confirmation: its trials in the search, and those with new seeds."""
+
+    confirmation: Confirmation
+    number: int
+    repeats: Repeats
+    reruns: Repeats
+
+    @property
+    def has_come_through(self) -> bool:
+        """Whether it completed with every new seed."""
+        return all(trial.status == "complete" for trial in self.reruns)
+
+
+def confirmed(state: State) -> list[Contender]:
+    """The contenders of the newest valid confirmation that has finished, best first."""
+
+    def key(contender: Contender) -> tuple[bool, bool, Standing]:
+        standing = standing_of(state.spec, contender.reruns)
+        return standing[0] == 0, contender.has_come_through, standing
+
+    for asked in state.valid_confirmations:
+        contenders = [
+            Contender(
+                asked, n, state.repeats_of(state.trials[n]), state.confirmations.reruns(asked, n)
+            )
+            for n in asked.contenders
+        ]
+        ended = sum(t.status not in UNFINISHED for each in contenders for t in each.reruns)
+        if ended == len(contenders) * len(asked.seeds) * (state.spec.folds or 1):
+            return sorted(contenders, key=key, reverse=True)
+    return []
+
+
 def rank(
-    state: State, count: int, among: Iterable[Repeats] | None = None, with_infeasible: bool = False
+    state: State,
+    count: int,
+    among: Iterable[Repeats] | None = None,
+    with_infeasible: bool = False,
+    heeds_confirmation: bool = True,
 ) -> list[Repeats]:
     """The best `count` scored configurations, best first. Complete ones come before the rest.
 
     Those that break `require` are left out, or `with_infeasible` come last, the closest first.
+    A confirmation overrules the search. Unless `among` is given, it also lends its reruns to a
+    configuration whose own trials stopped short or have lost their models.
     """
-    spec = state.spec
+    spec, contenders = state.spec, confirmed(state) if heeds_confirmation else []
+    places = _confirmed_places(spec, contenders)
     entries = (
-        (key[0] == 0, is_complete(state, repeats) or meets_target(state, repeats), key, repeats)
+        (
+            key[0] == 0,
+            place,
+            is_complete(state, repeats) or meets_target(state, repeats),
+            key,
+            repeats,
+        )
         for repeats in (current_configurations(state) if among is None else among)
         if (key := standing_of(spec, repeats))[1] > WORST and (with_infeasible or key[0] == 0)
+        if (place := places.get(repeats[0].number, 0)) > -math.inf or with_infeasible
     )
     # Of equals, the earliest stays in front.
-    return [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1, 2))]
+    best = [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1, 2, 3))]
+    lent = {
+        each.number: each.reruns
+        for each in (contenders if among is None else ())
+        if places.get(each.number, 0) > 0 and _needs_reruns(state, each)
+    }
+    return [lent.get(repeats[0].number, repeats) for repeats in best] if lent else best
+
+
+def _needs_reruns(state: State, contender: Contender) -> bool:
+    """Whether only the contender's reruns have a result for the full budget, or a model."""
+    own, rerun = (best_repeat(state, each) for each in (contender.repeats, contender.reruns))
+    return not is_complete(state, contender.repeats) or (own.dropped and not rerun.dropped)
+
+
+def _confirmed_places(spec: Spec, contenders: list[Contender]) -> dict[int, float]:
+    """For each contender, a number that is above 0 if it goes before the unconfirmed."""
+    places: dict[int, float] = {}
+    for place, each in enumerate(reversed(contenders)):
+        standing = standing_of(spec, each.reruns)
+        if standing[1] > WORST and standing[0] < 0:
+            places[each.number] = -math.inf  # it breaks `require`
+        elif any(trial.status == "diverged" for trial in each.reruns):
+            places[each.number] = -1
+        # A failure says nothing of a configuration, and nor does a baseline's coming last.
+        elif each.has_come_through and (place or each.number in each.confirmation.leaders):
+            places[each.number] = place + 1
+    return places
 
 
 def leaders(state: State, count: int) -> list[TrialState]:

@@ -50,7 +50,7 @@ def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
         function = data["function"] if callable(data.get("function")) else None
         if function is not None:
             data["function"] = getattr(function, "__qualname__", type(function).__name__)
-        spec = _validate(data if document else _plain(data), flags)
+        spec = _validate(data if document else plain(data), flags)
         base = document.path.parent.absolute() if document else Path.cwd()
         if folder is None and spec.dir is not None:
             folder = base / Path(spec.dir).expanduser()
@@ -74,12 +74,12 @@ def located(document: Document | None) -> Iterator[None]:
         raise InputError(": ".join(filter(None, parts))) from None
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Python's richer types as YAML would have given them."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

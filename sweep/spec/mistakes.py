@@ -17,7 +17,7 @@ from sweep.spec.expressions import parse_expression
 from sweep.spec.file import SweepFile
 from sweep.spec.params import has_alternatives, is_long_form
 from sweep.spec.schema import Spec
-from sweep.spec.space import QUICK_TO_LIST, Space
+from sweep.spec.space import QUICK_TO_LIST, Params, Space
 from sweep.spec.values import owner_of
 
 TRANSLATED, TO_DO = "Translated from the W&B sweep", "To do:"  # as `import-wandb` comments
@@ -137,9 +137,13 @@ def _check_some_are_allowed(spec: Spec) -> None:
             ("constraints",),
         )
     for index, start in enumerate(spec.starts):
-        if draw_allowed(space, Random(0), start) is None:
-            broken = space.broken_constraint(next(unconstrained_draws(space, Random(0), start)))
-            raise InputError(
-                f"this breaks the constraint `{broken and broken.text}`. Change one or the other.",
-                ("start_with", index),
-            )
+        check_allowed(space, start, ("start_with", index))
+
+
+def check_allowed(space: Space, values: Params, key: Key) -> None:
+    """Raises InputError at `key` if the constraints allow no configuration with these `values`."""
+    if draw_allowed(space, Random(0), values) is None:
+        broken = space.broken_constraint(next(unconstrained_draws(space, Random(0), values)))
+        raise InputError(
+            f"this breaks the constraint `{broken and broken.text}`. Change one or the other.", key
+        )

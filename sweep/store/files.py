@@ -4,8 +4,9 @@ import ctypes
 import errno
 import os
 import shutil
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -86,3 +87,15 @@ def log_tail(log: Path, lines: int = 30) -> str:
         file.seek(max(log.stat().st_size - 200 * lines, 0))
         return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
     return ""
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    """The bytes in these files and folders. Links are not followed."""
+    total, waiting = 0, list(map(str, paths))
+    while waiting:
+        with suppress(OSError):  # a run may be removing checkpoints
+            if stat.S_ISDIR((found := os.lstat(path := waiting.pop())).st_mode):
+                waiting += (entry.path for entry in os.scandir(path))
+            else:
+                total += found.st_size
+    return total

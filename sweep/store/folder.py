@@ -55,19 +55,23 @@ def move_aside(paths: StudyPaths) -> Path:
     aside = next(f for f in folders if not f.exists() or (f / ".moving").exists())
     aside.mkdir(exist_ok=True)
     (aside / ".moving").touch()
-    own = [path for path in root.iterdir() if _is_derived(path)]
     # The journal goes last, so that no trial is ever left here without it.
-    for path in (*own, *_reserved(paths), paths.journal):
+    for path in own_paths(paths):
         if path.exists() and not (aside / path.name).exists():
             path.rename(aside / path.name)
     (aside / ".moving").unlink()
     return aside
 
 
+def own_paths(paths: StudyPaths) -> list[Path]:
+    """The files and folders that are the study's if they exist, ending with the journal."""
+    return [*filter(_is_derived, paths.root.iterdir()), *_reserved(paths), paths.journal]
+
+
 def _reserved(paths: StudyPaths) -> list[Path]:
     """The names that every study takes for itself."""
     tables = [paths.results, paths.history, paths.preparation]
-    return [*tables, paths.provenances, paths.init_from, paths.trials]
+    return [*tables, paths.provenances, paths.init_from, paths.requests, paths.trials]
 
 
 def _is_derived(path: Path) -> bool:

@@ -127,6 +127,12 @@ class Journal:
         if is_new:  # a power cut must not leave trials' folders with no journal
             os.fsync(self._descriptor)
 
+    def sync(self) -> None:
+        """Flushes, and waits until the disk has it all."""
+        self.flush()
+        if self._descriptor is not None:
+            os.fsync(self._descriptor)
+
     def _reclaim(self, path: Path, descriptor: int, pending: int) -> int:
         """The descriptor to write to. An editor or a sync client may have replaced the file."""
         ours = os.fstat(descriptor)

@@ -46,6 +46,11 @@ def is_live(paths: StudyPaths) -> bool:
         return False
 
 
+def holder_of(paths: StudyPaths) -> str:
+    """The run that holds the lock or was killed with it, in words. Empty if there is none."""
+    return paths.lock.read_text() if paths.lock.exists() else ""
+
+
 def _take(descriptor: int, paths: StudyPaths) -> bool:
     try:
         return _try_lock(descriptor, fcntl.LOCK_EX)

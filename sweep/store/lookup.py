@@ -58,7 +58,7 @@ def model_folder(study: StudyPaths, trial: TrialState, verify: bool = True) -> P
 def _why_none(trial: TrialState, paths: TrialPaths) -> str:
     if trial.dropped:
         deleted = "its folder was deleted. `sweep run --retry-failed` trains it again"
-        return deleted if trial.is_deleted else "checkpoints.top removed it"
+        return deleted if trial.is_deleted else "checkpoints.top or `sweep clean` removed it"
     if trial.shown.saved:
         return f"{paths.checkpoints} is missing or empty"
     return "its trainer saved none" if trial.epoch else "it has not finished an epoch"

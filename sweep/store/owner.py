@@ -18,6 +18,7 @@ from sweep.protocol import RunEvent
 from sweep.spec.credentials import redact, redact_command
 from sweep.spec.domains import canonical
 from sweep.spec.file import SweepFile, read_sweep_file
+from sweep.spec.schema import Spec
 from sweep.store.journal import last_run
 from sweep.store.paths import StudyPaths, display_path
 
@@ -80,6 +81,16 @@ def open_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
             "those to carry on, or another to start anew."
         )
     return replace(file, study=found[0].study if found else free or folder)
+
+
+def sweep_file_of(paths: StudyPaths, last: Spec, **flags: Any) -> SweepFile | None:
+    """The study's sweep file, if it has one, with the budget that its `last` run had."""
+    claim = _claim_on(paths.root)
+    if claim is None or not claim.owner.is_file():
+        return None
+    return read_sweep_file(
+        claim.owner, dir=paths.root, trials=last.trials, epochs=last.epochs, **flags
+    )
 
 
 def is_placed(file: SweepFile) -> bool:

@@ -89,6 +89,11 @@ class StudyPaths:
         return self.root / ".opened"
 
     @property
+    def requests(self) -> Path:
+        """Where `sweep add` and `sweep stop` leave word for the run."""
+        return self.root / ".requests"
+
+    @property
     def provenances(self) -> Path:
         return self.root / "provenance"
 

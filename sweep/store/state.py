@@ -28,6 +28,7 @@ from sweep.spec.names import configuration_key
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.spec.suggested import Draw
+from sweep.store.confirmations import Confirmation, Confirmations
 from sweep.store.suggestions import SuggestedSpace
 from sweep.store.training import UNFINISHED, Training, budget_of
 from sweep.store.trial_state import TrialState
@@ -55,7 +56,12 @@ class Run:
     @property
     def scoring(self) -> tuple[Any, ...]:
         """All that decides which epoch gives a trial its score."""
-        return self.spec.objectives, self.spec.score, frozenset(self.spec.requirements)
+        return tuple(self.spec.objectives), self.spec.score, frozenset(self.spec.requirements)
+
+    @property
+    def terms(self) -> tuple[Any, ...]:
+        """All that must stay the same for a confirmation to hold."""
+        return self.scoring, self.spec.epochs, self.spec.folds, self.revision
 
     @property
     def search(self) -> tuple[Any, ...]:
@@ -76,6 +82,8 @@ class State:
         self.files: dict[str, SeenFile] = {}  # that trials have read
         self.suggested = SuggestedSpace()
         self.imported: list[TrialState] = []
+        self.added: dict[str, TrialState] = {}  # the first trial that each request made
+        self.confirmations = Confirmations()
         self._widened: Spec | None = None
         self.events = 0
         # The number of the last event of each trial whose checkpoints may not be on the disk yet.
@@ -105,11 +113,35 @@ class State:
 
     @property
     def wanted(self) -> int:
-        """How many configurations the study is to train. Imported trials use up `trials` too."""
-        spec = self.spec
-        if not (spec.trials and self.imported):
-            return spec.configurations
-        return min(spec.configurations, max(spec.trials - len(self.imported), 0))
+        """How many configurations the study is to train.
+
+        Imported trials use up `trials` too, and added ones come on top.
+        """
+        spec, budget = self.spec, self.spec.configurations
+        if spec.trials and self.imported:
+            budget = min(budget, max(spec.trials - len(self.imported), 0))
+        if not (added := sum(trial.current for trial in self.added.values())):
+            return budget
+        return budget + added if self.has_suggestions else int(min(budget + added, spec.space.size))
+
+    @property
+    def valid_confirmations(self) -> list[Confirmation]:
+        """Those that no edit has overtaken, newest first."""
+        return [
+            each
+            for each in reversed(self.confirmations.asked)
+            if each.terms == self.run.terms and all(self.trials[n].current for n in each.contenders)
+        ]
+
+    @property
+    def reruns(self) -> list[TrialState]:
+        """The trials of the newest valid confirmation."""
+        return [
+            trial
+            for confirmation in self.valid_confirmations[:1]
+            for contender in confirmation.contenders
+            for trial in self.confirmations.reruns(confirmation, contender)
+        ]
 
     def declared_of(self, trial: TrialState) -> Params:
         """The trial's parameters, less those that its function asks for by itself."""
@@ -121,7 +153,8 @@ class State:
 
     def draw_of(self, trial: TrialState) -> Draw:
         """What decides the values that the trial's function is suggested. Repeats share it."""
-        repeats = self.repeats_of(trial) if trial.current else [trial]
+        origin = trial if trial.confirms is None else self.trials[trial.confirms]
+        repeats = self.repeats_of(origin) if origin.current else [origin]
         others = (each for each in repeats if each is not trial and each.epoch)
         settled = {name: each.params[name] for each in others for name in each.suggested}
         return Draw(self.spec.seed, repeats[0].number, repeats[0].places, settled)
@@ -156,9 +189,12 @@ class State:
         return [repeats for repeats in self.configurations.values() if repeats[0].parent is None]
 
     def requested(self) -> list[list[TrialState]]:
-        """The configurations that today's `trials` covers, and their children."""
-        children = [each for each in self.configurations.values() if each[0].parent is not None]
-        return [*self.roots()[: self.spec.configurations], *children]
+        """The configurations that today's `trials` covers, the added ones, and their children."""
+        beyond = {repeats[0] for repeats in self._beyond_budget()}
+        return [repeats for repeats in self.configurations.values() if repeats[0] not in beyond]
+
+    def _beyond_budget(self) -> list[list[TrialState]]:
+        return [each for each in self.roots() if not each[0].request][self.spec.configurations :]
 
     def key_of(self, trial: TrialState) -> str:
         """Text that is the same for a trial and its repeats."""
@@ -200,6 +236,17 @@ class State:
                 self._on_import(event)
             case "reopen":
                 self._on_reopen(event)
+            case "stop":
+                trial = self.trials[event["trial"]]
+                trial.is_stopped, trial.finished_at = True, event["time"]
+                trial.latest.status = "pruned"
+                trial.settle(self.spec)
+            case "confirm":
+                self.confirmations.asked.append(
+                    Confirmation(
+                        event["leaders"], event["baseline"], event["seeds"], self.run.terms
+                    )
+                )
             case "drop":
                 self._on_drop(event)
             case "excuse":
@@ -273,7 +320,7 @@ class State:
     def _leave_out_unrequested(self) -> None:
         """Beyond today's `trials` nothing trains, so only what is level with the rest counts."""
         spec = self.spec
-        for repeats in self.roots()[spec.configurations :]:
+        for repeats in self._beyond_budget():
             is_behind = any(
                 t.status in UNFINISHED or t.is_short_of(spec) or t.lacks_score for t in repeats
             )
@@ -301,8 +348,15 @@ class State:
         trial.fold, trial.folds = event.get("fold"), run.spec.folds
         trial.notes = event.get("notes", trial.notes)
         trial.draw, trial.places = event.get("draw"), event.get("places")
+        trial.request, trial.asked = event.get("request"), event.get("asked")
         self.trials.append(trial)
-        self.is_finished = False
+        if trial.request:
+            self.added.setdefault(trial.request, trial)
+        if "confirms" in event:
+            trial.confirms, trial.configuration = event["confirms"], None
+            self.confirmations.note_rerun(trial, run.terms)
+        else:
+            self.is_finished = False
 
     def _on_suggest(self, event: SuggestEvent) -> None:
         trial, name, run = self.trials[event["trial"]], event["name"], self.run
@@ -331,7 +385,8 @@ class State:
     def _on_start(self, event: StartEvent) -> None:
         trial, run = self.trials[event["trial"]], self.run
         latest, epoch = trial.latest, event["epoch"]
-        latest.status, latest.attempt, latest.error = "running", event["attempt"], None
+        latest.status = "pruned" if trial.is_stopped else "running"
+        latest.attempt, latest.error = event["attempt"], None
         latest.budget, latest.saved = budget_of(run.spec), epoch
         if event.get("restart"):
             latest.void = latest.attempt - 1
@@ -420,7 +475,8 @@ class State:
         if is_restart:
             latest.discard_after(0, spec)
         latest.status, latest.error, latest.budget = "pending", None, budget_of(spec)
-        latest.unscored = latest.stalled = self.is_finished = trial.is_deleted = False
+        latest.unscored = latest.stalled = trial.is_deleted = trial.is_stopped = False
+        self.is_finished &= trial.confirms is not None
         trial.settle(spec)
 
     def _regroup(self) -> None:
@@ -437,7 +493,7 @@ class State:
 
     def _place(self, trial: TrialState) -> Params | None:
         """The configuration of today's space that trains the same as the trial, if there is one."""
-        if trial.source:
+        if trial.source or trial.confirms is not None:
             return None
         today = self.run.defaults
         former = {k: v for k, v in trial.defaults.items() if k in today and not same(v, today[k])}

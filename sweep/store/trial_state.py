@@ -49,6 +49,10 @@ class TrialState:
     user_attrs: dict[str, Any] | None = None
     first_name: str = field(init=False)  # of its folder, before any renaming
     source: str | None = None  # set for an imported trial, which is never `current`
+    request: str | None = None  # these three are as in `TrialEvent`
+    asked: Params | None = None
+    confirms: int | None = None  # set for a rerun, which is never `current` either
+    is_stopped: bool = False  # by `sweep stop`
 
     def __post_init__(self) -> None:
         self.shown, self.first_name = self.latest, self.name
@@ -104,6 +108,11 @@ class TrialState:
     def current(self) -> bool:
         """Whether today's sweep file counts it."""
         return self.configuration is not None
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether the search made it, and an edit has since left it out."""
+        return not (self.current or self.source) and self.confirms is None
 
     @property
     def error(self) -> str | None:

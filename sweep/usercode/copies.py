@@ -54,6 +54,18 @@ def last_copy(paths: StudyPaths, runs: int, label: str) -> bytes | None:
     return next((copy.read_bytes() for copy in copies if copy.is_file()), None)
 
 
+def saved_sources(paths: StudyPaths, run: int) -> dict[str, Path]:
+    """The copies of source files that run number `run` made, by their labels."""
+    folder = paths.source_copy(run)
+    return {
+        "/".join(
+            ".." if part == "_parent" else part for part in copy.relative_to(folder).parts
+        ): copy
+        for copy in folder.rglob("*")
+        if copy.is_file() and copy.suffix != ".hashes"
+    }
+
+
 def short_diff(label: str, old: bytes, new: bytes, secrets: Sequence[str]) -> Iterator[str]:
     """The first lines in which the content `new` differs from the copy `old`, masked."""
     lines = (_settings_diff if _is_settings(label) else _source_diff)(label, old, new, secrets)

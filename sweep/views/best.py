@@ -9,6 +9,7 @@ from sweep.results.trial import TrialResult
 from sweep.spec.domains import canonical
 from sweep.store.paths import display_path
 from sweep.store.weights import FILE as WEIGHTS_FILE
+from sweep.views.confirmation import confirmation_lines
 from sweep.views.screen import Screen
 from sweep.views.table import leader_table
 from sweep.views.text import number, one_line, shell_path
@@ -36,6 +37,7 @@ def best_lines(screen: Screen, study: Study) -> list[Text]:
         seeds = counted(len(leader.scores), leader.noun)
         mean = f"{number(leader.score)} (std {leader.spread:.2g})"
         lines.append(Text(f"Its parameters have the best mean over {seeds}: {mean}"))
+    lines += confirmation_lines(study.state)
     lines += _section("Parameters", [f"{name}: {canonical(v)}" for name, v in trial.params.items()])
     lines += _section("Metrics", [f"{name}: {number(v)}" for name, v in trial.metrics.items()])
     return lines + _how_to_load(study, trial)

@@ -48,7 +48,16 @@ def best_json(study: Study) -> str:
         record["checkpoint"] = str(trial.checkpoint)
     if front := pareto_leaders(study.state):
         record["pareto"] = [_leader(study, leader) for leader in front]
+    if study.confirmation:
+        record["confirmation"] = asdict(study.confirmation)
     return json.dumps(record, indent=2)
+
+
+def confirmation_json(study: Study) -> str:
+    """What `sweep confirm --json` prints."""
+    best = [_leader(study, leader) for leader in ranked_leaders(study.state, 1)]
+    findings = asdict(study.confirmation) if study.confirmation else {}
+    return json.dumps({"best": best[0] if best else None, **findings}, indent=2)
 
 
 def evaluation_json(trial: int, epoch: int, metrics: dict[str, float]) -> str:

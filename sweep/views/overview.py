@@ -43,12 +43,13 @@ class Overview:
     def __init__(self, state: State, pace: Pace | None = None) -> None:
         self.state = state
         self.spec = spec = state.spec
-        self._trials = trials = [trial for trial in state.trials if trial.current]
+        reruns = state.reruns
+        self._trials = trials = [trial for trial in state.trials if trial.current] + reruns
         by_status: dict[str, list[TrialState]] = {status: [] for status in get_args(Status)}
         for trial in trials:
             by_status[trial.status].append(trial)
         self.counts = {status: len(having) for status, having in by_status.items()}
-        self.outside = len(state.trials) - len(trials) - len(state.imported)
+        self.outside = sum(trial.is_left_out for trial in state.trials)
         self.top = ranked_leaders(state, _TOP)
         self.unmet = None if self.top else why_no_leader(state)
         self.running = by_status["running"]
@@ -60,7 +61,7 @@ class Overview:
         is_population = scheduler_of(spec).keeps_population
         # A population's paused trials only wait for the rest of their generation.
         self.done = len(trials) - len(unfinished) - (self.counts["paused"] if is_population else 0)
-        requested = state.wanted * spec.trials_each
+        requested = state.wanted * spec.trials_each + len(reruns)
         children = sum(trial.parent is not None for trial in trials)
         self.total = max(requested + children, self.done + len(self.running))
         self.epochs = sum(bisect_right(t.history.epochs, t.epoch) for t in trials)

@@ -10,7 +10,9 @@ from sweep.results.leaders import pareto_leaders
 from sweep.results.study import Study
 from sweep.spec.names import short
 from sweep.store.paths import display_path
+from sweep.store.requests import waiting_requests
 from sweep.views.advice import advise
+from sweep.views.confirmation import unconfirmed_leader
 from sweep.views.overview import Overview
 from sweep.views.screen import Screen
 from sweep.views.table import leader_table
@@ -95,6 +97,8 @@ def _outcome(
     else:
         top = leader_table(screen, overview.top)
     top += _caveats(overview) + _better_import(overview)
+    if waiting := sum("halt" not in each for each in waiting_requests(study.paths).values()):
+        top.append(Text(f"Waiting for the next run: {counted(waiting, 'request')} to add or stop."))
     if failures := _failures(screen, overview):
         command = f"sweep logs {shell_path(study.dir)} {overview.failures[0].number}"
         failures.append(Text(f"To see why: {command}", "dim"))
@@ -110,7 +114,8 @@ def _outcome(
 def _caveats(overview: Overview) -> list[Text]:
     if overview.unmet:
         return [Text(one_line(overview.unmet), "yellow")]
-    return [Text(best.older_code, "yellow") for best in overview.top[:1] if best.older_code]
+    caveats = [*(best.older_code for best in overview.top[:1]), unconfirmed_leader(overview.state)]
+    return [Text(caveat, "yellow") for caveat in caveats if caveat]
 
 
 def _better_import(overview: Overview) -> list[Text]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from sweep.results.leaders import Leader
+from sweep.results.leaders import Leader, confirmed_means
 from sweep.spec.names import short
 from sweep.views.screen import Screen
 from sweep.views.text import number, one_line
@@ -36,6 +36,15 @@ def leader_table(screen: Screen, leaders: Sequence[Leader]) -> list[Text]:
     return lines
 
 
+def aligned(columns: list[list[str]]) -> list[Text]:
+    """The lines of a table that is never cut. Each column is a heading, then its cells."""
+    cells = [list(map(one_line, column)) for column in columns]
+    padded = ([set_cell_size(c, max(map(cell_len, each)) + _GAP) for c in each] for each in cells)
+    lines = [Text("".join(row).rstrip()) for row in zip(*padded, strict=True)]
+    lines[0].stylize("dim")
+    return lines
+
+
 def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
     """The table's columns. Each is a heading, then a cell for each leader."""
     spec, trials = leaders[0].spec, [leader.trial for leader in leaders]
@@ -48,6 +57,8 @@ def _columns(leaders: Sequence[Leader]) -> list[list[str]]:
         columns.insert(3, [f"{leaders[0].noun}s", *(str(len(leader.scores)) for leader in leaders)])
     elif any(trial.epoch > 1 for trial in trials):
         columns.append(["epoch", *(f"{trial.best_epoch}/{trial.epoch}" for trial in trials)])
+    if means := confirmed_means(leaders[0].state):
+        columns.insert(2, ["confirmed", *(number(means.get(each.origin)) for each in leaders)])
     if any(trial.status != "complete" for trial in trials):
         columns.append(["status", *(trial.status for trial in trials)])
     for name in spec.space.swept:

@@ -11,6 +11,7 @@ from sweep.results.study import Study
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State
+from sweep.views.confirmation import confirmation_lines
 from sweep.views.panels import summary_lines
 from sweep.views.progress import Progress
 
@@ -52,6 +53,10 @@ class RunView:
             self._write_events(study.state, is_last=True)
         seconds = time.monotonic() - self._began if self._has_trained else None
         self._display(lambda progress: progress.print(summary_lines(progress, study, seconds)))
+
+    def show_confirmation(self, study: Study) -> None:
+        """Prints what the study's confirmation found."""
+        self._display(lambda progress: progress.print(confirmation_lines(study.state)))
 
     def _write_events(self, state: State, is_last: bool) -> None:
         if not self._wants_tensorboard:

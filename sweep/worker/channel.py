@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from sweep.protocol import Halt, Link, Opened, Progress, Verdict
+from sweep.protocol import Halt, Link, Opened, Progress, Stop, ToWorker, Verdict
 from sweep.worker.observer import Observer
 
 
@@ -17,6 +17,7 @@ class Channel:
     def __init__(self, link: Link, observer: Observer) -> None:
         self.observer, self._link = observer, link
         self._halted = False
+        self.stopped: set[int] = set()  # the trials that it was told to end for good
         self._held: list[Progress] = []
 
     def send(self, message: Any) -> None:
@@ -37,14 +38,14 @@ class Channel:
     @property
     def halted(self) -> bool:
         """Whether the run is ending."""
-        if not self._halted and self._link.poll():
-            self._halted = isinstance(self._link.recv(), Halt)
+        while not self._halted and self._link.poll():
+            self._heed(self._link.recv())
         return self._halted
 
     def verdict(self) -> Verdict:
         """Waits for the answer to the last message."""
-        while isinstance(message := self._link.recv(), Halt):
-            self._halted = True
+        while isinstance(message := self._link.recv(), Halt | Stop):
+            self._heed(message)
         assert isinstance(message, Verdict)
         return message
 
@@ -54,6 +55,11 @@ class Channel:
             self.send(Opened(files))
             if not self.verdict().go_on:
                 raise FilesChanged
+
+    def _heed(self, message: ToWorker) -> None:
+        self._halted |= isinstance(message, Halt)
+        if isinstance(message, Stop):
+            self.stopped.add(message.number)
 
 
 class Clock:

@@ -224,7 +224,8 @@ class Trial(Suggesting):
                 surplus = []  # `amend` may yet add what `require` needs, and make any the best
         # With nothing saved a trial cannot pause at a rung, so it asks whether to go on.
         waiting = not (last or halted or self._is_budget_spent()) and (
-            self._saver.epoch < epoch if at_end else self._asks_every_epoch
+            self.number in self._channel.stopped
+            or (self._saver.epoch < epoch if at_end else self._asks_every_epoch)
         )
         saved = self._saver.epoch == epoch
         tell = (

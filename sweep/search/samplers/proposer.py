@@ -74,9 +74,13 @@ class Proposer:
     def propose(self) -> Proposal | None:
         """The next configuration. None is final, unless it `is_waiting` or `may_reconsider`."""
         for pinned in self._starts:
-            if proposal := self._first_new(pinned, self._spec.space.grid(pinned)):
+            if proposal := self.propose_with(pinned):
                 return proposal
         return self._first_new({}, self._grid)
+
+    def propose_with(self, pinned: Params) -> Proposal | None:
+        """A new configuration that has the `pinned` values, if there is one."""
+        return self._first_new(pinned, self._spec.space.grid(pinned))
 
     def why_exhausted(self) -> str:
         """The start of a sentence that tells the user why there are no more proposals."""
@@ -140,7 +144,7 @@ def untried_starts(state: State) -> list[Params]:
     tried = [repeats[0].configuration or {} for repeats in state.configurations.values()]
     untried = []
     for start in state.spec.starts:
-        index = next((i for i, params in enumerate(tried) if _has(params, start)), None)
+        index = next((i for i, params in enumerate(tried) if has_values(params, start)), None)
         if index is not None:
             del tried[index]
         else:
@@ -148,5 +152,6 @@ def untried_starts(state: State) -> list[Params]:
     return untried
 
 
-def _has(params: Params, values: Mapping[str, Any]) -> bool:
+def has_values(params: Params, values: Mapping[str, Any]) -> bool:
+    """Whether a configuration has all of these `values`."""
     return all(k in params and canonical(params[k]) == canonical(v) for k, v in values.items())

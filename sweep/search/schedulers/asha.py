@@ -192,7 +192,9 @@ class Asha(Scheduler):
         for entry in (entry for rung in reversed(self._rungs) for entry in rung.ranked):
             repeats = self.repeats_of(self.state.trials[entry[1]])
             stopped = [
-                t for t in repeats if t.status == "pruned" and t.number not in self._recalled
+                t
+                for t in repeats
+                if t.status == "pruned" and not (t.is_stopped or t.number in self._recalled)
             ]
             if stopped and not is_spoilt(repeats):
                 self._recalled.update(trial.number for trial in stopped)

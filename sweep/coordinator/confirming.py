@@ -1,0 +1,96 @@
+"""How `sweep confirm` begins: which configurations it trains again, and with which seeds."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sweep.errors import InputError, SweepError
+from sweep.results.leaders import why_no_leader
+from sweep.results.study import load
+from sweep.search.ranking import confirmed, current_configurations, rank
+from sweep.search.samplers.proposer import has_values
+from sweep.spec.file import SweepFile, read_sweep_file
+from sweep.store.journal import Journal
+from sweep.store.owner import sweep_file_of
+from sweep.store.paths import display_path
+from sweep.store.state import State
+from sweep.wording import counted
+
+_FIRST_NEW_SEED = 100_000  # after the study's own, and out of the reach of `repeats`
+
+
+class Confirming(NamedTuple):
+    """How many of the best configurations to train again, and with how many new seeds."""
+
+    top: int
+    seeds: int
+
+
+def file_to_confirm(
+    source: str | os.PathLike[str] | Mapping[str, Any], confirming: Confirming, workers: int | None
+) -> SweepFile:
+    """The sweep file of the study `source`, with the budget that its last run had."""
+    if confirming.top < 1 or confirming.seeds < 2:
+        raise InputError("A confirmation needs a `top` of 1 or more, and 2 or more `seeds`.")
+    study = load(read_sweep_file(source).study if isinstance(source, Mapping) else source)
+    last = study.state.run
+    if isinstance(source, Mapping) or Path(source).is_file():
+        budget = {"trials": last.spec.trials, "epochs": last.spec.epochs}
+        return read_sweep_file(source, dir=study.dir, workers=workers, **budget)
+    if file := sweep_file_of(study.paths, last.spec, workers=workers):
+        return file
+    # The journal holds neither a function itself, nor the order of its objectives.
+    if ":" not in (last.spec.function or ":") or (last.spec.maximize and last.spec.minimize):
+        raise InputError(
+            f"{display_path(study.dir)} has no sweep file. Give sweep.confirm the dict that it "
+            "was run with, or give the file if it has moved."
+        )
+    file = read_sweep_file(last.spec.model_dump(), dir=study.dir, workers=workers)
+    return replace(file, base=(study.dir.resolve() / last.base).resolve())
+
+
+def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
+    """Records that the best `top` are to train with so many new `seeds`, and says so."""
+    state = journal.state
+    if len(state.runs) > 1 and state.run.search != state.runs[-2].search:
+        raise InputError(
+            "The sweep file has been edited since the study last ran. `sweep run` it first, or "
+            "undo the edit."
+        )
+    # By the search's own order: an earlier confirmation must not decide who is in this one.
+    best = rank(state, top, current_configurations(state), heeds_confirmation=False)
+    if not best:
+        raise SweepError(why_no_leader(state) or "No trial has a score yet, so none can lead.")
+    if child := next((repeats[0] for repeats in best if repeats[0].parent is not None), None):
+        raise InputError(
+            f"Trial {child.number} went on from another trial's weights under pbt, so training its "
+            "parameters from the start would not repeat it. Run the study with other seeds instead."
+        )
+    baseline, leaders = _baseline(state), [repeats[0].number for repeats in best]
+    # The winner so far keeps its place until it is beaten on the same seeds.
+    leaders += [c.number for c in confirmed(state)[:1] if c.number not in (*leaders, baseline)]
+    first = state.spec.seed + _FIRST_NEW_SEED
+    new_seeds = [(first + index) % 2**31 for index in range(seeds)]
+    journal.record(
+        {"event": "confirm", "leaders": leaders, "baseline": baseline, "seeds": new_seeds}
+    )
+    for trial in state.reruns:
+        if trial.status == "failed":
+            journal.record(
+                {"event": "reopen", "trial": trial.number, "restart": trial.latest.unscored}
+            )
+    whom = counted(len(leaders), "leader") + " and the baseline" * (
+        baseline not in (None, *leaders)
+    )
+    return f"Confirming {whom}, each with {seeds} new seeds."
+
+
+def _baseline(state: State) -> int | None:
+    """The first trial of the first configuration in `start_with`, if that has a score."""
+    for start in state.spec.starts[:1]:
+        for first, *_ in state.configurations.values():
+            if has_values(first.configuration or {}, start):
+                return None if state.score(first) is None else first.number
+    return None

@@ -1,0 +1,82 @@
+"""Running the sweep file and source that a study saved, in provenance/run-N/.
+
+They are unpacked into a project of their own, laid out as the original was, and that is run. So the
+study that holds them may be read-only, and is never changed.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sweep.errors import InputError
+from sweep.spec.credentials import MASK
+from sweep.spec.file import SweepFile
+from sweep.store.files import explaining_write
+from sweep.store.journal import JournalReader
+from sweep.store.owner import open_sweep_file
+from sweep.store.paths import StudyPaths, display_path
+from sweep.store.state import State
+from sweep.usercode.copies import saved_sources
+from sweep.usercode.fingerprints import matches
+
+
+def open_to_run(source: str | os.PathLike[str] | Mapping[str, Any], **flags: Any) -> SweepFile:
+    """As `open_sweep_file`, but a saved sweep file gets its source and a new study."""
+    if isinstance(source, Mapping) or not (saved := _as_saved(Path(source).resolve())):
+        return open_sweep_file(source, **flags)
+    paths, run = saved
+    state = JournalReader(paths.journal).catch_up()
+    name = f"{paths.root.name}-run-{run}"
+    project = Path("runs", f"{name}-project")
+    with explaining_write(project):
+        unpacked = _unpack(paths, run, state, project.absolute())
+    spec = state.runs[run - 1].spec
+    # The run may have had flags that its file does not show.
+    was = {"dir": Path("runs", name), "trials": spec.trials, "epochs": spec.epochs}
+    file = open_sweep_file(unpacked, **was | {k: v for k, v in flags.items() if v is not None})
+    if MASK in json.dumps([file.spec.command, file.spec.resume_args, file.spec.cluster]):
+        raise InputError(
+            f"A credential was saved as {MASK}. Put yours in {display_path(unpacked)}."
+        )
+    return file
+
+
+def _as_saved(path: Path) -> tuple[StudyPaths, int] | None:
+    """The study and the number of the run, if `path` is that run's copy of its sweep file."""
+    number, paths = path.parent.name.removeprefix("run-"), StudyPaths(path.parent.parent.parent)
+    if not (number.isdecimal() and path == paths.sweep_file_copy(int(number))):
+        return None
+    return (paths, int(number)) if path.is_file() and paths.journal.is_file() else None
+
+
+def _unpack(paths: StudyPaths, run: int, state: State, project: Path) -> Path:
+    """Fills in what `project` lacks, and gives its sweep file."""
+    facts, sources = state.runs[run - 1], saved_sources(paths, run)
+    original = Path(os.path.normpath(paths.root / facts.base))
+    depth = max((Path(label).parts.count("..") for label in (*sources, *facts.sources)), default=0)
+    names = ("project",) * depth + original.parts[1:]
+    (base := project.joinpath(*names[len(names) - depth :])).mkdir(parents=True, exist_ok=True)
+    for label, copy in {**sources, "sweep.yaml": paths.sweep_file_copy(run)}.items():
+        if not (base / label).exists():
+            (base / label).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(copy, base / label)
+    # Data and settings are not saved, so they come from the original project if it still has them.
+    read = {label: seen["fingerprint"] for label, seen in state.files.items() if "at" not in seen}
+    lacking = []
+    for label, fingerprint in (read | facts.sources).items():
+        if (link := base / label).exists() or (label not in facts.sources and ".." in label):
+            continue
+        if matches(original / label, fingerprint):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to((original / label).resolve())
+        elif label in facts.sources or "unread" not in state.files[label]:
+            lacking.append(label)
+    if lacking:
+        raise InputError(
+            "A study saves its source, but no data or settings, and these are missing or have "
+            f"changed: {', '.join(lacking)}. Put them in {display_path(base)} and run this again."
+        )
+    return base / "sweep.yaml"

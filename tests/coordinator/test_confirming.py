@@ -1,0 +1,136 @@
+"""`sweep confirm`, on studies whose best score is a lucky one."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import wait_until
+
+import sweep
+from sweep.results.confirmation import Estimate, compare_all, interval_of
+
+# With the study's own seed, x = 2 is lucky enough to win. On any other, x = 1 is the best.
+LUCK = """
+metrics["loss"] += random.Random(f"{x} {trial.seed} {trial.fold}").gauss(0, 0.01)
+metrics["loss"] -= 1.5 * (x == 2 and trial.seed == 0)
+"""
+
+
+def lucky(project, more="", **keys):
+    keys = {"params": {"x": [0.5, 1, 2, 3, 4]}, "start_with": [{"x": 4}]} | keys
+    project.counter(LUCK + more, **keys).run()
+    assert sweep.load(project.study).best.params == {"x": 2}
+    return project
+
+
+def best_x(project):
+    return sweep.load(project.study).best.params["x"]
+
+
+def test_the_mean_on_new_seeds_decides_from_then_on(project):
+    output = lucky(project).cli("confirm", "s.yaml")
+    assert "The winner changed" in output and "It beats the baseline, trial 0" in output
+    trained = project.trained()
+    found = json.loads(project.cli("confirm", project.study, "--json"))
+    assert project.trained() == trained
+    assert [each["params"]["x"] for each in found["ranking"]] == [1, 0.5, 2, 4]
+    assert not found["held"] and found["runner_up"]["beaten"] and found["baseline"]["beaten"]
+    assert found["optimism"] == pytest.approx(1.5, abs=0.05)
+    scores = project.results.query("x == 1 and seed != 0").score
+    interval = stats.ttest_1samp(scores, 0).confidence_interval()
+    assert len(scores) == 5 and found["ranking"][0]["interval"] == pytest.approx(interval)
+    assert json.loads(project.cli("best", "s.yaml", "--json"))["params"] == {"x": 1}
+    assert "Nothing is left" in project.run() and best_x(project) == 1
+
+    project.cli("confirm", "s.yaml", "--seeds", "6")
+    assert len(project.trained()) == len(trained) + 4 * 3
+
+
+def test_a_later_leader_must_be_confirmed_and_an_edit_can_be_undone(project):
+    lucky(project, 'metrics["loss"] -= 5 * (x == 1.5)').cli("confirm", "s.yaml", "--seeds", "2")
+    project.sweep(params={"x": [0.5, 1, 2, 3, 4, 1.5]})
+    assert "edited since" in project.cli("confirm", "s.yaml", expect=2)
+    assert "has scored better since" in project.run() and best_x(project) == 1
+    project.run("--epochs", "4")  # the reruns had another budget
+    assert best_x(project) == 1.5
+    project.run()
+    assert best_x(project) == 1
+    project.cli("confirm", "s.yaml", "--seeds", "2")
+    assert best_x(project) == 1.5
+
+
+def test_it_resumes_after_a_kill_and_decides_nothing_until_it_ends(project):
+    hang = "time.sleep(600 * (trial.number == 9 and epoch == 2 and once('hung')))"
+    process = lucky(project, hang).start("confirm", "s.yaml")
+    wait_until((project.root / "hung").exists)
+    process.kill()
+    process.wait()
+    assert best_x(project) == 2
+    project.cli("confirm", "s.yaml")
+    assert best_x(project) == 1 and len(project.results) == 5 + 4 * 5
+    assert [epoch for trial, epoch in project.trained() if trial == 9] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"scheduler": "asha", "epochs": 9}, {"checkpoints": {"top": 1}}, {"folds": 2}]
+)
+def test_reruns_train_in_full_and_the_winner_has_a_model(project, keys):
+    study = sweep.confirm(lucky(project, **keys).study, seeds=2, quiet=True)
+    reruns = study.results.dropna(subset="confirms")
+    assert len(reruns) == 4 * 2 * keys.get("folds", 1)
+    assert set(reruns.epochs) == {keys.get("epochs", 3)}
+    project.run()
+    best = sweep.load(project.study).best
+    assert (best.params, best.status) == ({"x": 1}, "complete")
+    assert float((best.checkpoint / "total").read_text()) == best.metrics["total"]
+
+
+@pytest.mark.parametrize("fault", ['metrics["loss"] = float("nan")', 'metrics["total"] = 99'])
+def test_what_diverges_or_breaks_require_on_new_seeds_does_not_win(project, fault):
+    lucky(project, f"if x == 1 and trial.seed: {fault}", require=["total < 50"])
+    project.cli("confirm", "s.yaml", "--seeds", "2")
+    assert best_x(project) == 0.5
+
+
+def test_a_failed_rerun_is_an_error_and_is_tried_again(project):
+    lucky(project, "assert not (x == 1 and trial.seed and once('failed'))")
+    assert "1 rerun failed" in project.cli("confirm", "s.yaml", expect=1)
+    project.cli("confirm", "s.yaml")
+    assert best_x(project) == 1
+
+
+def test_suggested_values_and_a_runs_flags_are_kept(project, monkeypatch):
+    project.write("f.py", "def f(t):\n    return t.suggest_float('x', 0, t.suggest_int('n', 1, 9))")
+    monkeypatch.chdir(project.root)
+    keys = {"function": "f.py:f", "minimize": "loss", "trials": 50, "dir": "runs/s", "workers": 1}
+    best = sweep.run(keys, trials=4, quiet=True).best
+    assert "Every seed gave the same score" in project.cli("confirm", "runs/s", "--top", "1")
+    reruns = project.results.dropna(subset="confirms")
+    assert list(reruns.score) == [best.score] * 5 and len(project.results) == 9
+
+
+def test_pbt_is_refused(project):
+    keys = {"scheduler": "pbt", "sampler": "random", "trials": 4, "epochs": 8}
+    project.counter(params={"x": {"float": [0, 4]}}, **keys).run()
+    assert "under pbt" in project.cli("confirm", "s.yaml", "--top", "4", expect=2)
+
+
+@pytest.mark.parametrize(("seeds", "shared"), [(2, 0), (5, 0), (5, 3)])
+def test_intervals_cover_and_equals_are_seldom_told_apart(seeds, shared):
+    """Four equal contenders, the last of which is the baseline. Seeds may be lucky for all."""
+    random, rounds = np.random.default_rng(0), 1500
+    covered = over_runner_up = over_baseline = 0
+    for _ in range(rounds):
+        rows = random.normal(size=(4, seeds)) + shared * random.normal(size=seeds)
+        low, high = interval_of(rows[0].tolist())
+        covered += low < 0 < high
+        order = np.argsort(-rows.mean(1)).tolist()
+        ranking = [
+            Estimate(n, {}, 0, dict(enumerate(rows[n].tolist())), 0, None, None) for n in order
+        ]
+        against = compare_all(ranking, 1)
+        over_runner_up += against[order[1]].beaten
+        over_baseline += 3 in against and against[3].beaten
+    assert covered / rounds == pytest.approx(0.95, abs=0.015)
+    assert max(over_runner_up, over_baseline) / rounds < 0.055

@@ -1,0 +1,144 @@
+"""`add` and `stop`, from another process, on real runs."""
+
+import json
+import shutil
+import threading
+
+import pytest
+from support import wait_until
+
+import sweep
+
+RANGE = {"x": {"float": [0, 4]}}
+# Each epoch after the first waits for the file `go`, or else for a file of the trial's own.
+GATED = """
+while epoch > 1 and not ((HERE / "go").exists() or (HERE / f"go-{trial.number}").exists()):
+    time.sleep(0.02)
+"""
+
+
+def started(project, count):
+    process = project.start()
+    wait_until(lambda: len(project.events("epoch")) >= count)
+    return process
+
+
+def finish(project, process, status=0):
+    project.write("go", "")
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def test_an_added_configuration_goes_next_and_on_top_of_the_budget(project):
+    project.counter(GATED, sampler="random", trials=4, workers=1, params=RANGE)
+    process = started(project, 1)
+    assert "will be tried next" in project.cli("add", "s.yaml", "x=1e-0")
+    added = wait_until(lambda: [e for e in project.events("trial") if "request" in e])[0]["trial"]
+    finish(project, process)
+    assert list(dict.fromkeys(trial for trial, _ in project.trained()))[1] == added
+    results = project.results
+    assert len(results) == 5 and list(results.x[results.added]) == [1.0]
+    assert sweep.load(project.study).best.number == added
+    assert "already, as trial" in project.cli("add", "s.yaml", "x=1")
+    assert "Nothing is left" in project.run()
+    project.run("--trials", "2")
+    assert sweep.load(project.study).best.number == added
+
+
+def test_a_request_counts_once_wherever_a_kill_lands(project):
+    project.counter(sampler="random", trials=2, repeats=2, params=RANGE | {"y": ["a", "007"]}).run()
+    project.cli("add", project.study, "y=007")
+    assert "Waiting for the next run: 1 request" in project.cli("status", "s.yaml")
+    requests, journal = project.study / ".requests", project.study / "journal.jsonl"
+    shutil.copytree(requests, project.root / "kept")
+    project.run()
+    assert not list(requests.iterdir())
+    lines = journal.read_text().splitlines(keepends=True)
+    first = next(index for index, line in enumerate(lines) if '"request"' in line)
+    for end in (len(lines), first + 1, first):  # the file is still there, and the journal cut
+        for event in project.events("trial")[4:] if end < len(lines) else ():
+            shutil.rmtree(project.study / "trials" / event["name"])
+        journal.write_text("".join(lines[:end]))
+        shutil.copytree(project.root / "kept", requests, dirs_exist_ok=True)
+        project.run()
+        added = project.results.query("added")
+        assert list(added.y) == ["007", "007"] and set(added.status) == {"complete"}
+        assert len(project.results) == 6
+
+
+def test_what_cannot_be_added_is_refused_at_once_or_by_the_run_that_finds_it(project):
+    params = RANGE | {"n": [1, 2, 3]}
+    project.counter(sampler="random", trials=1, params=params, constraints=["n != 2"]).run()
+    for pair, cause in [("x=9", "outside"), ("z=1", "no such"), ("n=2", "n != 2"), ("x", "=VALUE")]:
+        assert cause in project.cli("add", "s.yaml", pair, expect=2)
+    project.sweep(params=params | {"x": {"float": [0, 10]}})
+    sweep.load(project.study).add(x=9)
+    project.sweep(params=params)
+    assert "x=9.0 was not added" in project.run()
+    assert len(project.results) == 1
+
+
+def test_an_added_trial_trains_though_the_target_is_met(project):
+    project.counter(stop={"target": 1}, workers=1, scheduler="asha").run()
+    sweep.load(project.study).add({"x": 3})
+    project.run()
+    assert project.results.query("x == 3")[["status", "epochs"]].values.tolist() == [
+        ["complete", 3]
+    ]
+
+
+def test_a_suggested_parameter_can_be_given(project):
+    project.write("f.py", "def f(t):\n    return t.suggest_float('x', 1e-3, 1, log=True)")
+    project.sweep(function="f.py:f", minimize="loss", trials=3, workers=1).run()
+    sweep.load(project.study).add(x=float(project.results.x.min()) * 1.001)
+    project.run()
+    results = project.results
+    assert len(results) == 4 and results.score[3] == results.x[3] == results.x.min() * 1.001
+
+
+@pytest.mark.parametrize("keys", [{}, {"scheduler": {"asha": {"min_resource": 3}}}])
+def test_a_stopped_trial_ends_at_its_next_report_for_good(project, keys):
+    project.counter(GATED, epochs=9, **keys)
+    process = started(project, 2)
+    assert "next report" in project.cli("stop", "s.yaml", "1")
+    wait_until(lambda: project.events("stop"))
+    finish(project, process)
+    project.run("--epochs", "12", "--retry-failed")
+    assert project.results.status[1] == "pruned"
+    assert [epoch for trial, epoch in project.trained() if trial == 1] == [1, 2]
+    assert sweep.load(project.study).best.number != 1
+    assert "ended already" in project.cli("stop", "s.yaml", "1")
+    assert "no trial 9" in project.cli("stop", "s.yaml", "9", expect=2)
+
+
+def test_a_stop_survives_a_kill(project):
+    process = started(project.counter(GATED), 2)
+    process.kill()
+    process.wait()
+    sweep.load(project.study).stop(0)
+    assert "not running" in project.cli("stop", "s.yaml")  # which the next run must not obey
+    project.write("go", "")
+    project.run()
+    assert list(project.results.status) == ["pruned", "complete", "complete", "complete"]
+    assert [epoch for trial, epoch in project.trained() if trial == 0] == [1]
+
+
+def test_stop_ends_the_run_as_ctrl_c_does(project):
+    process = started(project.counter("time.sleep(0.05)", epochs=100_000), 2)
+    project.cli("stop", "s.yaml")
+    assert "To continue" in finish(project, process, 130)
+    counts = json.loads(project.cli("status", "s.yaml", "--json"))["counts"]
+    assert counts["interrupted"] == 2
+
+
+def test_a_run_in_a_thread_returns_when_it_is_stopped(project):
+    project.counter("time.sleep(0.05)", epochs=100_000)
+    returned = []
+    arguments = {"sweep": project.root / "s.yaml", "dir": project.study, "quiet": True}
+    thread = threading.Thread(target=lambda: returned.append(sweep.run(**arguments)))
+    thread.start()
+    wait_until(lambda: project.events("epoch"))
+    sweep.load(project.study).stop()
+    thread.join()
+    assert returned[0][0].status == "interrupted"
