@@ -47,7 +47,7 @@ def test_every_name_in_the_package_is_there():
 @pytest.mark.parametrize(
     "name",
     [
-        *("run", "load", "report", "keras.fit", "keras.save", "keras.restore"),
+        *("run", "confirm", "load", "report", "keras.fit", "keras.save", "keras.restore"),
         "keras.hyperparameters",
         *("Preparation.load", "Preparation.apply", "Preparation.decode"),
     ],

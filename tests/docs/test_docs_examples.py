@@ -109,6 +109,13 @@ def test_api(reader):
     assert reader.follow()["study"].best.params == {"x": 2}
 
 
+def test_steering(reader):
+    reader.follow()
+    study, again = (sweep.load(reader.root / "runs" / name) for name in ("noisy", "noisy-run-1"))
+    assert study.results.added.sum() == 1 and study.confirmation.baseline.beaten
+    assert len(again) == 20
+
+
 def test_engine(reader):
     made = reader.follow(short=True)
     assert made["weights"]["dense/kernel"].shape == (64, 128) and made["model"].epoch == 2
