@@ -82,7 +82,29 @@ class Leave(NamedTuple):
     """There is no more work: end as a program does, and then say Idle."""
 
 
-ToWorker = Assignment | Verdict | Halt | Stop | Leave
+class Address(NamedTuple):
+    """Where a worker's framework may listen, under `nodes`."""
+
+    host: str
+    port: int  # TensorFlow's
+    master_port: int  # PyTorch's
+
+
+class Introduction(NamedTuple):
+    """The answer to Joining: the worker's rank in its team, and the address of every rank."""
+
+    rank: int
+    addresses: list[Address]
+
+
+class Met(NamedTuple):
+    """The answer to a Meeting: each rank's value, and the chief's `news`."""
+
+    values: list[Any]
+    news: list["ToWorker"]
+
+
+ToWorker = Introduction | Met | Assignment | Verdict | Halt | Stop | Leave
 
 # Messages from a worker.
 
@@ -212,8 +234,39 @@ class Died(NamedTuple):
     out_of_memory: bool = False
 
 
+class Joining(NamedTuple):
+    """Under `nodes`, a worker's first message. It loads the trainer once it has a team."""
+
+    address: Address
+
+
+class Meeting(NamedTuple):
+    """A rank waits until all are `doing` the same."""
+
+    doing: str
+    value: Any
+    news: list[ToWorker]  # what it has been told since the last, for every rank to heed
+
+
+class Returned(NamedTuple):
+    """The chief's function has returned, and what it says next is that function's result."""
+
+
+class StopOthers(NamedTuple):
+    """The chief's program `has_failed`, or is to be stopped. It waits for Met.
+
+    That comes only if no rank has crashed, and the other ranks are then told to Halt.
+    """
+
+    has_failed: bool
+
+
 FromWorker = (
-    Ready
+    Joining
+    | Meeting
+    | Returned
+    | StopOthers
+    | Ready
     | Noted
     | GpuUnusable
     | Refused

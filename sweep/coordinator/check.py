@@ -47,7 +47,8 @@ def check_sweep(file: SweepFile) -> list[str]:
             f", on a {next(iter(spec.cluster))} cluster"
             if spec.cluster
             else f", on {counted(workers, 'worker')}"
-        ),
+        )
+        + (f", {spec.nodes} to a trial" if spec.nodes > 1 else ""),
         *_if_suggesting(spec),
         *table,
         *_describe_space(spec.space),

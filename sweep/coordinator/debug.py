@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.coordinator.run import create_setup, rehearse
+from sweep.errors import InputError
 from sweep.pools.choice import plan_alone
 from sweep.protocol import Amended, AssignedTrial, Assignment, Progress, Verdict
 from sweep.spec.file import SweepFile, located
@@ -16,8 +17,10 @@ from sweep.spec.names import short
 from sweep.store.checkpoints import Attempt
 from sweep.store.resume import ResumePoint
 from sweep.trainers import trainer_module
+from sweep.worker.addresses import introduce, reserve_address
 from sweep.worker.channel import Channel, Clock
 from sweep.worker.observer import Observer
+from sweep.worker.setup import Setup
 from sweep.worker.trial import Stopped, Trial
 
 
@@ -43,6 +46,15 @@ class _Echo:
         return False
 
 
+def _as_only_rank(setup: Setup, say: Callable[[str], None]) -> Setup:
+    if setup.spec.parameter_servers:
+        cause = "--debug runs one process, which cannot also be these. Read the ranks' logs."
+        raise InputError(cause, ("parameter_servers",))
+    say(f"This process is the only rank, in place of {setup.spec.nodes}.")
+    introduce(0, [reserve_address(setup.host)], 0)
+    return replace(setup, spec=setup.spec.model_copy(update={"nodes": 1}))
+
+
 def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
     """Trains the first trial in this process and a temporary folder. `say` prints a line."""
     spec = file.spec
@@ -53,6 +65,8 @@ def debug_trial(file: SweepFile, say: Callable[[str], None]) -> None:
         resources = plan_alone(spec)
         setup = replace(create_setup(file, description), gpus=resources.gpus_each)
         os.environ.update(resources.worker_variables(0))
+        if spec.nodes > 1:
+            setup = _as_only_rank(setup, say)
         trainer = trainer_module(spec).create(setup)
         for note in trainer.notes:
             say(f"Note: {note}")

@@ -31,7 +31,16 @@ from sweep.store.state import Run, State
 from sweep.usercode.description import Description
 from sweep.wording import counted
 
-_IDENTITY_KEYS = ("model", "function", "command", "data", "init_from", "seed")
+_IDENTITY_KEYS = (
+    "model",
+    "function",
+    "command",
+    "data",
+    "init_from",
+    "seed",
+    "nodes",
+    "parameter_servers",
+)
 _FRESH = "--fresh (fresh=True) moves the old study aside and starts a new one."
 _NAMED_FILES = 8
 

@@ -26,7 +26,9 @@ from sweep.protocol import (
     GpuUnusable,
     Halt,
     Idle,
+    Joining,
     Leave,
+    Meeting,
     Noted,
     Opened,
     Progress,
@@ -34,10 +36,12 @@ from sweep.protocol import (
     Refused,
     Report,
     Restarted,
+    Returned,
     Started,
     StartEvent,
     Status,
     Stop,
+    StopOthers,
     Suggested,
     Verdict,
 )
@@ -252,6 +256,8 @@ class Coordinator:
                     self.halt(error)
             case Restarted():
                 self._on_restarted(worker, message)
+            case Joining() | Meeting() | Returned() | StopOthers():
+                raise AssertionError("a team keeps these to itself")
             case _:
                 assert_never(message)
 

@@ -24,12 +24,13 @@ class Resources:
     def gpus_each(self) -> int:
         return len(self.gpus[0]) if self.gpus else 0
 
-    def defaults(self) -> dict[str, str]:
+    def defaults(self, nodes: int = 1) -> dict[str, str]:
         """The environment variables that libraries read as they load. The user's own values win."""
         pools = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TF_NUM_INTRAOP")
         return {f"{pool}_THREADS": str(self.threads) for pool in pools} | {
             "LOKY_MAX_CPU_COUNT": str(self.threads),  # what n_jobs=-1 means to joblib
-            "TF_NUM_INTEROP_THREADS": "1",
+            # An operation that waits for another rank holds its thread, so with one they deadlock.
+            "TF_NUM_INTEROP_THREADS": "1" if nodes == 1 else str(max(self.threads, 8)),
             # Else the first worker on a GPU takes all of its memory.
             "TF_FORCE_GPU_ALLOW_GROWTH": "true",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -45,7 +46,13 @@ class Resources:
 def plan_locally(spec: Spec) -> Resources:
     """Shares this machine out among the workers of a run."""
     machine = this_machine(with_gpus=spec.gpus != 0)
-    check_gpus(spec, len(machine.gpus), spec.workers or 1, "this machine")
+    check_gpus(spec, len(machine.gpus), spec.workers or spec.nodes, "this machine")
+    if not spec.workers and (room := room_on(machine, spec)) < spec.nodes:
+        raise InputError(
+            f"a trial needs {spec.nodes} workers at once, but this machine holds {room}. Add a "
+            f"`cluster`, or `workers: {spec.nodes}` to have them share what it has.",
+            ("nodes",),
+        )
     planned, on_cpus = _fill(machine, spec), _fill(machine._replace(gpus=()), spec)
     if planned.workers == on_cpus.workers:
         return planned
@@ -54,10 +61,16 @@ def plan_locally(spec: Spec) -> Resources:
 
 def _fill(machine: Machine, spec: Spec) -> Resources:
     workers = spec.workers or min(
-        room_on(machine, spec), spec.most_configurations * spec.trials_each
+        room_on(machine, spec), spec.most_configurations * spec.trials_each * spec.nodes
     )
+    workers = whole_teams(spec, workers)
     load: Counter[str] = Counter()
     return share_out(machine, spec, [take_gpus(machine, spec, load) for _ in range(workers)])
+
+
+def whole_teams(spec: Spec, workers: int) -> int:
+    """As many of `workers` as `nodes` can use, and enough for one trial."""
+    return max(workers - workers % spec.nodes, spec.nodes)
 
 
 def room_on(machine: Machine, spec: Spec) -> int:
@@ -80,7 +93,8 @@ def check_gpus(spec: Spec, gpus: int, workers: int, place: str) -> None:
         return
     if room:
         share = math.floor(100 / math.ceil(workers / gpus)) / 100
-        cure = f"Use `workers: {room}`, or `gpus: {gpus // workers or share:g}`."
+        fewer = f"`workers: {room}`, or " if room >= spec.nodes else ""
+        cure = f"Use {fewer}`gpus: {gpus // workers or share:g}`."
         need = f"{workers} workers with {spec.gpus:g} each need more GPUs than"
     else:
         cure = f"Use `gpus: {gpus}`, or check CUDA_VISIBLE_DEVICES and nvidia-smi."

@@ -147,6 +147,8 @@ class Spec(Section):
     repeats: Count = 1
     folds: Annotated[int, Field(ge=2)] | None = None
     workers: Count | None = None
+    nodes: Count = 1
+    parameter_servers: Annotated[int, Field(ge=0)] = 0
     stack: Annotated[int | Literal["auto"], BeforeValidator(_width)] = "auto"
     gpus: Annotated[float, Field(ge=0)] | None = None
     cluster: dict[str, JsonValue] | None = None
@@ -330,6 +332,7 @@ class Spec(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_trainer()
+        self._check_nodes()
         self._check_search()
         return self
 
@@ -357,6 +360,20 @@ class Spec(Section):
         for key in ("model", "scheduler"):
             if getattr(self, key) is not None and self.epochs is None:
                 raise InputError(f"a {key} needs a budget. Add `epochs: 10`, say.", (key,))
+
+    def _check_nodes(self) -> None:
+        if self.nodes > 1 and self.model is not None:
+            raise InputError(
+                "a model trains on one worker. Split its batches across that worker's GPUs with "
+                "`gpus: 2`, or train it in a `function`.",
+                ("nodes",),
+            )
+        if self.parameter_servers and self.nodes < (least := self.parameter_servers + 2):
+            cause = "these count among the nodes, with a chief and at least one more to train"
+            raise InputError(f"{cause}. Use `nodes: {least}`.", ("parameter_servers",))
+        if self.workers and self.workers < self.nodes:
+            cause = f"a trial needs {self.nodes} workers at once, but `workers` is {self.workers}"
+            raise InputError(f"{cause}. Raise that, or lower this.", ("nodes",))
 
     def _check_search(self) -> None:
         metrics = self.objective_names

@@ -27,8 +27,9 @@ from sweep.store.paths import TrialPaths
 
 MANIFEST = ".manifest.json"
 _NAME = re.compile(r"epoch-(\d+)(?:-step-(\d+))?_attempt-(\d+)")
-_CLAIMED = re.compile(r"\.attempt-(\d+)(?:\.aside)?")
+_CLAIMED = re.compile(r"\.attempt-(\d+)(?:\.aside(?:-\w+)?)?")
 _KEPT = re.compile(r"kept-attempt-\d+")
+_RANK_LOG = re.compile(r"train-rank-\d+\.log")
 _CHUNK_BYTES = 256 * 1024
 
 Save = Callable[[Path], Any]
@@ -88,18 +89,23 @@ def own_files(paths: TrialPaths) -> list[Path]:
 
 def _is_bookkeeping(name: str) -> bool:
     """Whether a name in a trial's folder, or among its checkpoints, is one that we gave."""
-    return bool(_NAME.fullmatch(name) or _CLAIMED.fullmatch(name) or _KEPT.fullmatch(name))
+    return any(ours.fullmatch(name) for ours in (_NAME, _CLAIMED, _KEPT, _RANK_LOG))
 
 
 class Attempt:
     """One attempt's right to write in a trial's folder."""
 
-    def __init__(self, paths: TrialPaths, number: int, run: float | None = None) -> None:
-        """`run` is the time at which the journal says that this attempt's run began."""
+    def __init__(
+        self, paths: TrialPaths, number: int, run: float | None = None, claims: bool = True
+    ) -> None:
+        """`run` is the time at which the journal says that this attempt's run began.
+
+        Of several ranks, only the chief `claims` the trial, and only it may publish.
+        """
         self._paths, self._number, self._run = paths, number, run
         self._claim = paths.root / f".attempt-{number}"
         self._aside = paths.root / f".attempt-{number}.aside"
-        earlier = self._stake(saved_up_to=number - 1)
+        earlier = self._stake(saved_up_to=number - 1) if claims else []
         # True when an attempt before never ended, and so might still be writing.
         self.took_over = bool(earlier)
         for path in sorted(earlier):  # each claim before what it has aside
@@ -141,6 +147,10 @@ class Attempt:
 
         self.publish(write, final)
         return final
+
+    def renew_aside(self) -> None:
+        """For a folder that other machines fill: NFS may lead an old name to an old checkpoint."""
+        self._aside = self._claim.with_name(f"{self._claim.name}.aside-{os.urandom(4).hex()}")
 
     def keep_own_files(self, attempt: int) -> None:
         """Copies the trainer's own files as `attempt` left them, before training changes them."""

@@ -16,6 +16,7 @@ class TrialPaths:
     """The paths inside one trial's folder."""
 
     root: Path
+    rank: int = 0  # whose `log` it is
 
     @property
     def params(self) -> Path:
@@ -23,7 +24,7 @@ class TrialPaths:
 
     @property
     def log(self) -> Path:
-        return self.root / "train.log"
+        return self.root / log_name(self.rank)
 
     @property
     def checkpoints(self) -> Path:
@@ -137,6 +138,11 @@ class StudyPaths:
     def source_copy(self, run: int) -> Path:
         """The trainer's source as that run saw it, laid out as it was around the sweep file."""
         return self.provenance(run) / "source"
+
+
+def log_name(rank: int) -> str:
+    """The name of a rank's log, in its trial's folder."""
+    return f"train-rank-{rank}.log" if rank else "train.log"
 
 
 def trial_folder(name: str) -> str:

@@ -23,12 +23,14 @@ from sweep.protocol import (
 from sweep.spec.credentials import redact
 from sweep.store.checkpoints import Attempt, Superseded, list_checkpoints
 from sweep.store.files import DiskFullError, is_disk_full
-from sweep.store.paths import TrialPaths, params_text
+from sweep.store.paths import params_text
 from sweep.store.resume import ResumePoint, find_resume_point
 from sweep.usercode.importing import describe_error
 from sweep.worker.channel import Channel, Clock, FilesChanged
 from sweep.worker.observer import Observer
+from sweep.worker.rank import Rank
 from sweep.worker.setup import Setup
+from sweep.worker.team import TeamChannel
 from sweep.worker.trainer import Crash, Trainer
 from sweep.worker.trial import Stopped, Trial
 
@@ -54,15 +56,22 @@ def train_assignment(
         try:
             starts = _choose_stack(setup, trainer, assignment, link)
             unopened = {assigned.number: assigned for assigned, _ in starts}
-            channel, clock = Channel(link, observer or Observer(setup)), Clock(len(starts))
+            observer, clock = observer or Observer(setup), Clock(len(starts))
+            team = TeamChannel(link, observer, setup) if setup.spec.nodes > 1 else None
+            channel = team or Channel(link, observer)
             for assigned, start in starts:
                 paths = setup.paths.trial(assigned.name)
-                attempt = Attempt(paths, assigned.attempt, setup.runs[-1] if setup.runs else None)
-                attempts.callback(attempt.release)
-                _begin(setup, assigned, start, attempt, link)
-                trials.append(Trial(setup, assignment, assigned, start, attempt, channel, clock))
+                run = setup.runs[-1] if setup.runs else None
+                attempt = Attempt(paths, assigned.attempt, run, claims=not setup.rank)
+                if not setup.rank:
+                    attempts.callback(attempt.release)
+                    _begin(setup, assigned, start, attempt, link)
+                opened = (setup, assignment, assigned, start, attempt)
+                trials.append(
+                    Rank(*opened, team, clock) if team else Trial(*opened, channel, clock)
+                )
                 del unopened[assigned.number]
-            with output_to(TrialPaths(trials[0].dir).log):
+            with output_to(trials[0].log_file):
                 trainer.train(trials)
         except Stopped:
             pass
@@ -97,6 +106,8 @@ def _choose_stack(
 ) -> list[tuple[AssignedTrial, ResumePoint]]:
     """Keeps as many trials as stack well and stand at the same step, and declines the rest."""
     offered, width = assignment.trials, 1
+    if setup.rank:
+        return [(offered[0], ResumePoint(None, [], []))]  # until it hears the chief's
     if len(offered) > 1:
         rounds = math.ceil(assignment.share / trainer.width(offered[0].params))
         width = math.ceil(assignment.share / rounds)

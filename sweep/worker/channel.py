@@ -1,10 +1,12 @@
 """A worker's talk with the coordinator during an assignment, and the time that it takes."""
 
 import time
-from typing import Any
+from typing import Any, TypeVar
 
 from sweep.protocol import Halt, Link, Opened, Progress, Stop, ToWorker, Verdict
 from sweep.worker.observer import Observer
+
+T = TypeVar("T")
 
 
 class FilesChanged(BaseException):
@@ -44,16 +46,19 @@ class Channel:
 
     def verdict(self) -> Verdict:
         """Waits for the answer to the last message."""
+        return self._answer(Verdict)
+
+    def _answer(self, kind: type[T]) -> T:
         while isinstance(message := self._link.recv(), Halt | Stop):
             self._heed(message)
-        assert isinstance(message, Verdict)
+        assert isinstance(message, kind)
         return message
 
     def confirm_files(self) -> None:
         """Raises FilesChanged unless all that the trainer has read is as the study knows it."""
         if files := self.observer.new_files():
             self.send(Opened(files))
-            if not self.verdict().go_on:
+            if not self._answer(Verdict).go_on:
                 raise FilesChanged
 
     def _heed(self, message: ToWorker) -> None:

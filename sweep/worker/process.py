@@ -11,6 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TextIO
@@ -27,6 +28,7 @@ from sweep.worker.channel import Channel, FilesChanged
 from sweep.worker.lifeline import guard
 from sweep.worker.observer import Observer
 from sweep.worker.setup import Setup
+from sweep.worker.team import join_team
 from sweep.worker.trainer import Trainer
 
 LEAK_BYTES = 2**30
@@ -67,6 +69,8 @@ def serve(setup: Setup, create_trainer: Callable[[Setup], Trainer]) -> None:
     link = _Link(_connection)
     observer = Observer(setup)
     try:
+        if setup.spec.nodes > 1:  # first, since the user's module may read the variables
+            setup = replace(setup, rank=join_team(setup, link))
         importing.pin(setup.code)
         trainer = create_trainer(setup)
     except (Exception, SystemExit) as error:

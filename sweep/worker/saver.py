@@ -70,6 +70,9 @@ class Saver:
 
     def save(self, save: Save, epoch: int, step: int, last: bool) -> Path:
         """Writes a checkpoint `step` steps after `epoch`, which may be the trial's `last`."""
-        self.folder = self._attempt.save(save, epoch, step, self.epoch, self._unsaved, last)
+        self.folder = self._write(save, epoch, step, last)
         self.epoch, self._unsaved, self._saved_at = epoch, [], time.monotonic()
         return self.folder
+
+    def _write(self, save: Save, epoch: int, step: int, last: bool) -> Path:
+        return self._attempt.save(save, epoch, step, self.epoch, self._unsaved, last)

@@ -20,3 +20,5 @@ class Setup:
     runs: tuple[float, ...] = ()  # when each of the study's runs began; none for `check`
     observes: bool = False  # whether to note the files that the trainer reads
     gpus: int = 0  # how many each worker on this machine was given
+    host: str = "127.0.0.1"  # this machine's address, for the other ranks of a trial
+    rank: int = 0  # this worker's, in its team

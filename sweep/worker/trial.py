@@ -58,6 +58,7 @@ class Trial(Suggesting):
         params: The value of each active parameter.
         seed: The seed for whatever is random in training.
         fold: Which of the sweep file's `folds` to validate on, from 0. None if it has none.
+        rank, nodes: This process's number from 0, the chief, and how many train the trial.
         number: The trial's number in its study, from 0.
         id: Text that stays the same across resumes and differs between studies, for a logger's run.
         dir: The trial's folder.
@@ -79,7 +80,7 @@ class Trial(Suggesting):
         self._assigned, self._origin = assigned, setup.runs[:1]
         self.params: Params = copy.deepcopy(assigned.params)
         self.seed, self.number, self.dir = assigned.seed, assigned.number, self._paths.root
-        self.fold = assigned.fold
+        self.fold, self.rank, self.nodes = assigned.fold, setup.rank, setup.spec.nodes
         self._attempt, self._channel, self._clock = attempt, channel, clock
         self.until, self._asks_every_epoch = assignment.until, assignment.asks_every_epoch
         self._budget, self._objectives = self._spec.epochs, self._spec.objective_names
@@ -273,6 +274,11 @@ class Trial(Suggesting):
             file.write(f"{text}\n".encode(errors="backslashreplace"))
 
     # The rest is for the trainers that sweep ships, and for the worker.
+
+    @property
+    def log_file(self) -> Path:
+        """train.log, or this rank's own."""
+        return self._paths.log
 
     @property
     def has_outcome(self) -> bool:

@@ -20,6 +20,8 @@ from support import REPOSITORY
 
 import sweep
 
+ELSEWHERE = ("frameworks", "distributed")  # run by tests/frameworks and tests/pools
+
 # For pages that are not about the engine, this stands in for a model and spares them TensorFlow.
 QUICK = """
 import math
@@ -63,7 +65,7 @@ def complete(*names):
 def test_every_example_is_run():
     for name, page in PAGES.items():
         assert not never_run(page.read_text())
-        is_run = f"test_{name}" in globals() or name == "frameworks"  # by tests/frameworks
+        is_run = f"test_{name}" in globals() or name in ELSEWHERE
         assert is_run or not examples(page.read_text()), f"add test_{name}"
 
 

@@ -14,7 +14,7 @@ BOTH = """
     from sweep.pools.slurm.jobs import plan_jobs
 
     cases = json.loads(sys.argv[1])
-    keys = {"gpus": None, "workers": None, "kind": "function"}
+    keys = {"gpus": None, "workers": None, "nodes": 1, "kind": "function"}
     plans = [plan_jobs(SimpleNamespace(cluster={"slurm": case}, **keys)) for case in cases]
     ours = [plan.script("tls://here:1", ["--name", "job"]) for plan in plans]
 

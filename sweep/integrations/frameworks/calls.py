@@ -5,11 +5,18 @@ from typing import Any
 from sweep.errors import RefusedError
 from sweep.worker.trial import Trial
 
+_ONE_NODE = "Remove this, or call trial.report from your own loop, or use a `command`."
 
-def begin(trial: Trial, helper: str) -> None:
-    """Checks that `helper`, the name of a function, was given a trial that has not trained yet."""
+
+def begin(trial: Trial, helper: str, one_node: str | None = _ONE_NODE) -> None:
+    """Checks that `helper`, the name of a function, was given a trial that has not trained yet.
+
+    `one_node` is what to tell a file with `nodes`, unless the helper can train across them.
+    """
     if not isinstance(trial, Trial):
         raise TypeError(f"the trial comes first: {helper}(trial, ...)")
+    if trial.nodes > 1 and one_node:
+        raise RefusedError(f"{helper} trains on one node. {one_node}", ("nodes",))
     if trial.has_helper:
         raise refusal(
             f"a trial can call {helper} once, since its checkpoints hold one model. For "

@@ -6,12 +6,13 @@ So this module imports neither, and uses the one that the Trainer comes from.
 
 import importlib
 import inspect
+import os
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from sweep.integrations.frameworks import calls
-from sweep.internals.lightning import set_version
+from sweep.internals.lightning import forks_ranks, set_version
 from sweep.worker.trial import Trial
 
 _PACKAGES = {"lightning": "lightning.pytorch", "pytorch_lightning": "pytorch_lightning"}
@@ -25,7 +26,7 @@ def fit(trial: Trial, trainer: Any, module: Any, *args: Any, **kwargs: Any) -> N
     """
     from sweep.integrations.frameworks.lightning_reporter import MODEL, Reporter
 
-    calls.begin(trial, "sweep.lightning.fit")
+    calls.begin(trial, "sweep.lightning.fit", one_node=None)
     lightning = _package_of(trainer)
     call = inspect.signature(lightning.Trainer.fit).bind(trainer, module, *args, **kwargs)
     if call.arguments.get("ckpt_path"):
@@ -33,11 +34,9 @@ def fit(trial: Trial, trainer: Any, module: Any, *args: Any, **kwargs: Any) -> N
             "leave `ckpt_path` out of sweep.lightning.fit, which resumes from the trial's own "
             "checkpoint. To start from a trained model, load it with load_from_checkpoint."
         )
-    if trainer.world_size > 1:
-        raise calls.refusal(
-            f"sweep.lightning.fit trains on one device, but the Trainer has {trainer.world_size}. "
-            "Give it devices=1, or run the program as a `command`."
-        )
+    _check_ranks(trial, trainer, lightning)
+    if trial.nodes > 1:
+        os.environ.setdefault("PL_GLOBAL_SEED", str(trial.seed))  # or every seed shuffles alike
     trainer.fit_loop.max_epochs = calls.budget(trial, "max_epochs", trainer.max_epochs)
     if trial.stopping:
         trainer.fit_loop.max_epochs = trial.epoch  # so that `fit` only loads the checkpoint
@@ -61,6 +60,23 @@ def _package_of(trainer: Any) -> ModuleType:
         if package and kind.__name__ == "Trainer":
             return importlib.import_module(package)
     raise TypeError("the Trainer comes second: sweep.lightning.fit(trial, trainer, module)")
+
+
+def _check_ranks(trial: Trial, trainer: Any, lightning: ModuleType) -> None:
+    """The Trainer's processes must be the trial's ranks, since only those can report."""
+    if trial.nodes == 1 and trainer.world_size > 1:
+        raise calls.refusal(
+            f"sweep.lightning.fit trains on one device, but the Trainer has {trainer.world_size}. "
+            f"Give it devices=1. For DDP, also give it num_nodes=trial.nodes, and put "
+            f"`nodes: {trainer.world_size}` in the sweep file."
+        )
+    is_ddp = isinstance(trainer.strategy, lightning.strategies.DDPStrategy)
+    fits = (trainer.num_nodes, trainer.num_devices) == (trial.nodes, 1)
+    if trial.nodes > 1 and not (is_ddp and fits and not forks_ranks(trainer.strategy)):
+        raise calls.refusal(
+            f"with `nodes: {trial.nodes}`, sweep.lightning.fit needs "
+            'Trainer(strategy="ddp", devices=1, num_nodes=trial.nodes).'
+        )
 
 
 def _keep_files_apart(trial: Trial, trainer: Any, lightning: ModuleType) -> None:

@@ -14,7 +14,6 @@ from sweep.integrations.frameworks.optimizers import AsBuilt, Settings
 from sweep.worker.trial import Trial
 
 MODEL = "model.ckpt"
-_STATE = "fit.pickle"
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,9 @@ class Reporter:
     def __init__(self, trial: Trial, early_stopping: type) -> None:
         self._trial, self._early_stopping = trial, early_stopping
         self._resumed: _State | None = None
+        self._file = f"fit-rank-{trial.rank}.pickle" if trial.rank else "fit.pickle"
         if trial.checkpoint:
-            self._resumed = pickle.loads((trial.checkpoint / _STATE).read_bytes())
+            self._resumed = pickle.loads((trial.checkpoint / self._file).read_bytes())
         self._seen: dict[str, torch.Tensor] = {}
         self._has_validated = False  # in this epoch
         self._val_check_batch: Any = None  # the Trainer's own, while it is set aside
@@ -130,7 +130,7 @@ class Reporter:
         generators = (random.getstate(), np.random.get_state(), torch.get_rng_state().numpy(), gpus)
         metrics = {name: float(value) for name, value in self._seen.items()}
         state = _State(self._as_built.settings, metrics, trainer.should_stop, generators)
-        (folder / _STATE).write_bytes(pickle.dumps(state))
+        (folder / self._file).write_bytes(pickle.dumps(state))
 
 
 def _validates_now(trainer: Any) -> bool:

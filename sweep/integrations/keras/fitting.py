@@ -21,6 +21,11 @@ if _ON_TENSORFLOW := keras.backend.backend() == "tensorflow":
     from sweep.integrations.keras.tensorflow.graphs import reseed, watch_graph
 
 _DATA = ("x", "y", "sample_weight")
+_ONE_NODE = (
+    "Keras 3's own `fit` fails under MultiWorkerMirroredStrategy, and does not use parameter "
+    "servers. Write the loop with strategy.run and trial.report, or give one worker `gpus: 2` and "
+    "a MirroredStrategy."
+)
 _FIT = inspect.signature(keras.Model.fit)
 
 
@@ -29,7 +34,7 @@ def fit(trial: Trial, model: keras.Model, *args: Any, **kwargs: Any) -> keras.ca
 
     `epochs` comes from the sweep file. The History covers earlier attempts too.
     """
-    calls.begin(trial, "sweep.keras.fit")
+    calls.begin(trial, "sweep.keras.fit", _ONE_NODE)
     options = _options(trial, model, args, kwargs)
     if not model.compiled:
         raise ValueError("call model.compile() before sweep.keras.fit")

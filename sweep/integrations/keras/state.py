@@ -89,6 +89,12 @@ def save_model(
     for index, (name, array) in enumerate(within(WEIGHTS, arrays).items()):
         if scored and name in scored and not np.array_equal(array, scored[name]):
             arrays[name], arrays[f"{_TRAINING}{index}"] = scored[name], array
+    # Reading a variable can be a collective, so under a strategy every rank has come this far.
+    if (
+        hasattr(model, "distribute_strategy")
+        and not model.distribute_strategy.extended.should_checkpoint
+    ):
+        return
     write_arrays(folder, arrays | extra | (pytorch.pack_state(model) if _ON_PYTORCH else {}))
 
 

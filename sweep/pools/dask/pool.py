@@ -6,7 +6,7 @@ import os
 import queue
 import shutil
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
@@ -42,7 +42,8 @@ class ClusterPool:
         self, setup: Setup, limits: Limits, say: Callable[[str], None], client: Client | None = None
     ) -> None:
         self._setup, self._say, self._client = setup, say, client
-        self._losses: Counter[tuple[object, ...]] = Counter()
+        # The attempts that were lost at each place, since all the ranks of one may go together.
+        self._losses: defaultdict[tuple[object, ...], set[int]] = defaultdict(set)
         self._folder = setup.paths.root / f"{CLUSTER_FOLDER}{os.urandom(6).hex()}"
         self._folder.mkdir()
         # Dask's own setting for how long a machine has to answer.
@@ -109,12 +110,12 @@ class ClusterPool:
 
     def _count_loss(self, died: Died, trials: list[TrialState]) -> Died:
         """A trial that brings its machine down, or outlasts every job, must not go on for ever."""
-        places = []
+        losses = 0
         for trial in trials:
             saved = list_checkpoints(self._setup.paths.trial(trial.name))
-            places.append((trial.number, *[(c.epoch, c.step) for c in saved[-1:]]))
-        self._losses.update(places)
-        losses = max((self._losses[place] for place in places), default=0)
+            lost = self._losses[trial.number, *[(c.epoch, c.step) for c in saved[-1:]]]
+            lost.add(trial.attempt)
+            losses = max(losses, len(lost))
         if died.is_crash or losses < _LOSSES:
             return died
         cure = "Give it more memory or time, or save more often"

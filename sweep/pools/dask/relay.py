@@ -9,6 +9,7 @@ import socket
 import time
 from collections import deque
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from typing import Any, assert_never
 
 import dask
@@ -129,4 +130,5 @@ def _open_pool(orders: messages.Orders, dask_worker: Worker, lease: Lease) -> Lo
     folder = orders.folder if os.access(orders.folder, os.X_OK) else orders.setup.paths.root
     path = list(dict.fromkeys([*here.path, *orders.path]))
     surroundings = Surroundings(environment, folder, path)
-    return LocalPool(orders.setup, orders.resources, orders.size, surroundings, lease.lifeline)
+    setup = replace(orders.setup, host=dask_worker.ip)
+    return LocalPool(setup, orders.resources, orders.size, surroundings, lease.lifeline)

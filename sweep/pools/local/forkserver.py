@@ -81,7 +81,7 @@ class ForkServer:
                 stdout=log,
                 stderr=log,
                 cwd=surroundings.folder,
-                env=resources.defaults() | surroundings.environment | hiding,
+                env=resources.defaults(setup.spec.nodes) | surroundings.environment | hiding,
                 pass_fds=descriptors,
                 start_new_session=True,
             )

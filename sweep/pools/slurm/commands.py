@@ -1,7 +1,8 @@
-"""Slurm's own commands: sbatch, squeue and scancel."""
+"""Slurm's own commands: sbatch, squeue, sinfo and scancel."""
 
 import asyncio
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,9 +59,15 @@ async def queued(jobs: Mapping[str, Job]) -> set[str]:
     return {key for key, job in jobs.items() if job in listed or answers[job.cluster].returncode}
 
 
+async def total_cores(cluster: str) -> int | None:
+    """The cores of all a cluster's nodes, whatever their state. None if Slurm does not say."""
+    done = await _call(["sinfo", "--all", "--noheader", "--format=%C"], cluster)
+    return sum(map(int, re.findall(r"/(\d+)$", done.stdout, re.MULTILINE))) or None
+
+
 async def _call(words: list[str], cluster: str, given: str = "") -> CompletedProcess[str]:
     # A user's defaults for squeue would hide jobs. A job would take this one's memory for its own.
-    unwanted = ("SQUEUE_", "SLURM_MEM_PER_")
+    unwanted = ("SQUEUE_", "SINFO_", "SLURM_MEM_PER_")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
     return await asyncio.to_thread(
         subprocess.run,

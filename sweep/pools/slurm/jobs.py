@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sweep.errors import InputError
 from sweep.pools.machine import Machine
-from sweep.pools.resources import check_gpus, room_on, room_on_gpus
+from sweep.pools.resources import check_gpus, room_on, room_on_gpus, whole_teams
 from sweep.pools.slurm.directives import requested_gpus, with_gpus
 from sweep.pools.slurm.options import KEY, SchedulerOptions, SlurmOptions, read_options
 from sweep.spec.schema import Spec
@@ -63,7 +63,8 @@ def plan_jobs(spec: Spec) -> Jobs:
     each = options.processes or room_on(machine, spec)
     check_gpus(spec, gpus, each, "a job")
     each = min(each, spec.workers or each)
-    return Jobs(spec.workers or options.n_workers or each, each, directives, options, scheduler)
+    workers = whole_teams(spec, spec.workers or options.n_workers or each)
+    return Jobs(workers, each, directives, options, scheduler)
 
 
 def _filled(values: Mapping[str, object], prefix: str) -> list[str]:

@@ -140,6 +140,16 @@ class SlurmPool(ClusterPool):
         canceller.stdin.write(f"{job.id} {job.cluster}\n".encode())
         self._jobs[name], self._submitted = job, self._submitted + 1
         self._asked_at, self._asking_seconds = time.monotonic(), _ASKING_SECONDS[0]
+        if self._submitted == 1:
+            await self._check_room_for_a_team(job)
+
+    async def _check_room_for_a_team(self, job: commands.Job) -> None:
+        """Slurm accepts each job by itself, even if a trial's could never run together."""
+        jobs, options = math.ceil(self._setup.spec.nodes / self._plan.each), self._plan.options
+        needed = jobs * (options.job_cpu or options.cores)
+        if jobs > 1 and needed > (cores := await commands.total_cores(job.cluster) or needed):
+            cause = f"a trial needs {jobs} jobs at once, with {needed} cores, but Slurm has {cores}"
+            raise InputError(f"{cause}. Lower this, or `cores`.", ("nodes",))
 
     async def _resize(self) -> None:
         """Cancels the jobs that have long had nothing to train, and wants more when trials wait."""

@@ -13,6 +13,7 @@ from sweep.spec.file import SweepFile
 from sweep.spec.schema import Spec
 from sweep.trainers.command.config import Config
 from sweep.trainers.command.output import line_reader
+from sweep.trainers.command.ranks import RankTrainer
 from sweep.trainers.command.template import Template, script_and_arguments
 from sweep.trainers.command.trainer import CommandTrainer, environment
 from sweep.usercode import importing
@@ -52,7 +53,7 @@ def preload(setup: Setup) -> None:
 
 def create(setup: Setup) -> Trainer:
     preload(setup)  # done already, unless it failed: then this is where that is reported
-    return CommandTrainer(setup)
+    return RankTrainer(setup) if setup.spec.nodes > 1 else CommandTrainer(setup)
 
 
 def _check_keys(spec: Spec, template: Template) -> None:

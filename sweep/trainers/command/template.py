@@ -13,10 +13,22 @@ from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.spec.values import json_text, look_up, owner_of
 from sweep.trainers.command.arguments import flags, hydra_overrides, long_options
+from sweep.worker.addresses import VARIABLES
 
 _NEED_BUDGET = ("epochs", "remaining", "budget")
 _SEVERAL = ("args", "flags", "hydra")  # each gives an argument for every parameter
-_FACTS = ("dir", "seed", "fold", "trial", "json", "config", *_SEVERAL, *_NEED_BUDGET)
+_FACTS = (
+    "dir",
+    "seed",
+    "fold",
+    "rank",
+    "nodes",
+    "trial",
+    "json",
+    "config",
+    *_SEVERAL,
+    *_NEED_BUDGET,
+)
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]+)\}|\{|\}")
 _NAME = re.compile(r"\*?[A-Za-z_][\w.-]*(:\S*[defg%])?")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|[12&]?>>?(&[12])?|<")
@@ -47,7 +59,8 @@ class Template:
 
     def check_variables(self) -> None:
         """Raises InputError unless each variable that the command names is set here."""
-        for name in sorted(self._variables):
+        given = {f"env.{name}" for name in VARIABLES if self._spec.nodes > 1}
+        for name in sorted(self._variables - given):
             _variable(name)
 
     def has_fact(self, name: str, resuming: bool = True) -> bool:

@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -32,7 +33,7 @@ from sweep.worker.setup import Setup
 from sweep.worker.trainer import Crash, Trainer
 from sweep.worker.trial import Trial
 
-_QUIET_SECONDS = 0.03  # without output, after which an epoch's lines are taken to be over
+QUIET_SECONDS = 0.03  # without output, after which an epoch's lines are taken to be over
 _CHATTY_SECONDS = 0.5  # for a program that is never quiet
 _GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL
 _STRAGGLER_SECONDS = 0.5  # for output from what the program left running
@@ -160,19 +161,29 @@ class CommandTrainer(Trainer):
         if self._config:
             facts["config"] = path = TrialPaths(trial.dir).config(self._config.suffix)
             path.write_text(self._config.text(trial.params), encoding="utf-8")
-        shown = redact_words(self._template.fill(trial.params, facts, resuming, shown=True))
-        gap = "\n" if _log_size(trial) else ""
-        _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))
+        self._announce(trial, facts, resuming)
         output = Output(trial, self._spec, place, _log_size(trial), logs)
         terminal = not self._template.is_python
         with closing(Process(self._guard, self._copier, terminal)) as process:
             self._start(process, self._template.fill(trial.params, facts, resuming))
-            status = _follow(process, output, trial)
+            if (status := _follow(process, output, trial)) is None:
+                self._stop(process)
         if status is not None:
             self._check_exit(status, output, trial)
         if output.doubt:
             _echo(f"\n{IN_DOUBT}{output.doubt}\n".encode(errors="replace"))
             raise _InDoubt(output)
+
+    def _announce(self, trial: Trial, facts: Mapping[str, object], resuming: bool) -> None:
+        shown = redact_words(self._template.fill(trial.params, facts, resuming, shown=True))
+        gap = "\n" if _log_size(trial) else ""
+        _echo(f"{gap}{HEADING}{shlex.join(shown)}\n".encode(errors="replace"))
+
+    def _stop(self, process: Process) -> None:
+        process.ask_to_stop()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while time.monotonic() < deadline and not process.has_ended:
+            process.read(QUIET_SECONDS)
 
     def _has_own_files(self, trial: Trial) -> bool:
         """False when the program has saved nothing yet, so that `--load` would only fail."""
@@ -198,6 +209,8 @@ class CommandTrainer(Trainer):
             "dir": trial.dir,
             "seed": trial.seed,
             "fold": trial.fold,
+            "rank": trial.rank,
+            "nodes": trial.nodes,
             "trial": trial.number,
             "budget": trial.budget,
             "epochs": place.end,
@@ -218,14 +231,19 @@ class CommandTrainer(Trainer):
             raise DiskFullError(trial.dir)
         output.finish(is_clean=status == 0)
         lines = output.last_lines()
-        if number := -status if status < 0 else _FATAL.get(status):
-            raise Crash(f"the command {death(number)}", number == signal.SIGKILL)
         if status:
-            last = lines.rpartition("\n")[2] or "it printed nothing"
-            raise _Failure(f"the command exited with status {status}: {last}")
+            raise exit_error(status, lines)
         if not (trial.epoch or output.doubt or trial.stopping):
             ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
             raise _NoMetric(f"the command printed no metric. {output.what_is_missing()}\n{ending}")
+
+
+def exit_error(status: int, lines: str) -> Exception:
+    """The error of a program that ended with a `status` other than 0, after printing `lines`."""
+    if number := -status if status < 0 else _FATAL.get(status):
+        return Crash(f"the command {death(number)}", number == signal.SIGKILL)
+    last = lines.rpartition("\n")[2] or "it printed nothing"
+    return _Failure(f"the command exited with status {status}: {last}")
 
 
 def _calls_report(source: bytes) -> bool:
@@ -245,32 +263,27 @@ def _must_stop(trial: Trial, place: Place) -> bool:
 
 
 def _follow(process: Process, output: Output, trial: Trial) -> int | None:
-    """The program's exit status, or None if it had to be stopped."""
+    """The program's exit status, or None if it has to be stopped."""
     paused_at = time.monotonic()
     while (status := process.status) is None:
-        if chunk := process.read(_QUIET_SECONDS):
+        if chunk := process.read(QUIET_SECONDS):
             output.feed(chunk)
         if not chunk or time.monotonic() - paused_at > _CHATTY_SECONDS:
             output.on_quiet()
             paused_at = time.monotonic()
         if output.has_heard_enough or _must_stop(trial, output.epochs.place):
-            process.ask_to_stop()
-            deadline = time.monotonic() + _GRACE_SECONDS
-            while time.monotonic() < deadline and not process.has_ended:
-                process.read(_QUIET_SECONDS)
             return None
     waited = 0.0  # `feed` does not count, or a slow pruner could cost the last lines
     while not process.is_drained and waited < _STRAGGLER_SECONDS:
         started = time.monotonic()
-        chunk = process.read(_QUIET_SECONDS)
+        chunk = process.read(QUIET_SECONDS)
         waited += max(time.monotonic() - started, _STRAGGLER_SECONDS / 100)
         output.feed(chunk)
     return status
 
 
 def _log_size(trial: Trial) -> int:
-    log = TrialPaths(trial.dir).log
-    return log.stat().st_size if log.exists() else 0
+    return trial.log_file.stat().st_size if trial.log_file.exists() else 0
 
 
 def _echo(chunk: bytes) -> None:
