@@ -1,5 +1,6 @@
 """Headless Chromium, kept off the network, and a study's report as a reader uses it."""
 
+import itertools
 import os
 import shutil
 
@@ -156,6 +157,14 @@ class Page:
             at = {"x": x0 + share * (x1 - x0), "y": y0 + share * (y1 - y0), "clickCount": 1}
             self.send(
                 "Input.dispatchMouseEvent", type=kind, button="left" if index else "none", **at
+            )
+        self.settle()
+
+    def double_click(self, x, y):
+        self.send("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        for count, kind in itertools.product((1, 2), ("mousePressed", "mouseReleased")):
+            self.send(
+                "Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=count
             )
         self.settle()
 

@@ -215,8 +215,8 @@ def test_chosen_trials_are_compared_under_a_zoom_that_stays_and_kept_in_the_url(
     assert set(page.texts("#differences .differs th")) == differing
     assert "opt sgd" in page.find("#comparison-note").text
 
-    page.click("curves-unzoom")
-    assert page.run(zoom)[0][0] < 1
+    page.double_click(*page.spot("curves", 2, 1.5))
+    assert page.run(zoom)[0][0] < 1 and lines(page) == drawn
     Select(page.find("#curves-beside")).select_by_index(0)
     page.find("a[href='#failures']").click()
     page.browser.refresh()
@@ -280,9 +280,9 @@ def test_a_swipe_scrolls_and_a_tap_chooses(page, study):
 
 
 def test_the_filter_and_the_headline_agree_with_the_digits_shown(page, tmp_path):
-    scores = [293 / 300, 1 / 3, 33 / 64, 35 / 64, 0.97666499, 123456.5, 1e-5 / 3, -2 / 3, 0.0]
+    scores = [293 / 300, 1 / 3, 33 / 64, 35 / 64, 0.97666499, 123456.5, 1e-5 / 3, -2 / 3, 1e308]
     params = {"i": list(range(len(scores)))}
-    page.open(make_study(tmp_path, lambda p, *_: scores[p["i"]], params=params), height=100)
+    page.open(make_study(tmp_path, lambda p, *_: scores[p["i"]], params=params), height=400)
     shown = dict(zip(map(int, page.column("trial")), page.column("loss"), strict=True))
     for trial, text in shown.items():
         assert float(text) == float(number(scores[trial]).replace(",", ""))

@@ -5,7 +5,6 @@ const CHARTS = {
   progress, pareto, rungs, lineage, curves, parallel, importance,
   ...Object.fromEntries(parameters.map((column, index) => [`slice-${index}`, (width) => slice(column, width)])),
 };
-const DOUBLE_CLICK_MS = 600;
 const CONFIG = { displaylogo: false, showTips: false, doubleClick: false, modeBarButtons: [["toImage"]] };
 const present = Object.keys(CHARTS).filter(byId);
 const stale = new Set();
@@ -20,7 +19,8 @@ function fullRange(traces, name, isLog) {
   if (!values.length) return [0, 1];
   const [low, high] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b))).map(isLog ? Math.log10 : Number);
   const room = (letter === "x" ? 0.04 : 0.07) * (high - low) || (isLog ? 0.1 : 0.1 * Math.abs(low)) || 1;
-  return [low - room, high + room];
+  const limit = isLog ? 308 : 8e307; // a loss that blew up must not overflow the axis
+  return [Math.max(low - room, -limit), Math.min(high + room, limit)];
 }
 
 function finishedAxis({ scale, ...axis }, name, traces, chart) {
@@ -50,20 +50,20 @@ function listenTo(chart) {
   const { id } = chart;
   // Plotly would take every swipe for a drag. Kept from it, a swipe scrolls and a tap is a click.
   chart.parentNode.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
-  let clicked = null;
+  // A double click resets the zoom, so its second press takes back what its first one chose.
+  let [presses, clicked] = [0, null];
+  chart.parentNode.addEventListener("mousedown", ({ detail }) => {
+    if (detail === 2 && clicked !== null) choose(clicked, id);
+    if (detail === 2) unzoom(id);
+    [presses, clicked] = [detail, null];
+  }, { capture: true });
   chart.on("plotly_click", ({ points: [{ customdata: trial }] }) => {
-    if (!Number.isInteger(trial)) return;
-    clicked = { trial, at: performance.now() };
-    choose(trial, id);
+    if (Number.isInteger(trial) && presses < 2) choose((clicked = trial), id);
   });
   chart.on("plotly_relayout", (changes) => {
     const zoomed = Object.keys(changes).filter((path) => path.includes(".range")).map((path) => path.split(".")[0]);
     for (const name of zoomed) zooms[id][name] = [...chart.layout[name].range];
     if (zoomed.length) drawCharts([id]);
-  });
-  chart.on("plotly_doubleclick", () => {
-    if (performance.now() - clicked?.at < DOUBLE_CLICK_MS) choose(clicked.trial, id); // undoes its first click
-    unzoom(id);
   });
   byId(`${id}-unzoom`).onclick = () => unzoom(id);
   chart.on("plotly_selected", (selection) => {

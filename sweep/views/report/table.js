@@ -4,7 +4,7 @@
 const PAGE_ROWS = 20;
 const tabled = data.columns.filter((column) => column.role !== "fixed");
 const longest = named("epochs").values.reduce((a, b) => Math.max(a, b), data.budget ?? 1);
-const MAIN_FACTS = ["status", "epochs", "seed", "fold", "error"];
+const MAIN_FACTS = ["status", "epochs", "seed", "fold", "feasible", "error"];
 const ALWAYS_SHOWN = 4; // columns: the trial, its status, its epochs and its score
 
 function sortedTrials() {
