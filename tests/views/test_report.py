@@ -423,6 +423,21 @@ def test_schedulers(page, tmp_path, scheduler, chart):
         assert page.run("byId('curves').data.at(-1).x") == [*range(1, 10), None]
 
 
+def test_the_page_follows_a_confirmation(page, project):
+    project.write(
+        "lucky.py",
+        "def train(trial):\n    return trial.params['x'] * (1 if trial.seed else -1)\n",
+    )
+    keys = {"function": "lucky.py:train", "minimize": "loss", "params": {"x": [1, 2]}}
+    project.write("s.yaml", json.dumps({**keys, "sampler": "grid"}))
+    project.cli("run", "s.yaml")
+    project.cli("confirm", "s.yaml", "--seeds", "2")
+    page.open(study := sweep.load(project.study))
+    assert_charts_show_the_headline(page, study, -1)  # the search had found -2
+    assert page.column("confirmed")[:2] == ["1", "2"]
+    assert "ranked after the rest: a rerun" in page.find("#progress-note").text
+
+
 def test_a_culled_trial_that_scored_better_and_a_parent_that_has_started_again(page, tmp_path):
     with closing(Journal(tmp_path / "journal.jsonl")) as journal:
         begin(journal, trials=2, epochs=3, scheduler="pbt", params={"x": {"float": [0, 1]}})

@@ -26,7 +26,7 @@ const descriptions = []; // every chart asks for the same ones
 
 function describe(trial) {
   if (descriptions[trial]) return descriptions[trial];
-  const given = [...means, ...objectives, ...parameters].filter((column) => column.values[trial] !== null);
+  const given = [...means, ...objectives, ...confirmed, ...parameters].filter((column) => column.values[trial] !== null);
   const lines = given.map((column) => `${label(column.name)}: ${label(format(column.values[trial], column.digits))}`);
   if (lines.length > MOST_DESCRIBED) lines.splice(MOST_DESCRIBED, Infinity, "… choose it for the rest");
   return (descriptions[trial] = [`<b>Trial ${trial}</b> ${statuses[trial]}`, ...lines].join("<br>"));
@@ -55,9 +55,9 @@ function cloudKey(all, fill = "accent") {
   const reasons = [...new Set(all.map(handicap))];
   const handicaps = reasons.filter(Boolean);
   return [
-    all.includes(best) && keyed("★", "gold", `the best, trial ${best}`),
+    all.includes(best) && keyed("★", "gold", `the best, trial ${best}${confirmed.length ? ", by new seeds" : ""}`),
     reasons.includes(null) && keyed("●", fill, means.length ? "a configuration's mean" : "complete"),
-    handicaps.length && keyed("●", "grey", `${handicaps.join("; ")}: ranked after the rest`),
+    handicaps.length && keyed("●", "grey", `ranked after the rest: ${handicaps.join("; ")}`),
     view.chosen.size && keyed("○", "ink", "chosen"),
     shownOf(all, MOST_POINTS),
   ];

@@ -8,12 +8,12 @@ import math
 from typing import Any, get_args
 
 from sweep.protocol import Status
-from sweep.results.leaders import Leader
+from sweep.results.leaders import Leader, confirmed_means
 from sweep.results.tables import column_names, distinct_columns
 from sweep.spec.credentials import redact
 from sweep.spec.domains import Range, canonical, is_number
 from sweep.spec.names import short
-from sweep.store.state import State
+from sweep.store.state import State, TrialState
 from sweep.views.text import one_line
 
 Column = dict[str, Any]
@@ -30,21 +30,27 @@ def trial_columns(state: State, scored: list[Leader]) -> list[Column]:
     objectives = spec.objective_names
     others = dict.fromkeys(name for name in (*spec.ranked_names, *metrics) if name in metrics)
     swept_first = dict.fromkeys([*spec.space.swept, *parameters])
+    taken = [*parameters.values(), *metrics.values()]
     columns = [
         _column("trial", "fact", [trial.number for trial in trials]),
         _texts("status", [trial.status for trial in trials], get_args(Status)),
         _column("epochs", "fact", [trial.epoch for trial in trials]),
-        *_means(state, scored, [*parameters.values(), *metrics.values()]),
+        *_means(state, scored, taken),
         *(
             _column(metrics[name], "objective", [_finite(trial.value(name)) for trial in trials])
             for name in objectives
         ),
-        *(_parameter(state, name, parameters[name]) for name in swept_first),
     ]
+    if confirmed := confirmed_means(state):
+        means = [_finite(confirmed.get(_origin(state, trial))) for trial in trials]
+        [name] = distinct_columns(["confirmed"], "score_", taken).values()
+        columns.append(_column(name, "confirmed", means))
+    columns += [_parameter(state, name, parameters[name]) for name in swept_first]
     has_seeds = any(trial.seed != spec.seed for trial in trials)
     optional: dict[str, list[Any]] = {
         "seed": [trial.seed if has_seeds else None for trial in trials],
         "fold": [trial.fold for trial in trials],
+        "confirms": [trial.confirms for trial in trials],
         "parent": [trial.parent for trial in trials],
         "revision": [trial.revision if state.run.revision else None for trial in trials],
     }
@@ -55,7 +61,7 @@ def trial_columns(state: State, scored: list[Leader]) -> list[Column]:
         columns.append(_truths("feasible", [state.is_feasible(trial) for trial in trials]))
     if state.imported:
         columns.append(_truths("imported", [bool(trial.source) for trial in trials]))
-    if not all(trial.current or trial.source for trial in trials):
+    if not all(trial.current or trial.source or trial.confirms is not None for trial in trials):
         columns.append(_truths("current", [trial.current for trial in trials]))
     columns.append(_column("best_epoch", "fact", [trial.best_epoch for trial in trials]))
     for name in others:
@@ -66,6 +72,11 @@ def trial_columns(state: State, scored: list[Leader]) -> list[Column]:
     columns.append(_column("seconds", "fact", seconds, kept=_KEPT_DIGITS))
     errors = [t.error and one_line(redact(t.error)[:_LONGEST_ERROR]) for t in trials]
     return [*columns, _texts("error", errors)] if any(errors) else columns
+
+
+def _origin(state: State, trial: TrialState) -> int:
+    """The first trial in the search of this trial's configuration."""
+    return Leader(state.repeats_of(trial) if trial.current else [trial], state).origin
 
 
 def _column(name: str, role: str, values: list[Any], **more: Any) -> Column:

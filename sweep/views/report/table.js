@@ -106,7 +106,7 @@ function drawComparison() {
   const settings = withRole("parameter", "derived", "fixed").filter(isSet);
   const everyFact = [...withRole("fact", "metric").slice(1), { name: "folder", values: data.folders }];
   const facts = everyFact.filter((column) => isSet(column) && (byId("all-facts").checked || MAIN_FACTS.includes(column.name)));
-  const rows = [...means, ...objectives, ...settings.filter(differs), ...facts].map((column) => comparisonRow(column, pairs));
+  const rows = [...means, ...objectives, ...confirmed, ...settings.filter(differs), ...facts].map((column) => comparisonRow(column, pairs));
   const header = element("tr", {}, element("td", {}), ...pairs.map(comparisonHeader));
   const table = Object.assign(byId("differences"), { className: "" });
   table.replaceChildren(...(trials.length ? [header, ...rows] : []));

@@ -10,12 +10,12 @@ const everyTrial = [...data.folders.keys()];
 for (const column of data.columns) {
   const values = column.choices ? column.values.map((place) => column.choices[place] ?? null) : column.values;
   column.values = values.length === 1 ? everyTrial.map(() => values[0]) : values;
-  column.digits = ["objective", "mean"].includes(column.role) ? 5 : 4;
+  column.digits = ["objective", "mean", "confirmed"].includes(column.role) ? 5 : 4;
 }
 
 const withRole = (...roles) => data.columns.filter((column) => roles.includes(column.role));
 const named = (name) => data.columns.find((column) => column.name === name);
-const [objectives, parameters, means] = [withRole("objective"), withRole("parameter"), withRole("mean")];
+const [objectives, parameters, means, confirmed] = ["objective", "parameter", "mean", "confirmed"].map((role) => withRole(role));
 const statuses = named("status").values;
 const origins = new Map(data.branches.map(([child, parent, epoch]) => [child, { parent, epoch }]));
 
@@ -33,6 +33,8 @@ const cutShort = new Set(data.cutShort);
 function handicap(leader) {
   if (places.has(leader)) return cutShort.has(leader) ? "stopped early or unfinished" : null;
   if (named("imported")?.values[leader] === "true") return "imported";
+  if (named("confirms")?.values[leader] != null) return "a rerun by sweep confirm";
+  if (confirmed[0]?.values[leader] != null) return "overruled by its reruns";
   return named("current")?.values[leader] === "false" ? "outside today's sweep file" : "breaks require";
 }
 
