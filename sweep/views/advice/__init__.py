@@ -25,5 +25,6 @@ def advise(state: State) -> list[Advice]:
         # A population's trials descend from one another, so their agreement is no evidence.
         names = [] if scheduler_of(spec).keeps_population else state.run.spec.space.swept
         advice += [widen(ranked, name) for name in names if not (region and region.name == name)]
-        advice += [more_epochs(ranked), more_seeds(ranked)]
+        # A confirmation says for itself whether it needs more seeds.
+        advice += [more_epochs(ranked), None if state.reruns else more_seeds(ranked)]
     return [item for item in advice if item]
