@@ -66,6 +66,10 @@ class Auto(Sampler):
             conditions=conditions, allows=self._allows if is_constrained else None
         )
 
+    def observe(self, repeats: Repeats) -> None:
+        super().observe(repeats)
+        self._process.read_again(self._mirror.records[self._numbers[repeats[0].number]])
+
     def _allows(self, drawn: Params) -> bool:
         params = self._encoding.configuration({}, lambda label, _: drawn[label])
         return self._spec.space.allows(params)

@@ -1,5 +1,5 @@
 """The sampler `auto`: a Gaussian process over configurations and epochs, in NumPy alone.
 
-`sampler` reads an Optuna study into `observations`, placed by `coordinates`. The `process` is
-fitted to those, and `acquisition` looks for the configuration that promises most.
+`sampler` reads an Optuna study into a `table`, placed by `coordinates`, and picks `observations`.
+The `process` is fitted to those, and `acquisition` looks for the configuration that promises most.
 """

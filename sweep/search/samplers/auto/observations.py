@@ -5,11 +5,11 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from optuna.trial import FrozenTrial, TrialState
 
 from sweep.search.samplers.auto.coordinates import Array
 from sweep.search.samplers.auto.penalty import penalized
 from sweep.search.samplers.auto.process import Indices
+from sweep.search.samplers.auto.table import Rows
 
 _MOST = 120  # the model's cost grows with the cube of this
 _ENOUGH_TO_COMPARE = 3
@@ -20,61 +20,55 @@ class Observations(NamedTuple):
     """Arrays with an entry for each result. The best trials come first."""
 
     trials: Indices  # the trial's number
+    points: Array
     progress: Array  # the log of the epoch, from -0.5 at the first to 0.5 at the furthest
     merits: Array  # larger is better
     start: float  # the progress of a new trial's first result
     horizon: float  # the furthest progress that enough trials have made to be compared there
 
 
-def observe(ended: list[FrozenTrial], weights: Array) -> Observations:
+def observe(ended: Rows, weights: Array) -> Observations:
     """The first and latest results of the best trials, of the newest, and of a spread of the rest.
 
-    There is one of `weights` for each objective. It is negative for one that is minimized.
+    There is one of `weights` for each objective.
     """
-    sign = 1 if weights[0] > 0 else -1
-    ended = penalized(ended, sign) if ended[0].constraints else ended
-    results = [_latest(t, sign) for t in ended] if len(weights) == 1 else _blended(ended, weights)
-    best = sorted(range(len(ended)), key=results.__getitem__, reverse=True)
-    newest = reversed(range(len(ended)))
-    spread = np.argsort(np.arange(len(ended)) * _GOLDEN_RATIO % 1)[:_MOST].tolist()
+    ended = penalized(ended) if len(weights) == 1 else _blended(ended, weights)
+    best = np.lexsort((-ended["merit"], -ended["epoch"]))
+    newest = np.arange(len(ended))[::-1]
+    spread = np.argsort(np.arange(len(ended)) * _GOLDEN_RATIO % 1)
     rows: dict[tuple[int, int], float] = {}
-    for indices, share in ((best, 0.5), (newest, 0.75), (spread, 1)):
-        for index in indices:
+    results = ended[["epoch", "merit", "first_epoch", "first_merit"]]
+    for order, share in ((best[:_MOST], 0.5), (newest[:_MOST], 0.75), (spread[:_MOST], 1)):
+        for index, result in zip(order.tolist(), results[order].tolist(), strict=True):
             if len(rows) >= share * _MOST:
                 break
-            trial, (epoch, merit) = ended[index], results[index]
-            rows[trial.number, epoch] = merit
-            if epoch > (first := min(trial.intermediate_values, default=epoch)):
-                rows[trial.number, first] = sign * trial.intermediate_values[first]
-    (trials, epochs), merits = np.array(list(rows)).T, np.array(list(rows.values()))
+            epoch, merit, first_epoch, first_merit = result
+            rows[index, epoch] = merit
+            if epoch > first_epoch:
+                rows[index, first_epoch] = first_merit
+    (indices, epochs), merits = np.array(list(rows)).T, np.array(list(rows.values()))
     reached = np.sort(epochs[epochs > 0]) if epochs.any() else np.ones(1)
     first, horizon, last = np.log([reached[0], reached[-_ENOUGH_TO_COMPARE:][0], reached[-1]])
     # A trial with no result is as bad at every epoch, so it counts where trials are compared.
     logs = np.append(np.where(epochs > 0, np.log(epochs.clip(1)), horizon), [first, horizon])
     progress = (logs - (first + last) / 2) / (last - first or 1)
-    return Observations(trials, progress[:-2], _rescaled(merits), *progress[-2:])
+    trials, points = ended["number"][indices], ended["point"][indices]
+    return Observations(trials, points, progress[:-2], _rescaled(merits), *progress[-2:])
 
 
-def _latest(trial: FrozenTrial, sign: int) -> tuple[int, float]:
-    """A trial's last epoch and its merit there. Failing is worst, or it would be tried for ever."""
-    curve = trial.intermediate_values
-    epoch = max(curve) if curve else 0
-    if trial.state == TrialState.COMPLETE:
-        return epoch, sign * trial.values[0]
-    return epoch, sign * curve[epoch] if epoch else -math.inf
-
-
-def _blended(ended: list[FrozenTrial], weights: Array) -> list[tuple[int, float]]:
+def _blended(ended: Rows, weights: Array) -> Rows:
     """Several objectives as one merit, which goes mostly by the widest of their weighted gaps."""
-    merits = np.array([t.values or -math.inf * weights for t in ended]) * np.sign(weights) / 4
+    merits = ended["merits"] / 4
     is_finite, blend = np.isfinite(merits).all(1), np.full(len(ended), -math.inf)
     if is_finite.any():
         gaps = merits[is_finite].max(0) - merits[is_finite]
         # The trials that lead on each objective mark the ends of the front, and so its scale.
         spans = gaps[gaps.argmin(0)].max(0)
-        gaps = abs(weights) * gaps / np.where(spans > 0, spans, 1)
+        gaps = weights * gaps / np.where(spans > 0, spans, 1)
         blend[is_finite] = -gaps.max(1) - 0.05 * gaps.sum(1)
-    return [(0, merit) for merit in blend.tolist()]
+    ended = ended.copy()
+    ended["epoch"], ended["merit"] = 0, blend
+    return ended
 
 
 def _rescaled(merits: Array) -> Array:

@@ -1,7 +1,6 @@
 """The Optuna sampler that `auto` is."""
 
 from collections.abc import Callable, Mapping
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sweep.search.samplers.auto.acquisition import best_first, optimism
 from sweep.search.samplers.auto.coordinates import Array, Conditions, Coordinates
 from sweep.search.samplers.auto.observations import Observations, observe
 from sweep.search.samplers.auto.process import Kernel, Process, fit_kernel
+from sweep.search.samplers.auto.table import Rows, TrialTable
 
 _RANDOM_TRIALS = 5
 _LEAST_RESULTS = 3
@@ -42,12 +42,16 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         allows: Callable[[dict[str, Any]], bool] | None = None,
     ) -> None:
         self._conditions, self._allows = conditions or {}, allows
-        self._use_space({})
+        self._use_space({}, [])
         self.seed(seed)
 
     def seed(self, seed: int | None) -> None:
         """Makes the next draws those that a new sampler with this seed would make."""
         self._random = np.random.default_rng(seed)
+
+    def read_again(self, trial: FrozenTrial) -> None:
+        """Says that `trial` has changed, though it may have seemed finished."""
+        self._table.read_again(trial.number)
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
@@ -67,75 +71,57 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         if not search_space:
             return {}
         if search_space != self._coordinates.space:
-            self._use_space(search_space)
-        ended, running = self._read(study)
+            self._use_space(search_space, study.directions)
+        ended, running = self._table.read(study.get_trials(deepcopy=False))
         if len(ended) < _LEAST_RESULTS or len(ended) + len(running) < _RANDOM_TRIALS:
             points = self._random.random((16, len(search_space)))
-            if len(search_space) > _FEW_PARAMETERS and not (ended or running):
+            if len(search_space) > _FEW_PARAMETERS and len(ended) + len(running) == 0:
                 points[0, ~self._coordinates.is_unordered] = 0.5
             points = self._coordinates.snap(points)
         else:
             # The workers hold the cores, and threads that wait for one make a draw far slower.
             with _BLAS.limit(limits=1):
-                points = self._candidates(study, ended, running)
+                points = self._candidates(ended, running)
         new = (
-            point for point in points if _key(point) not in self._tried and self._is_allowed(point)
+            each for each in points if not self._table.has_tried(each) and self._is_allowed(each)
         )
         return self._coordinates.params(next(new, points[0]))
 
     def _is_allowed(self, point: Array) -> bool:
         return self._allows is None or self._allows(self._coordinates.params(point))
 
-    def _use_space(self, space: Mapping[str, BaseDistribution]) -> None:
+    def _use_space(
+        self, space: Mapping[str, BaseDistribution], directions: list[StudyDirection]
+    ) -> None:
         self._coordinates = Coordinates(space, self._conditions)
-        self._points: dict[int, Array] = {}  # by the trial's number
-        self._sizes: dict[int, int] = {}  # how many parameters each had when it was placed
-        self._tried: set[bytes] = set()
+        signs = np.array([1.0 if way == StudyDirection.MAXIMIZE else -1.0 for way in directions])
+        self._table = TrialTable(self._coordinates, signs)
         self._fitted: tuple[int, Kernel] | None = None  # to how many trials, and the outcome
 
-    def _read(self, study: optuna.Study) -> tuple[list[FrozenTrial], list[int]]:
-        """The trials that have ended or paused, and the numbers of those that are running."""
-        ended, running = [], []
-        for trial in study.get_trials(deepcopy=False):
-            number, params = trial.number, trial.params
-            if not params:
-                continue
-            if self._sizes.get(number) != len(params):
-                self._points[number] = self._coordinates.point(params)
-                self._sizes[number] = len(params)
-                self._tried.add(_key(self._points[number]))
-            if trial.state == TrialState.RUNNING:
-                running.append(number)
-            else:
-                ended.append(trial)
-        return ended, running
-
-    def _model(self, study: optuna.Study, ended: list[FrozenTrial]) -> tuple[Observations, Process]:
-        signs = np.array([1 if way == StudyDirection.MAXIMIZE else -1 for way in study.directions])
+    def _model(self, ended: Rows) -> tuple[Observations, Process]:
+        equal = np.ones(len(self._table.signs))
         # Fitting is the costly part. It happens at set counts, so that a resume fits the same.
         count = 1
         while (more := int(count * _REFIT_GROWTH) + 1) <= len(ended):
             count = more
         if self._fitted is None or self._fitted[0] != count:
-            seen = observe(self._without_accidents(ended[:count]), signs * 1.0)
-            features = self._features(self._points_of(seen.trials), seen.progress)
+            seen = observe(self._without_accidents(ended[:count]), equal)
+            features = self._features(seen.points, seen.progress)
             owners = np.append(self._coordinates.owners, len(self._coordinates))
             self._fitted = count, fit_kernel(features, owners, seen.trials, seen.merits)
         # Each proposal weighs several objectives anew, and so aims at another part of their front.
-        weights = self._random.dirichlet(np.ones(len(signs))) if len(signs) > 1 else 1.0
-        seen = observe(self._without_accidents(ended), signs * weights)
-        features = self._features(self._points_of(seen.trials), seen.progress)
+        weights = self._random.dirichlet(equal) if len(equal) > 1 else equal
+        seen = observe(self._without_accidents(ended), weights)
+        features = self._features(seen.points, seen.progress)
         return seen, Process(self._fitted[1], features, seen.trials, seen.merits)
 
-    def _candidates(
-        self, study: optuna.Study, ended: list[FrozenTrial], running: list[int]
-    ) -> Array:
-        seen, process = self._model(study, ended)
-        known = self._points_of(seen.trials[:40])
+    def _candidates(self, ended: Rows, running: Rows) -> Array:
+        seen, process = self._model(ended)
+        known = seen.points[:40]
         leaders = known[np.argsort(-process.mean(self._features(known, seen.horizon)))[:5]]
-        if running:
+        if len(running):
             # That leaves little to hope for near them, which makes a batch diverse.
-            points = self._points_of(running[-_MOST_RUNNING:])
+            points = running["point"][-_MOST_RUNNING:]
             process = process.disappointed_at(self._features(points, seen.start))
         deviations = optimism(len(ended), self._random)
 
@@ -148,27 +134,20 @@ class ProcessSampler(optuna.samplers.BaseSampler):
 
         return best_first(promise, self._is_allowed, self._coordinates, leaders, self._random)
 
-    def _without_accidents(self, ended: list[FrozenTrial]) -> list[FrozenTrial]:
+    def _without_accidents(self, ended: Rows) -> Rows:
         """`ended` less the lone failures. As the worst scores, they would bury a good region."""
-        has_failed = np.array([trial.state == TrialState.FAIL for trial in ended])
+        has_failed = ended["state"] == TrialState.FAIL
         if not has_failed.any() or (~has_failed).sum() < _LEAST_RESULTS:
             return ended
-        features = self._coordinates.features(self._points_of(trial.number for trial in ended))
+        features = self._coordinates.features(ended["point"])
         failed = np.flatnonzero(has_failed)[-_MOST_FAILED:]
         # Squared distances, less a term that is the same along each row.
         distances = (features**2).sum(1) - 2 * features[failed] @ features.T
         nearest = distances.argpartition(_WITNESSES)[:, : _WITNESSES + 1]
         counts = ~has_failed
         counts[failed] = has_failed[nearest].all(1)
-        return list(compress(ended, counts))
-
-    def _points_of(self, numbers: Any) -> Array:
-        return np.array([self._points[number] for number in numbers])
+        return ended[counts]
 
     def _features(self, points: Array, progress: Array | float) -> Array:
         features = self._coordinates.features(points)
         return np.column_stack([features, np.broadcast_to(progress, len(points))])
-
-
-def _key(point: Array) -> bytes:
-    return point.round(10).tobytes()
