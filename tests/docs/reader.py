@@ -3,6 +3,7 @@
 | Block | What happens |
 |---|---|
 | First line `# name.ext` | It is saved under that name, and another block must use it |
+| A later block of the same name | It replaces that file when the reader gets there |
 | A named `yaml` that no other block uses | `sweep run` |
 | Any other `yaml` | Its keys go into a copy of the latest sweep file, which is run |
 | `sh` | Each line runs in a shell, or for `sweep export` in this process |
@@ -110,13 +111,12 @@ class Reader:
         for pattern, stand_in in (instead or {}).items():
             assert any(re.search(pattern, block.text) for block in page), f"{pattern} is not there"
             page = [Block(b.language, re.sub(pattern, stand_in, b.text)) for b in page]
-        for block in page:
-            if block.file:
-                shorten = short and block.language == "yaml"
-                self.project.write(block.file, shortened(block.text) if shorten else block.text)
+        for block in reversed(page):  # so that a file's first version is what stays
+            self._save(block, short)
 
         script = ""
         for block in page:
+            self._save(block, short)
             if block.file in unrun:
                 read_sweep_file(self.root / block.file)
             elif block.file and block.language == "yaml":
@@ -150,6 +150,11 @@ class Reader:
     def close(self):
         for process in self._servers:
             _stop(process)
+
+    def _save(self, block, short):
+        if block.file:
+            shorten = short and block.language == "yaml"
+            self.project.write(block.file, shortened(block.text) if shorten else block.text)
 
     def _run_variant(self, base, block):
         load, name = YAML(typ="safe", pure=True).load, f"variant{len(self.variants)}"

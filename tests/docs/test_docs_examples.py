@@ -94,10 +94,33 @@ def test_readme(reader, project):
     instead = {
         r"python3 -m venv \.venv && \S+pip install [^&]+": f"ln -sfn {sys.prefix} .venv ",
         r"/pytest .*": r"\g<0> --version",
+        r"sweep \w+ loop\.yaml": "sweep check loop.yaml",  # tests/frameworks runs it
     }
     reader.follow(short=True, instead=instead)
-    assert statuses(reader) == complete("logreg", "net")
-    assert (reader.root / "net.keras").exists() and (reader.root / "runs/net/report.html").exists()
+    assert statuses(reader) == complete("logreg", "search", "net")
+    assert (reader.root / "net.keras").exists() and (
+        reader.root / "runs/search/report.html"
+    ).exists()
+
+
+def test_tutorial(reader):
+    # The kill waits for trial 4 to be partway through, and not for a clock.
+    stall = 'if (trial.number, epoch) == (4, 3) and not os.path.lexists("killed"): '
+    instead = {
+        r"python3 -m venv .*": "true",
+        "import time": "import os, time",
+        r"time\.sleep.*": stall + 'print("stalled", flush=True), time.sleep(300)',
+        r"sleep 5; kill -9 \$!": "until grep -qs stalled runs/digits/trials/*/train.log; do "
+        "kill -0 $! || exit 1; sleep 0.1; done; kill -9 $!; wait; touch killed",
+    }
+    made = reader.follow(instead=instead)
+    study = made["study"]
+    assert "interrupted" in reader.output["sweep status digits.yaml"]
+    assert "20 trials will go on to epoch 15" in reader.output["sweep run digits.yaml"]
+    assert list(study[4].history.epoch) == list(range(1, 16))
+    assert len(study) == 50 and statuses(reader) == complete("digits")
+    assert study.confirmation.baseline.beaten and (study.dir / "report.html").exists()
+    assert made["model"].loss_ == study.best.metrics["loss"]
 
 
 def test_sweep_file(reader):

@@ -1,4 +1,4 @@
-"""Whole studies through the command line: the shipped sweeps, kills, and docs/frameworks.md."""
+"""Whole studies through the command line: the shipped sweeps, kills, and the docs' examples."""
 
 import runpy
 import shutil
@@ -125,6 +125,21 @@ def test_the_page_gives_the_best_model_and_one_run_a_trial(project, monkeypatch)
     assert sorted(map(len, logged)) == epochs == [1, 1, 3]
     offline = [path.stem for path in project.root.glob("wandb/offline-run-*/*.wandb")]
     assert set(offline) == {f"run-{run.info.run_name}" for run in runs}
+
+
+@pytest.mark.parametrize("page", ["readme", "own_code"])
+def test_the_pytorch_loop_in_the_docs_resumes_exactly(project, monkeypatch, page):
+    monkeypatch.syspath_prepend(REPOSITORY / "tests" / "docs")
+    from reader import PAGES, blocks
+
+    for block in blocks(PAGES[page].read_text()):
+        if block.file in ("loop.py", "loop.yaml"):
+            project.write(block.file, block.text)
+    for folder, epochs in [("resumed", 1), ("resumed", 3), ("unbroken", 3)]:
+        project.cli("run", "loop.yaml", "--trials", 1, "--epochs", epochs, "--dir", folder)
+    resumed, unbroken = (sweep.load(project.root / name).best for name in ("resumed", "unbroken"))
+    assert list(resumed.history.val_accuracy) == list(unbroken.history.val_accuracy)
+    assert resumed.epochs == 3 and "attempt-2" in resumed.checkpoint.name
 
 
 def test_returning_the_best_figure_keeps_the_best_rounds_model(project):
