@@ -13,7 +13,7 @@ def confirmation_lines(state: State) -> list[Text]:
     """The table and the sentences for a terminal, after a blank line. Empty with no findings."""
     if (findings := findings_of(state)) is None:
         return []
-    sentences = filter(None, [*findings_sentences(findings), unconfirmed_leader(state)])
+    sentences = findings_sentences(state, findings)
     return [Text(), *aligned(findings_table(findings)), Text(), *map(Text, sentences)]
 
 
@@ -30,8 +30,12 @@ def findings_table(findings: Findings) -> list[list[str]]:
     return [*columns, ["note", *notes]] if any(notes) else columns
 
 
-def findings_sentences(findings: Findings) -> list[str]:
+def findings_sentences(state: State, findings: Findings) -> list[str]:
     """Whether the winner held, how lucky the search's best was, and whom the winner beats."""
+    return list(filter(None, [*_sentences(findings), unconfirmed_leader(state)]))
+
+
+def _sentences(findings: Findings) -> list[str]:
     winner = findings.ranking[0]
     if winner.problem:
         return ["No contender came through all of the new seeds, so none is confirmed."]
@@ -46,9 +50,6 @@ def findings_sentences(findings: Findings) -> list[str]:
             "Every seed gave the same score, so this shows nothing about noise. If training is "
             "random, have the trainer use its seed: trial.seed, or {seed} in a command.",
         ]
-    if findings.optimism:
-        how = "too good" if findings.optimism > 0 else "too modest"
-        sentences.append(f"The search's best score was {abs(findings.optimism):.3g} {how}.")
     if (runner_up := findings.runner_up) and runner_up is not findings.baseline:
         sentences.append(_verdict(runner_up, "the runner-up"))
     if baseline := findings.baseline:
@@ -56,6 +57,9 @@ def findings_sentences(findings: Findings) -> list[str]:
         sentences.append(_verdict(baseline, whom))
     elif findings.baseline_trial == winner.trial:
         sentences.append("It is the baseline from start_with, so the search found nothing better.")
+    if findings.optimism:
+        how = "too good" if findings.optimism > 0 else "too modest"
+        sentences.append(f"The search's best score was {abs(findings.optimism):.3g} {how}.")
     return sentences
 
 

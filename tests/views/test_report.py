@@ -435,6 +435,7 @@ def test_the_page_follows_a_confirmation(page, project):
     page.open(study := sweep.load(project.study))
     assert_charts_show_the_headline(page, study, -1)  # the search had found -2
     assert page.column("confirmed")[:2] == ["1", "2"]
+    assert "The winner changed: trial 0" in page.find("#confirmation").text
     assert "ranked after the rest: a rerun" in page.find("#progress-note").text
 
 

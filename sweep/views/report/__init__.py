@@ -19,6 +19,7 @@ from sweep.store.files import replacing
 from sweep.store.paths import display_path
 from sweep.views import text
 from sweep.views.advice import advise
+from sweep.views.confirmation import findings_sentences, findings_table
 from sweep.views.overview import Overview
 from sweep.views.report import attachments
 from sweep.views.report.series import chart_data
@@ -32,7 +33,7 @@ def write_report(study: Study, path: Path) -> None:
     """Writes the study's report to `path`, replacing any file there in one step."""
     state, here = study.state, files(__name__)
     overview, pareto = Overview(state), pareto_leaders(state)
-    schedule = []
+    findings, schedule = study.confirmation, []
     if overview.top and any(trial.parent is not None for trial in state.trials):
         from sweep.results.summaries import lineage_table  # it imports pandas
 
@@ -46,6 +47,8 @@ def write_report(study: Study, path: Path) -> None:
         overview=overview,
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         advice=advise(state),
+        verdicts=findings and findings_sentences(state, findings),
+        contenders=findings and zip(*findings_table(findings), strict=True),
         pareto=pareto,
         schedule=schedule,
         data=chart_data(state, pareto, [ancestor["trial"] for ancestor in schedule]),
