@@ -168,12 +168,11 @@ class Team:
         meetings = [each.meeting for each in self._members if each.meeting]
         if not meetings:
             return
+        # Each thing that ranks are doing, with the first that is.
         doings = {each.meeting.doing: each.rank for each in self._members[::-1] if each.meeting}
         doings |= [("had ended", each.rank) for each in self._members[::-1] if each.ended]
         if len(doings) > 1 and self._trial is not None:
-            apart = ", but ".join(
-                f"rank {doings[d]} {d}" for d in sorted(doings, key=doings.__getitem__)
-            )
+            apart = ", but ".join(sorted(f"rank {rank} {doing}" for doing, rank in doings.items()))
             self._conclude(Ended(self._trial, "failed", error=f"{apart}. {_CURE}"))
         elif len(meetings) == len(self._members):
             met = Met([each.value for each in meetings], meetings[0].news)
@@ -234,21 +233,21 @@ class Team:
                 return (own or first._replace(saved=0))._replace(
                     status=status,
                     early=False,
-                    error=self._describe(found),
+                    error=self._describe(found | ends),
                     out_of_memory=any(end.out_of_memory for end in ends.values()),
                 )
         assert own
         return own
 
-    def _describe(self, faults: dict[int, Ended]) -> str | None:
-        """Each different error, with the first rank that had it."""
-        first = {end.error: rank for rank, end in reversed(faults.items()) if end.error}
-        errors = [_blame(first[error], error) for error in sorted(first, key=first.__getitem__)]
-        early = [m.rank for m in self._members if m.is_leaving and m.rank not in faults]
-        return (
-            "; ".join([f"rank {rank} ended before the others" for rank in early[:1]] + errors)
-            or None
-        )
+    def _describe(self, ends: dict[int, Ended]) -> str | None:
+        """Each different error of these ranks, once."""
+        errors: dict[str, str] = {}
+        for rank, end in ends.items():
+            if end.error:
+                log = f" (see {log_name(rank)})" if rank else ""
+                errors.setdefault(end.error, f"rank {rank}: {end.error}{log}")
+        left = [f"rank {m.rank} ended before the others" for m in self._members if m.is_leaving]
+        return "; ".join([*left[:1], *errors.values()]) or None
 
     def _conclude(self, outcome: Ended | Died) -> None:
         self._trial = None
@@ -280,7 +279,3 @@ class Team:
             if not member.is_gone:
                 member.is_gone = True
                 self._pool.replace(member.worker)
-
-
-def _blame(rank: int, error: str) -> str:
-    return f"rank {rank}: {error}" + (f" (see {log_name(rank)})" if rank else "")

@@ -88,32 +88,32 @@ def train(trial):
     fault, report, mark = trial.params["fault"], trial.report, trial.dir / "killed"
 
     def die(*moments):
-        if fault in moments and trial.rank == (fault != "chief") and not mark.exists():
+        if fault in moments and trial.rank == (fault in ("other", "saving")) and not mark.exists():
             mark.touch()
-            os.kill(os.getpid(), 9)
+            os.kill(int((trial.dir / f"pid-{2 if fault == 'server' else trial.rank}").read_text()), 9)
 
     def report_or_die(metrics, save, **options):
         is_due = trial.epoch == 2
         report(metrics, lambda folder: (save(folder), is_due and die("saving")), **options)
         if trial.epoch == 2:
-            die("chief", "other")  # while the rest are in a collective
+            die("chief", "other", "server")  # while the rest are in a collective
 
     trial.report = report_or_die
+    (trial.dir / f"pid-{trial.rank}").write_text(str(os.getpid()))
     (trial.dir / f"address-{trial.rank}").write_text(os.environ.get("MASTER_ADDR", ""))
     return plain(trial)
 """
-TIMEOUT = 110
 FAULTS = ["none", "chief", "other", "saving"]
 
 
 @contextmanager
 def two_hosts(folder):
-    """Two wired hosts with a Dask worker each. Gives the first, the `cluster`, and the workers."""
+    """Wired hosts of one core and of two. Gives the first, the `cluster`, and the Dask workers."""
     with closing(Host(folder)) as near, closing(Host(folder)) as far:
         near.wire(far, "10.9.0.1", "10.9.0.2")
         scheduler = near.scheduler("10.9.0.1")
         workers = [
-            host.worker(scheduler, name, "--no-nanny", ip=f"10.9.0.{number}")
+            host.worker(scheduler, name, "--no-nanny", "--nthreads", number, ip=f"10.9.0.{number}")
             for number, host, name in ((1, near, "near"), (2, far, "far"))
         ]
         joined(*workers)
@@ -132,9 +132,7 @@ def run_example(project, name, code=None, faults=FAULTS, **keys):
     project.write("faulty.py", FAULTY.replace("MODULE", name))
     project.keys = YAML(typ="safe").load(example(f"{name}.yaml"))
     fixed = {"function": "faulty.py:train", "sampler": "grid", "trials": None}
-    project.sweep(params={"lr": 0.05, "fault": faults}, **fixed | keys).run(
-        "--fresh", timeout=TIMEOUT
-    )
+    project.sweep(params={"lr": 0.05, "fault": faults}, **fixed | keys).run("--fresh")
     history = project.history.sort_values("epoch")
     assert list(project.results.status) == ["complete"] * len(faults)
     crashes = [event["trial"] for event in project.events("end") if event.get("crashed")]

@@ -47,14 +47,14 @@ def test_mirrored_workers_equal_one_process_whichever_rank_is_killed(project, pa
 
 
 def test_parameter_servers_learn_and_resume(project, pair):
-    (losses,) = run_example(project, "servers", faults=["chief"])
+    (losses,) = run_example(project, "servers", faults=["server"], cluster=pair[1])
     assert all(after < before / 2 for before, after in pairwise(losses))
-    assert (sweep.load(project.study).best.dir / "address-2").read_text() == "127.0.0.1"
+    assert (sweep.load(project.study).best.dir / "address-2").read_text() == "10.9.0.1"
 
 
 def test_a_cluster_that_is_too_small_is_waited_for(project, pair):
-    run = sharded(project, nodes=3, workers=None, cluster=pair[1]).start()
-    assert any("the cluster has 2 workers, and `nodes` is 3" in line for line in run.stdout)
+    run = sharded(project, nodes=4, workers=None, cluster=pair[1]).start()
+    assert any("the cluster has 3 workers, and `nodes` is 4" in line for line in run.stdout)
     assert not project.events("start")
 
 
