@@ -111,7 +111,7 @@ def test_lightning_equals_one_process_whichever_rank_is_killed(project, pair):
 def test_lightning_resumes_each_ranks_generator_inside_a_slurm_job(project, monkeypatch):
     for name in ("NTASKS", "NNODES", "JOB_ID"):
         monkeypatch.setenv(f"SLURM_{name}", "1")
-    code = LIGHTNING.replace("DROPOUT", "0.3")
+    code = LIGHTNING.replace("DROPOUT", "0.3").replace("**order", "num_workers=1, **order")
     unbroken, resumed = run_example(project, "ddp", code, ["none", "other"], preload=PRELOAD)
     assert unbroken == resumed
     project.write("ddp.py", code.replace('"ddp"', '"ddp_fork"'))

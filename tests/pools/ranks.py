@@ -90,7 +90,8 @@ def train(trial):
     def die(*moments):
         if fault in moments and trial.rank == (fault in ("other", "saving")) and not mark.exists():
             mark.touch()
-            os.kill(int((trial.dir / f"pid-{2 if fault == 'server' else trial.rank}").read_text()), 9)
+            victim = trial.dir / f"pid-{2 if fault == 'server' else trial.rank}"
+            os.kill(int(victim.read_text()), 9)
 
     def report_or_die(metrics, save, **options):
         is_due = trial.epoch == 2

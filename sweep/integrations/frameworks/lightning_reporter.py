@@ -46,6 +46,9 @@ class Reporter:
 
     def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: Any) -> None:
         # No later, since Lightning shuffles its first epoch before training starts.
+        self._restore_generators()
+
+    def _restore_generators(self) -> None:
         assert self._resumed is not None
         python, numpy, cpu, gpus = self._resumed.generators
         random.setstate(python)
@@ -62,6 +65,11 @@ class Reporter:
         if self._resumed is None:
             return
         _start_a_new_epoch(trainer.fit_loop)
+        if trainer.world_size > 1:
+            # A loader's workers have begun on DistributedSampler's order for the first epoch.
+            # This has Lightning start them again, once it has told the sampler the right one.
+            trainer.fit_loop.on_iteration_done()
+            self._restore_generators()
         self._restore_metrics(trainer)
         self._seen = dict(trainer.callback_metrics)
         trainer.should_stop = self._resumed.should_stop
