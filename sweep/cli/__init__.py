@@ -14,6 +14,8 @@ from sweep.views.text import printable, shell_path
 
 app = typer.Typer(
     help="Runs hyperparameter sweeps, fast, and never loses work.",
+    epilog="Begin with `sweep run --help`, which shows a sweep file.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

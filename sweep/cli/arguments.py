@@ -13,7 +13,7 @@ StudyArgument = Annotated[
     Path, Argument(metavar="STUDY", help="The study's folder, or its sweep file.")
 ]
 TrialArgument = Annotated[
-    str | None, Argument(metavar="[TRIAL]", help="A trial's number, or best (the default).")
+    str | None, Argument(metavar="TRIAL", help="A trial's number, or best (the default).")
 ]
 EpochOption = Annotated[str, Option(help="Which checkpoint: best, latest or a number.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON, for programs.")]

@@ -82,7 +82,7 @@ def dashboard(
     source: StudyArgument,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8080,
 ) -> None:
-    """Serve optuna-dashboard on this machine, from a copy of the study."""
+    """Serve optuna-dashboard on this machine. It shows a copy of the study."""
     from sweep.views.dashboard import HOST, create_server
 
     with create_server(load(source), port) as server, suppress(KeyboardInterrupt):

@@ -17,10 +17,10 @@ from sweep.wording import counted
 
 
 def list_studies(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to look.")] = Path(),
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where to look.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Show each study below a folder, with its state, best score and size."""
+    """List the studies below a folder. Each has its state, best score and size."""
     gc.set_threshold(1_000_000)  # a large study is millions of objects, and few are garbage
     records = list(map(study_record, find_studies(folder)))
     if as_json:
@@ -34,7 +34,9 @@ def list_studies(
 def clean(
     source: StudyArgument,
     keep: Annotated[int, Option(min=1, help="How many of the best keep their checkpoints.")] = 3,
-    yes: Annotated[bool, Option("--yes", help="Remove them. Without this, only tell.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Remove them. Without this, only show their size.")
+    ] = False,
 ) -> None:
     """Remove the checkpoints of all but the best trials."""
     from sweep.coordinator import cleaning

@@ -22,7 +22,7 @@ def evaluate(
     epoch: EpochOption = "best",
     as_json: JsonOption = False,
 ) -> None:
-    """Score a trial's model on the test set."""
+    """Score a trial's network on the test data. This needs a `model` study."""
     chosen = find_trial(load(source), trial)
     network = chosen.trained(_epoch(epoch))
     if os.environ.get("KERAS_BACKEND") not in BACKENDS:

@@ -21,22 +21,38 @@ _ONE_OFF_FLAGS = ("--fresh", "--retry-failed", "--accept-changes")
 
 def run(
     file: FileArgument,
-    workers: Annotated[int | None, Option(help="Parallel workers.")] = None,
-    trials: Annotated[int | None, Option(help="Configurations, in total.")] = None,
-    epochs: Annotated[int | None, Option(help="Epochs for each trial, in total.")] = None,
+    workers: Annotated[int | None, Option(help="How many processes train at once.")] = None,
+    trials: Annotated[int | None, Option(help="How many configurations, over all runs.")] = None,
+    epochs: Annotated[int | None, Option(help="Each trial's epochs, over all runs.")] = None,
     dir: Annotated[Path | None, Option(help="The study's folder.")] = None,
-    retry_failed: Annotated[bool, Option("--retry-failed", help="Reopen failed trials.")] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Train failed trials again.")
+    ] = False,
     accept_changes: Annotated[
-        bool, Option("--accept-changes", help="Carry on though the code or data changed.")
+        bool, Option("--accept-changes", help="Keep the study though its code or data changed.")
     ] = False,
     fresh: Annotated[
         bool, Option("--fresh", help="Move the old study aside and start a new one.")
     ] = False,
     debug: Annotated[
-        bool, Option("--debug", help="Train one throwaway trial in this process.")
+        bool, Option("--debug", help="Train one throwaway trial here, where pdb works.")
     ] = False,
 ) -> None:
-    """Start the study, or carry it on."""
+    """Start a study, or resume it after a kill or an edit.
+
+    FILE is YAML that names the code to run, the metric to optimize and what to search:
+
+    \b
+      function: train.py:train    # def train(trial) reads trial.params
+      minimize: val_loss          # which the function returns, or reports
+      trials: 20
+      params:
+        units: [32, 64]
+        lr: {float: [1e-4, 1e-1], log: true}
+
+    The study goes in runs/, under the file's name. --workers, --trials, --epochs and --dir
+    override the file for this run only.
+    """
     sweep = open_to_run(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
     if debug:
         from sweep.coordinator.debug import debug_trial
@@ -54,10 +70,10 @@ def confirm(
     source: StudyArgument,
     top: Annotated[int, Option(min=1, help="How many of the best to train again.")] = 3,
     seeds: Annotated[int, Option(min=2, max=1000, help="How many new seeds each gets.")] = 5,
-    workers: Annotated[int | None, Option(help="Parallel workers.")] = None,
+    workers: Annotated[int | None, Option(help="How many processes train at once.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Train the leaders again with new seeds, and rank them by the mean."""
+    """Train the best trials again with new seeds. They are then ranked by their means."""
     _exit_at_signals()
     from sweep.api import Confirming, confirm_and_show
 
@@ -81,7 +97,7 @@ def import_optuna(
     file: FileArgument,
     study: Annotated[str | None, Option(help="The study's name, if there are several.")] = None,
 ) -> None:
-    """Add an Optuna study's finished trials to the study, as history."""
+    """Add an Optuna study's finished trials as history."""
     from sweep.coordinator.history import add_history
     from sweep.integrations.optuna_history import read_history
 
@@ -95,7 +111,7 @@ def import_optuna(
 def import_wandb(
     file: Annotated[Path, Argument(metavar="FILE", help="The W&B sweep, in YAML or JSON.")],
 ) -> None:
-    """Print the sweep file for a W&B sweep."""
+    """Translate a W&B sweep, and print its sweep file."""
     from sweep.integrations.wandb.translate import translate_wandb
 
     # A sweep file is UTF-8, whatever the terminal's encoding.

@@ -19,10 +19,11 @@ from sweep.views.text import say
 def add(
     source: StudyArgument,
     pairs: Annotated[
-        list[str], Argument(metavar="NAME=VALUE...", help="The sampler chooses what is left out.")
+        list[str],
+        Argument(metavar="NAME=VALUE", help="Such as lr=0.01. The sampler chooses the rest."),
     ],
 ) -> None:
-    """Try a configuration next, on top of the budget."""
+    """Try a configuration next, on top of `trials`."""
     study, values = load(source), {}
     for pair in pairs:
         name, is_pair, text = pair.partition("=")
@@ -35,7 +36,7 @@ def add(
 def stop(
     source: StudyArgument,
     trial: Annotated[
-        str | None, Argument(metavar="[TRIAL]", help="A trial's number. Without one, the run ends.")
+        str | None, Argument(metavar="TRIAL", help="A trial's number. Without one, the run ends.")
     ] = None,
 ) -> None:
     """End one trial for good, or end the run as Ctrl-C does."""

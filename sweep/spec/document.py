@@ -1,6 +1,7 @@
 """YAML text to plain data, within limits, remembering the line of every key."""
 
 import io
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,10 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 def read_document(path: Path) -> Document:
     """Reads a YAML file. Raises InputError if it is not valid, or is over a limit."""
+    if path.suffix == ".py" or os.path.isdir(path):  # noqa: PTH112 (never raises)
+        raise InputError(
+            f"{path} is not a sweep file, which is YAML. `sweep run --help` shows one."
+        )
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -44,6 +44,12 @@ def read_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
             raise InputError(
                 "this is a W&B sweep. Translate it with `sweep import-wandb FILE`.", ()
             )
+        for key in (key for key in data if key in ("direction", "mode", "metric", "objective")):
+            raise InputError(
+                "unknown key. Name the metric under its direction, as in `minimize: val_loss` or "
+                "`maximize: accuracy`.",
+                (key,),
+            )
         data = {**data, **flags}
         if callable(data.get("model")) or hasattr(data.get("data"), "shape"):
             raise InputError(_OBJECTS_CURE, ("model" if callable(data.get("model")) else "data",))

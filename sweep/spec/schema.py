@@ -119,6 +119,8 @@ class Stop(Section):
 class Spec(Section):
     """The checked contents of a sweep file, with a field for each of its keys."""
 
+    other_names = {"pruner": "scheduler", "num_samples": "trials", "n_jobs": "workers"}
+
     model: str | None = None
     function: str | None = None
     command: Arguments | None = None

@@ -107,6 +107,8 @@ class Description:
             for path in folder.glob("[!_]*.py")
             if f"\ndef {entry}(".encode() in path.read_bytes()
         }
+        if name.endswith(".py"):
+            raise InputError(f"name the function too, as in {name}:{entry}.", (key,))
         if name not in known:
             raise InputError(
                 f"there is no built-in {name}. {suggest(name, known)} "

@@ -57,7 +57,13 @@ def load(reference: str, base: Path, key: tuple[str, ...] = ()) -> Any:
             _put_first(base, Path.cwd())
         is_file = target.endswith(".py")
         module = _import_file(base / target) if is_file else importlib.import_module(target)
-    except (Exception, SystemExit) as error:
+    except SystemExit as error:
+        raise InputError(
+            f"cannot import {target}: {describe_error(error, base)}. Put code that is only for "
+            'running it as a script, such as parse_args(), under `if __name__ == "__main__":`.',
+            key,
+        ) from None
+    except Exception as error:
         raise InputError(f"cannot import {target}: {describe_error(error, base)}", key) from None
     if not callable(getattr(module, name, None)):
         functions = [n for n, value in vars(module).items() if callable(value) and n[0] != "_"]

@@ -181,6 +181,8 @@ class Trial(Suggesting):
             last: Ends the trial for good, as early stopping does.
             value, step: Optuna's form, `report(value, step)`, whose step 0 is epoch 1.
         """
+        if isinstance(save, str | Path):
+            raise TypeError("save must be a function, which is called with a folder to write in")
         if save is not None and not callable(save):
             save, step = None, save
         if (metrics := value if metrics is None else metrics) is None:

@@ -44,6 +44,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         (HEAD + "epoch: 3", r":4: epoch: unknown key\. Did you mean epochs\?"),
         (HEAD + "stop: {afer: 1h}", r":4: stop\.afer: unknown key\. Did you mean after\?"),
+        (HEAD + "pruner: median", r":4: pruner: unknown key\. Did you mean scheduler\?"),
+        (HEAD + "direction: minimize", r":4: direction: unknown key\. Name the metric under"),
         (HEAD + "trials: 5", r":4: trials appears twice, on lines 3 and 4"),
         (HEAD + "epochs: ten", r":4: epochs: expected a valid integer, got 'ten'"),
         (HEAD + "workers: 0", r":4: workers: expected greater than 0"),
