@@ -9,7 +9,7 @@ from typing import Any
 
 from sweep.coordinator.confirming import Confirming, file_to_confirm
 from sweep.coordinator.run import has_succeeded, run_study
-from sweep.errors import SweepError
+from sweep.errors import InputError, SweepError
 from sweep.results.study import Study
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
@@ -94,17 +94,27 @@ def confirm_and_show(
     """As `run_and_show`, for `confirm`."""
     file = file_to_confirm(source, confirming, workers)
     with closing(RunView(file, quiet)) as view:
-        outcome = run_study(file, view, client=client, confirming=confirming)
+        try:
+            outcome = run_study(file, view, client=client, confirming=confirming)
+        except InputError as error:
+            if "--fresh" not in str(error):
+                raise
+            advice = "That is for `sweep run`. Use it first, or undo the change, and then confirm."
+            raise InputError(f"{error}\n{advice}") from None
     study, reruns = Study(StudyPaths(file.study), outcome.state), outcome.state.reruns
     if outcome.signal:
         return study, outcome.signal
     if any(trial.status in UNFINISHED for trial in reruns):
         raise SweepError("The confirmation is not finished. Run it again to continue.")
-    view.show_confirmation(study)
+    if is_decided := all(map(outcome.state.confirmations.is_decided, reruns)):
+        view.show_confirmation(study)
     if failed := [trial for trial in reruns if trial.status == "failed"]:
+        so = (
+            " again, and what keeps failing cannot win" if is_decided else ", so nothing is decided"
+        )
         raise SweepError(
-            f"{counted(len(failed), 'rerun')} failed, and `sweep confirm` tries again. Trial "
-            f"{failed[0].number}: {failed[0].error}"
+            f"{counted(len(failed), 'rerun')} failed{so}. Run "
+            f"`sweep confirm` to try again. Trial {failed[0].number}: {failed[0].error}"
         )
     return study, None
 

@@ -116,7 +116,8 @@ def outside_top(state: State, top: int) -> list[TrialState]:
     best = rank(state, top, holders, with_infeasible=True)
     reruns = [trial for trial in state.trials if trial.confirms is not None]
     if reruns:  # which may stand for their configuration, or be about to
-        best += [*rank(state, top), *[state.reruns] * any(t.status in UNFINISHED for t in reruns)]
+        is_open = not all(map(state.confirmations.is_decided, state.reruns))
+        best += [*rank(state, top), *[state.reruns] * is_open]
     if len(state.spec.objectives) > 1:
         best += pareto_front(state)
     kept = {trial for repeats in best for trial in repeats}

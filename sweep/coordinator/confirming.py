@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sweep.errors import InputError, SweepError
 from sweep.results.leaders import why_no_leader
 from sweep.results.study import load
-from sweep.search.ranking import confirmed, current_configurations, rank
+from sweep.search.ranking import candidates, confirmed
 from sweep.search.samplers.proposer import has_values
 from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.journal import Journal
@@ -47,8 +47,15 @@ def file_to_confirm(
             f"{display_path(study.dir)} has no sweep file. Give sweep.confirm the dict that it "
             "was run with, or give the file if it has moved."
         )
+    base, shown = (study.dir.resolve() / last.base).resolve(), display_path(study.dir)
+    trainer = str([last.spec.function, last.spec.model, last.spec.command])
+    if lost := next((s for s in last.sources if s in trainer and not (base / s).exists()), None):
+        raise InputError(
+            f"{base / lost}, which trained {shown}, is not there. If either has moved, "
+            f"`sweep run FILE --dir {shown}` joins them again."
+        )
     file = read_sweep_file(last.spec.model_dump(), dir=study.dir, workers=workers)
-    return replace(file, base=(study.dir.resolve() / last.base).resolve())
+    return replace(file, base=base)
 
 
 def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
@@ -59,9 +66,7 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
             "The sweep file has been edited since the study last ran. `sweep run` it first, or "
             "undo the edit."
         )
-    # By the search's own order: an earlier confirmation must not decide who is in this one.
-    best = rank(state, top, current_configurations(state), heeds_confirmation=False)
-    if not best:
+    if not (best := candidates(state, top)):
         raise SweepError(why_no_leader(state) or "No trial has a score yet, so none can lead.")
     if child := next((repeats[0] for repeats in best if repeats[0].parent is not None), None):
         raise InputError(
@@ -70,7 +75,9 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
         )
     baseline, leaders = _baseline(state), [repeats[0].number for repeats in best]
     # The winner so far keeps its place until it is beaten on the same seeds.
-    leaders += [c.number for c in confirmed(state)[:1] if c.number not in (*leaders, baseline)]
+    for winner in confirmed(state)[:1]:
+        leaders += [winner.number] * (winner.number not in (*leaders, baseline))
+        seeds = max(seeds, len(winner.confirmation.seeds))  # less evidence must not overrule more
     first = state.spec.seed + _FIRST_NEW_SEED
     new_seeds = [(first + index) % 2**31 for index in range(seeds)]
     journal.record(
@@ -84,7 +91,8 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
     whom = counted(len(leaders), "leader") + " and the baseline" * (
         baseline not in (None, *leaders)
     )
-    return f"Confirming {whom}, each with {seeds} new seeds."
+    caveat = " The search has not finished, so it may yet find others." * (not state.is_finished)
+    return f"Confirming {whom}, each with {seeds} new seeds.{caveat}"
 
 
 def _baseline(state: State) -> int | None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from sweep.errors import InputError
-from sweep.search.samplers.proposer import has_values
+from sweep.search.samplers.proposer import trial_with
 from sweep.spec.domains import canonical
 from sweep.spec.file import located, plain
 from sweep.spec.mistakes import check_allowed
@@ -30,10 +30,8 @@ def ask_to_add(paths: StudyPaths, state: State, values: Mapping[str, Any]) -> st
         if not live and (file := sweep_file_of(paths, state.run.spec)):
             spec = file.spec.with_suggested(state.suggested.outlines)
     values = check_addition(spec, plain(values))
-    if values.keys() >= set(spec.space.swept):
-        for first, *_ in state.configurations.values():
-            if has_values(first.configuration or {}, values):
-                return f"The study has {describe(values)} already, as trial {first.number}."
+    if spec.space == state.spec.space and (twin := trial_with(state, values)):
+        return f"The study has {describe(values)} already, as trial {twin.number} ({twin.status})."
     leave_request(paths, {"add": values})
     return f"{describe(values)} will be tried {'next' if live else 'first in the next run'}."
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from sweep.protocol import AssignedTrial, Assignment, Event, TrialEvent, Verdict
 from sweep.search.queue import TrialQueue
-from sweep.search.samplers.proposer import Loader, Proposal, Proposer
+from sweep.search.samplers.proposer import Loader, Proposal, Proposer, trial_with
 from sweep.search.schedulers.base import Resume, Retire
 from sweep.search.schedulers.catalogue import create_scheduler
 from sweep.spec.names import folder_name, identity
@@ -99,7 +99,9 @@ class Planner:
     def add(self, values: Params, request: str) -> TrialState | None:
         """Puts a configuration with these `values` first. None if the study has every such one."""
         declared = {name: v for name, v in values.items() if name in self._state.run.spec.params}
-        if (proposal := self._proposer.propose_with(declared)) is None:
+        if trial_with(self._state, values) or not (
+            proposal := self._proposer.propose_with(declared)
+        ):
             return None
         asked = {name: value for name, value in values.items() if name not in declared}
         first = self._create_repeats(proposal, {"request": request, "asked": asked})
@@ -167,6 +169,11 @@ class Planner:
             self._on_trial_end(trial)
 
     def _on_trial_end(self, trial: TrialState) -> None:
+        unused = [name for name in trial.asked or () if name not in trial.suggested]
+        if unused and trial.status == "complete":
+            self.notices.append(
+                f"Warning: trial {trial.number}'s function never asked for {', '.join(unused)}."
+            )
         if trial.current:
             self._proposer.observe(self._state.repeats_of(trial))
             self._scheduler.on_trial_end(trial)

@@ -11,11 +11,12 @@ from operator import ge, itemgetter
 from statistics import fmean, mean, stdev
 from typing import Any, NamedTuple
 
+from sweep.spec.names import configuration_key
 from sweep.spec.objective import UNSCORED, WORST, Standing
 from sweep.spec.requirements import Metrics
 from sweep.spec.schema import Spec
 from sweep.store.confirmations import Confirmation
-from sweep.store.state import UNFINISHED, State, TrialState
+from sweep.store.state import State, TrialState
 
 Repeats = list[TrialState]  # the trials of one configuration
 
@@ -156,7 +157,7 @@ def confirmed(state: State) -> list[Contender]:
             )
             for n in asked.contenders
         ]
-        ended = sum(t.status not in UNFINISHED for each in contenders for t in each.reruns)
+        ended = sum(state.confirmations.is_decided(t) for each in contenders for t in each.reruns)
         if ended == len(contenders) * len(asked.seeds) * (state.spec.folds or 1):
             return sorted(contenders, key=key, reverse=True)
     return []
@@ -179,15 +180,16 @@ def rank(
     places = _confirmed_places(spec, contenders)
     entries = (
         (
-            key[0] == 0,
+            place > 0 or key[0] == 0,
             place,
             is_complete(state, repeats) or meets_target(state, repeats),
             key,
             repeats,
         )
         for repeats in (current_configurations(state) if among is None else among)
-        if (key := standing_of(spec, repeats))[1] > WORST and (with_infeasible or key[0] == 0)
+        if (key := standing_of(spec, repeats))[1] > WORST
         if (place := places.get(repeats[0].number, 0)) > -math.inf or with_infeasible
+        if with_infeasible or place > 0 or key[0] == 0
     )
     # Of equals, the earliest stays in front.
     best = [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1, 2, 3))]
@@ -199,10 +201,23 @@ def rank(
     return [lent.get(repeats[0].number, repeats) for repeats in best] if lent else best
 
 
+def candidates(state: State, count: int) -> list[Repeats]:
+    """The best `count` to confirm, by the search alone, and less those that `sweep stop` ended."""
+    wanted = (r for r in current_configurations(state) if not any(t.is_stopped for t in r))
+    distinct: dict[str, Repeats] = {}
+    for repeats in rank(state, len(state.trials), wanted, heeds_confirmation=False):
+        if len(distinct) == count:
+            break
+        # A function that suggests its own values may have been given the same ones twice.
+        distinct.setdefault(configuration_key(repeats[0].configuration or {}, {}), repeats)
+    return list(distinct.values())
+
+
 def _needs_reruns(state: State, contender: Contender) -> bool:
-    """Whether only the contender's reruns have a result for the full budget, or a model."""
+    """Whether only the contender's reruns have a model, or a feasible result in full."""
     own, rerun = (best_repeat(state, each) for each in (contender.repeats, contender.reruns))
-    return not is_complete(state, contender.repeats) or (own.dropped and not rerun.dropped)
+    is_sound = is_complete(state, contender.repeats) and is_feasible(state.spec, contender.repeats)
+    return not is_sound or (own.dropped and not rerun.dropped)
 
 
 def _confirmed_places(spec: Spec, contenders: list[Contender]) -> dict[int, float]:
@@ -214,8 +229,10 @@ def _confirmed_places(spec: Spec, contenders: list[Contender]) -> dict[int, floa
             places[each.number] = -math.inf  # it breaks `require`
         elif any(trial.status == "diverged" for trial in each.reruns):
             places[each.number] = -1
-        # A failure says nothing of a configuration, and nor does a baseline's coming last.
-        elif each.has_come_through and (place or each.number in each.confirmation.leaders):
+        # A baseline earns a place only by beating a leader that has one.
+        elif each.has_come_through and (
+            each.number in each.confirmation.leaders or max(places.values(), default=0) > 0
+        ):
             places[each.number] = place + 1
     return places
 
@@ -241,9 +258,11 @@ def pareto_front(state: State) -> list[Repeats]:
     As in `rank`, those that are not complete count only while none is.
     """
     objectives, scored = state.spec.objectives, []
+    places = _confirmed_places(state.spec, confirmed(state))
     for repeats in current_configurations(state):
         merits = [each.merit(mean_value(repeats, each.metric)) for each in objectives]
-        if WORST not in merits and is_feasible(state.spec, repeats):
+        is_refuted = places.get(repeats[0].number, 0) < 0
+        if WORST not in merits and is_feasible(state.spec, repeats) and not is_refuted:
             scored.append((merits, repeats))
     complete = [entry for entry in scored if is_complete(state, entry[1])]
     front: list[tuple[list[float], Repeats]] = []

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from sweep.store.training import UNFINISHED
 from sweep.store.trial_state import TrialState
 
 
@@ -27,11 +28,18 @@ class Confirmations:
     """Every confirmation, oldest first. Those on the same terms share their reruns."""
 
     asked: list[Confirmation] = field(default_factory=list)
+    retried: set[int] = field(default_factory=set)  # the numbers of trials that had failed
     _reruns: dict[tuple[Hashable, int | None, int], list[TrialState]] = field(default_factory=dict)
 
     def note_rerun(self, trial: TrialState, terms: Hashable) -> None:
         """Takes in a new trial that `confirms` a configuration."""
         self._reruns.setdefault((terms, trial.confirms, trial.seed), []).append(trial)
+
+    def is_decided(self, rerun: TrialState) -> bool:
+        """Whether a rerun has ended. One failure may be the machine's, so it takes a second."""
+        if rerun.status == "failed":
+            return rerun.number in self.retried
+        return rerun.status not in UNFINISHED
 
     def reruns(self, confirmation: Confirmation, contender: int) -> list[TrialState]:
         """The contender's trials so far, one for each of the new seeds and each fold."""

@@ -44,8 +44,9 @@ def waiting_requests(paths: StudyPaths) -> dict[str, Request]:
     """The requests that no run has dealt with, oldest first, by the names of their files."""
     requests = {}
     for path in sorted(paths.requests.glob("*.json")):
-        # A run may remove it meanwhile, and a sync client may deliver it in parts.
-        with suppress(FileNotFoundError, ValueError):
+        # A run may remove it meanwhile, a sync client may deliver it in parts, and another user's
+        # may be closed to us. None of that may end a run.
+        with suppress(OSError, ValueError):
             if _NAME.fullmatch(path.name):
                 requests[path.name] = json.loads(path.read_bytes(), object_hook=unpacked)
     return requests

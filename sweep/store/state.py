@@ -306,11 +306,16 @@ class State:
                 trial.configuration = None
             if restored is not None and trial.number in restored:
                 trial.show(restored[trial.number])
-            elif restored is not None:
+            elif restored is not None and not self._stays_added(trial):
                 trial.configuration = None
         self._regroup()
         if restored is None:
             self._leave_out_unrequested()
+
+    def _stays_added(self, trial: TrialState) -> bool:
+        """Undoing an edit does not undo `sweep add`, if that trial compares with the rest."""
+        is_behind = trial.is_short_of(self.spec) or trial.lacks_score
+        return bool(trial.request) and trial.revision == self.run.revision and not is_behind
 
     def _withhold_score(self, trial: TrialState) -> None:
         """A report must not be ranked against what the function returns for other trials."""
@@ -467,6 +472,7 @@ class State:
         latest, is_restart = trial.latest, event.get("restart")
         if latest.status == "failed":
             trial.crashes, trial.seconds_excused = 0, trial.seconds
+            self.confirmations.retried.add(trial.number)
         elif latest.status in ("complete", "paused") and not latest.stalled:
             finished = (training for training in trial.earlier if training.status == "complete")
             trial.earlier = (*finished, replace(latest))

@@ -29,6 +29,9 @@ from sweep.usercode.importing import builtin_folder, find_module, search_path
 from sweep.usercode.ownership import is_user_file
 from sweep.usercode.project import Project
 
+# How the labels of fingerprints begin that are of what sweep supplies, and not of the user's files.
+SUPPLIED = ("the built-in ", "the cached ")
+
 
 @dataclass
 class Description:

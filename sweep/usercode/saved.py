@@ -20,6 +20,7 @@ from sweep.store.owner import open_sweep_file
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.state import State
 from sweep.usercode.copies import saved_sources
+from sweep.usercode.description import SUPPLIED
 from sweep.usercode.fingerprints import matches
 
 
@@ -67,7 +68,8 @@ def _unpack(paths: StudyPaths, run: int, state: State, project: Path) -> Path:
     read = {label: seen["fingerprint"] for label, seen in state.files.items() if "at" not in seen}
     lacking = []
     for label, fingerprint in (read | facts.sources).items():
-        if (link := base / label).exists() or (label not in facts.sources and ".." in label):
+        is_elsewhere = label.startswith(SUPPLIED) or (label not in facts.sources and ".." in label)
+        if is_elsewhere or (link := base / label).exists():
             continue
         if matches(original / label, fingerprint):
             link.parent.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,8 @@
 from rich.text import Text
 
 from sweep.results.confirmation import Comparison, Estimate, Findings, Interval, findings_of
-from sweep.search.ranking import confirmed, current_configurations, rank
+from sweep.results.leaders import ranked_leaders
+from sweep.search.ranking import candidates, confirmed
 from sweep.store.state import State
 from sweep.views.table import aligned
 from sweep.views.text import number
@@ -32,17 +33,26 @@ def findings_table(findings: Findings) -> list[list[str]]:
 
 def findings_sentences(state: State, findings: Findings) -> list[str]:
     """Whether the winner held, how lucky the search's best was, and whom the winner beats."""
-    return list(filter(None, [*_sentences(findings), unconfirmed_leader(state)]))
+    winner = findings.ranking[0]
+    best = next((each for each in ranked_leaders(state, 1) if each.origin == winner.trial), None)
+    if winner.problem or not best:
+        return ["No leader came through all of the new seeds. A larger --top tries the next best."]
+    stand_in = None
+    if best.trial.confirms is not None:
+        stand_in = (
+            f"Trial {winner.trial} stopped short, broke `require` or lost its checkpoint, so its "
+            f"best rerun, trial {best.trial.number}, stands for it."
+        )
+    return list(filter(None, [*_sentences(findings), stand_in, unconfirmed_leader(state)]))
 
 
 def _sentences(findings: Findings) -> list[str]:
     winner = findings.ranking[0]
-    if winner.problem:
-        return ["No contender came through all of the new seeds, so none is confirmed."]
+    among = ", of those that can win" * any(each.problem for each in findings.ranking)
     sentences = [
-        f"The winner held: trial {winner.trial} has the best mean on new seeds too."
+        f"The winner held: trial {winner.trial} has the best mean on new seeds too{among}."
         if findings.held
-        else f"The winner changed: trial {winner.trial} has the best mean on new seeds."
+        else f"The winner changed: trial {winner.trial} has the best mean on new seeds{among}."
     ]
     if all(len(set(each.scores.values())) == 1 for each in findings.ranking):
         return [
@@ -68,7 +78,7 @@ def unconfirmed_leader(state: State) -> str | None:
     contenders = {contender.number for contender in confirmed(state)}
     if not contenders:
         return None
-    for first, *_ in rank(state, 1, current_configurations(state), heeds_confirmation=False):
+    for first, *_ in candidates(state, 1):
         if first.number not in contenders:
             return (
                 f"Trial {first.number} has scored better since the confirmation, whose winner "

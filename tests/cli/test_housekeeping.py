@@ -2,11 +2,18 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 from support import Project, wait_until
 
 import sweep
+from sweep.coordinator.edits import begin_run
+from sweep.store.journal import Journal
+from sweep.store.paths import StudyPaths
+from sweep.store.provenance import record_provenance
+from sweep.trainers.model import describe
+from sweep.usercode.saved import open_to_run
 
 
 def with_checkpoints(project):
@@ -94,3 +101,18 @@ def test_a_colleague_runs_the_saved_sweep_file_and_source(project, tmp_path_fact
     assert "missing or have changed: scale.txt" in late.cli("run", saved, expect=2)
     colleague.close()
     late.close()
+
+
+def test_a_saved_sweep_file_may_name_a_built_in_model(project, monkeypatch):
+    project.write("d.csv", "a,y\n1,0\n2,1\n")
+    keys = {"model": "logreg", "data": {"path": "d.csv", "target": "y"}, "maximize": "val_accuracy"}
+    project.sweep(**keys, epochs=1, trials=1, params={"lr": [0.1]})
+    monkeypatch.chdir(project.root)
+    file = open_to_run("s.yaml")
+    project.study.mkdir(parents=True)
+    with closing(Journal(StudyPaths(file.study).journal)) as journal:
+        begin_run(journal, file, describe(file))
+        journal.flush()
+    record_provenance(file, 1)
+    saved = open_to_run(project.study / "provenance/run-1/sweep.yaml")
+    assert describe(saved).fingerprints == describe(file).fingerprints

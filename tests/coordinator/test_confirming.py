@@ -45,6 +45,13 @@ def test_the_mean_on_new_seeds_decides_from_then_on(project):
 
     project.cli("confirm", "s.yaml", "--seeds", "6")
     assert len(project.trained()) == len(trained) + 4 * 3
+    fewer = sweep.confirm(project.study, seeds=2, quiet=True).confirmation
+    assert len(fewer.ranking[0].scores) == 6
+
+    project.counter("metrics['loss'] += 1")
+    assert "That is for `sweep run`" in project.cli("confirm", "s.yaml", expect=2)
+    project.study.rename(project.root / "moved")
+    assert "--dir moved" in project.cli("confirm", "moved", expect=2)
 
 
 def test_a_later_leader_must_be_confirmed_and_an_edit_can_be_undone(project):
@@ -96,8 +103,44 @@ def test_what_diverges_or_breaks_require_on_new_seeds_does_not_win(project, faul
 def test_a_failed_rerun_is_an_error_and_is_tried_again(project):
     lucky(project, "assert not (x == 1 and trial.seed and once('failed'))")
     assert "1 rerun failed" in project.cli("confirm", "s.yaml", expect=1)
+    assert best_x(project) == 2 and sweep.load(project.study).confirmation is None
     project.cli("confirm", "s.yaml")
     assert best_x(project) == 1
+
+
+def test_the_baseline_does_not_win_because_the_leaders_keep_failing(project):
+    lucky(project, "assert not (x == 2 and trial.seed)")
+    arguments = ("confirm", "s.yaml", "--top", "1", "--seeds", "2")
+    assert "nothing is decided" in project.cli(*arguments, expect=1)
+    assert "No leader came through" in project.cli(*arguments, expect=1)
+    assert best_x(project) == 2
+    project.cli("confirm", "s.yaml", "--seeds", "2", expect=1)
+    assert best_x(project) == 1
+
+
+def test_new_seeds_decide_what_meets_require_on_the_front_too(project):
+    body = "metrics['size'] = 9 * (x == (2 if trial.seed else 1))"
+    keys = {"start_with": [{"x": 1}], "minimize": ["loss", "size"], "require": ["size < 5"]}
+    output = lucky(project, body, **keys).cli("confirm", "s.yaml", "--seeds", "2")
+    study = sweep.load(project.study)
+    assert (study.best.params, study.best.metrics["size"]) == ({"x": 1}, 0)
+    assert f"trial {study.best.number}, stands for it" in output
+    assert {"x": 2} not in [trial.params for trial in study.pareto]
+
+
+def test_the_contenders_differ_and_none_was_stopped(project):
+    project.write("f.py", "def f(t):\n    return t.suggest_int('n', 1, 3)")
+    project.sweep(function="f.py:f", minimize="loss", trials=12, sampler="random", workers=1).run()
+    ranking = sweep.confirm(project.study, seeds=2, quiet=True).confirmation.ranking
+    assert [each.params["n"] for each in ranking] == [1, 2, 3]
+
+    project.keys = {}
+    project.counter(scheduler="asha", params={"x": [1, 2, 3]})
+    project.run("--fresh")
+    sweep.load(project.study).stop(1)
+    project.run()
+    ranking = sweep.confirm(project.study, seeds=2, quiet=True).confirmation.ranking
+    assert [each.params["x"] for each in ranking] == [1, 3]
 
 
 def test_suggested_values_and_a_runs_flags_are_kept(project, monkeypatch):

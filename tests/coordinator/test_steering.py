@@ -97,6 +97,24 @@ def test_a_suggested_parameter_can_be_given(project):
     assert len(results) == 4 and results.score[3] == results.x[3] == results.x.min() * 1.001
 
 
+def test_suggested_values_are_added_once_and_an_unused_one_is_named(project):
+    body = "t.suggest_float('x', 0, 1) if t.suggest_categorical('k', 'ab') == 'a' else 2"
+    project.write("f.py", f"def f(t):\n    return {body}".replace("'ab'", "['a', 'b']"))
+    project.sweep(function="f.py:f", minimize="loss", trials=6, workers=1).run()
+    for k in "aab":
+        sweep.load(project.study).add(k=k, x=0.5)
+    assert "trial 7's function never asked for x" in project.run()
+    assert list(project.results.query("added").k) == ["a", "b"]
+
+
+def test_an_added_trial_outlasts_the_undoing_of_an_edit(project):
+    project.counter(sampler="random", trials=2, params=RANGE).run()
+    sweep.load(project.study).add(x=1)
+    project.run("--trials", "3")
+    project.run()
+    assert sweep.load(project.study).best.params == {"x": 1}
+
+
 @pytest.mark.parametrize("keys", [{}, {"scheduler": {"asha": {"min_resource": 3}}}])
 def test_a_stopped_trial_ends_at_its_next_report_for_good(project, keys):
     project.counter(GATED, epochs=9, **keys)

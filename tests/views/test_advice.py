@@ -45,6 +45,7 @@ def test_edge_of_a_range(advice, centre, edit):
     ("name", "written", "sign", "edit"),
     [
         ("units", [16, 32, 64], -1, "units: [16, 32, 64, 128]"),
+        ("beta2", [0.9, 0.99, 0.999], -1, "beta2: [0.9, 0.99, 0.999, 0.9995]"),
         ("x", [2, 3, 4], 1, "x: [1, 2, 3, 4]"),
         ("x", {"int": [32, 128], "step": 32}, -1, "x: {int: [32, 224], step: 32}"),
         ("x", {"float": [0.3, 0.5], "step": 0.1}, 1, "x: {float: [0.1, 0.5], step: 0.1}"),

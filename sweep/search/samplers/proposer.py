@@ -10,7 +10,7 @@ from sweep.search.samplers.suggested import JointSpace
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration_key
 from sweep.spec.space import Params
-from sweep.store.state import State
+from sweep.store.state import State, TrialState
 from sweep.wording import counted
 
 if TYPE_CHECKING:
@@ -150,6 +150,18 @@ def untried_starts(state: State) -> list[Params]:
         else:
             untried.append(start)
     return untried
+
+
+def trial_with(state: State, values: Params) -> TrialState | None:
+    """The first trial that has these `values`, and none that they leave to the sampler."""
+    open_names = set(state.spec.space.swept) - values.keys()
+    for first, *_ in state.configurations.values():
+        params = (first.asked or {}) | (first.configuration or {})
+        is_known = first.request or first.epoch or not state.has_suggestions
+        is_same = has_values(params, values) and open_names.isdisjoint(params)
+        if is_known and is_same and first.parent is None:
+            return first
+    return None
 
 
 def has_values(params: Params, values: Mapping[str, Any]) -> bool:

@@ -155,7 +155,9 @@ class Asha(Scheduler):
             if furthest > passed and is_due and (entry := self._entry(repeats, rung.epoch)):
                 rung.enter(entry)
                 # Without checkpoints, the early folds of a pruned configuration have left unasked.
-                is_refused = self.spec.folds and any(t.status == "pruned" for t in repeats)
+                is_refused = self.spec.folds and any(
+                    t.status == "pruned" and not t.is_stopped for t in repeats
+                )
                 if not is_refused and any(self._has_left(each, rung) for each in repeats):
                     rung.promoted.add(entry[1])
         if any(trial.status in UNFINISHED for trial in repeats):

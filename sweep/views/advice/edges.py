@@ -125,7 +125,7 @@ def _further_bound(name: str, domain: Range, side: int) -> float:
         wanted = edge + side * (domain.high - domain.low)
     wanted = _within_reason(name, edge, wanted, domain.integer)
     if domain.step is None or domain.log:
-        return round(wanted) if domain.integer else rounded(wanted, 3)
+        return round(wanted) if domain.integer else _tidy(wanted)
     # Whole steps, so that the values tried so far stay on the new range.
     return domain.at(int(round((wanted - domain.low) / domain.step, 6)))
 
@@ -136,7 +136,12 @@ def _next_value(name: str, ordered: list[float]) -> float:
     is_geometric = min(a, b, c) > 0 and not math.isclose(c - b, b - a)
     wanted = c * c / b if is_geometric else 2 * c - b
     wanted = _within_reason(name, c, wanted, integer)
-    return round(wanted) if integer else rounded(wanted, 3)
+    return round(wanted) if integer else _tidy(wanted)
+
+
+def _tidy(value: float) -> float:
+    """`value` to three digits, unless that would round a fraction up to one."""
+    return rounded(value, 12 if value < 1 == rounded(value, 3) else 3)
 
 
 def _within_reason(name: str, edge: float, wanted: float, integer: bool) -> float:
