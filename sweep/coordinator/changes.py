@@ -15,7 +15,7 @@ from sweep.spec.file import SweepFile
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths, display_path
 from sweep.usercode import copies
-from sweep.usercode.description import Description
+from sweep.usercode.description import Description, sampler_code
 from sweep.usercode.fingerprints import (
     Role,
     fingerprint_file,
@@ -90,7 +90,7 @@ class Changes:
     def save_copies(self) -> None:
         """Keeps the source and settings in the study, as this run finds them."""
         description, labels = self._description, self._project.label
-        for path, content in description.code.items():
+        for path, content in (sampler_code(self._file) | description.code).items():
             copies.save_copy(self._paths, len(self._state.runs), labels(path), content)
         others = {*map(labels, description.stamps), *self._state.files}
         self._copy(others - set(map(labels, description.code)))

@@ -178,6 +178,16 @@ class Description:
         return tree
 
 
+def sampler_code(file: SweepFile) -> dict[Path, bytes]:
+    """The source of a sampler that is the project's own. It is saved, but no score rests on it."""
+    reference, description = file.spec.sampler_name, Description(Project(file.base))
+    target = reference.rpartition(":")[0]
+    if target.endswith(".py") or (target and find_module(target, [str(file.base)])):
+        with suppress(InputError):  # which loading it explains, if that is ever needed
+            description.add_reference(reference, "make", "sampler")
+    return description.code
+
+
 def text_choices(spec: Spec) -> list[str]:
     """The values of the sweep file's parameters that are text."""
     domains = [parameter.domain for parameter in spec.space.parameters.values()]

@@ -84,6 +84,9 @@ def test_a_colleague_runs_the_saved_sweep_file_and_source(project, tmp_path_fact
     )
     keys = "function: ../train.py:train\nminimize: loss\ntrials: 9\nparams: {x: {float: [0, 1]}}"
     project.write("sweeps/s.yaml", f"{keys}\nworkers: 1\ndir: {project.study}")
+    project.write("sweeps/mine.py", "import optuna\nmake=lambda: optuna.samplers.RandomSampler(1)")
+    with (project.root / "sweeps/s.yaml").open("a") as file:
+        file.write("\nsampler: mine.py:make")
     project.cli("run", "sweeps/s.yaml", "--trials", "3")
     project.write("helper.py", "raise ValueError")
     files = {path: path.read_bytes() for path in project.study.rglob("*") if path.is_file()}
