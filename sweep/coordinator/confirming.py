@@ -67,7 +67,7 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
             "undo the edit."
         )
     if not (best := candidates(state, top)):
-        raise SweepError(why_no_leader(state) or "No trial has a score yet, so none can lead.")
+        raise SweepError(why_no_leader(state) or "No trial trained here has a score to confirm.")
     if child := next((repeats[0] for repeats in best if repeats[0].parent is not None), None):
         raise InputError(
             f"Trial {child.number} went on from another trial's weights under pbt, so training its "
