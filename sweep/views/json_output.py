@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sweep.errors import SweepError
-from sweep.results.leaders import Leader, pareto_leaders, ranked_leaders
+from sweep.results.leaders import Leader, confirmed_means, pareto_leaders, ranked_leaders
 from sweep.results.study import Study
 from sweep.views.advice import advise
 from sweep.views.overview import Overview
@@ -80,4 +80,6 @@ def _leader(study: Study, leader: Leader) -> dict[str, Any]:
         record["fold"] = trial.fold
     if len(leader.repeats) > 1:
         record |= {"mean": leader.score, "std": leader.spread, "count": len(leader.scores)}
+    if leader.origin in (means := confirmed_means(study.state)):
+        record["confirmed"] = means[leader.origin]
     return record

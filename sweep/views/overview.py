@@ -83,6 +83,8 @@ class Overview:
         """Where the study is, in a few words. `is_live` says whether a run holds it now."""
         if is_live:
             return "running"
+        if not all(map(self.state.confirmations.is_decided, self.state.reruns)):
+            return "confirmation unfinished; `sweep confirm` continues it"
         if self.done == self.total:
             return "finished"
         if is_target_met(self.state):

@@ -40,7 +40,8 @@ def test_the_mean_on_new_seeds_decides_from_then_on(project):
     scores = project.results.query("x == 1 and seed != 0").score
     interval = stats.ttest_1samp(scores, 0).confidence_interval()
     assert len(scores) == 5 and found["ranking"][0]["interval"] == pytest.approx(interval)
-    assert json.loads(project.cli("best", "s.yaml", "--json"))["params"] == {"x": 1}
+    best = json.loads(project.cli("best", "s.yaml", "--json"))
+    assert (best["params"], best["confirmed"]) == ({"x": 1}, pytest.approx(scores.mean()))
     assert "Nothing is left" in project.run() and best_x(project) == 1
 
     project.cli("confirm", "s.yaml", "--seeds", "6")
@@ -74,6 +75,7 @@ def test_it_resumes_after_a_kill_and_decides_nothing_until_it_ends(project):
     process.kill()
     process.wait()
     assert best_x(project) == 2
+    assert "confirmation unfinished" in project.cli("list")
     project.cli("confirm", "s.yaml")
     assert best_x(project) == 1 and len(project.results) == 5 + 4 * 5
     assert [epoch for trial, epoch in project.trained() if trial == 9] == [1, 2, 3]
