@@ -37,6 +37,8 @@ def run(
     debug: Annotated[
         bool, Option("--debug", help="Train one throwaway trial here, where pdb works.")
     ] = False,
+    # Every run resumes. As an unknown option, this would be answered with the suggestion --fresh.
+    resume: Annotated[bool, Option("--resume", hidden=True)] = False,
 ) -> None:
     """Start a study, or resume it after a kill or an edit.
 

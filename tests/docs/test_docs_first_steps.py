@@ -17,7 +17,8 @@ def test_the_sweep_file_in_the_help_runs(project):
     project.write("s.yaml", textwrap.dedent(shown))
     project.write("train.py", "def train(trial): return trial.params['units'] * trial.params['lr']")
     project.run("--trials", 2, "--workers", 1)
-    assert list(sweep.load(project.study).results.status) == ["complete"] * 2
+    assert "Resuming" in project.run("--trials", 3, "--workers", 1, "--resume")
+    assert list(sweep.load(project.study).results.status) == ["complete"] * 3
 
 
 @pytest.mark.parametrize("name", ["train.py", "."])
