@@ -39,3 +39,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """The cure for an unknown name: its nearest match, or else every known name."""
     names = sorted(known)
     return did_you_mean(word, names) or (f"Use one of: {', '.join(names)}." if names else "")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether `error` is how Python, PyTorch, TensorFlow or JAX says that memory has run out."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if kinds & {"JaxRuntimeError", "ValueError"}:  # JAX has no class for it
+        return "RESOURCE_EXHAUSTED" in str(error)
+    return bool(kinds & {"MemoryError", "OutOfMemoryError", "ResourceExhaustedError"})

@@ -31,7 +31,7 @@ class Fold:
         groups: np.ndarray | None = None,
         order: np.ndarray | None = None,
     ) -> Masks:
-        """Divides rows, by the arguments that `split_rows` explains."""
+        """Which rows this fold trains and validates on. `split_rows` explains the arguments."""
         self.is_made, random = True, np.random.default_rng([seed, 1])
         if order is not None:
             return self._in_order(order, groups)
@@ -60,7 +60,7 @@ class Fold:
         return folds[groups]
 
     def _in_order(self, order: np.ndarray, groups: np.ndarray | None) -> Masks:
-        """Time is cut into one block more than there are folds. A fold trains on its past."""
+        """Cuts time into one block more than there are folds, and trains on the fold's past."""
         starts = starting_times(order, groups)
         times, sizes = np.unique(starts, return_counts=True)
         self._check_enough(len(times), "different time", self.count + 1)

@@ -19,7 +19,7 @@ def import_loader(source: Source, base: Path, seed: int) -> Callable[[], Any]:
 
     `base` is the sweep file's folder, and `seed` decides how a table is split.
     """
-    name, options = _name_and_options(source)
+    name, options = name_and_options(source)
     if is_image_folder(source, base):
         from sweep.data.images import loader
 
@@ -41,7 +41,7 @@ def import_loader(source: Source, base: Path, seed: int) -> Callable[[], Any]:
 
 def is_image_folder(source: Source, base: Path) -> bool:
     """Whether `source` is a folder of images. With a `name` or `target`, a folder is not that."""
-    name, options = _name_and_options(source)
+    name, options = name_and_options(source)
     if name is not None or "target" in options or not isinstance(options.get("path"), str):
         return False
     return (base / Path(options["path"]).expanduser()).is_dir()
@@ -49,13 +49,14 @@ def is_image_folder(source: Source, base: Path) -> bool:
 
 def is_preloadable(source: Source) -> bool:
     """Whether `source` can load without a framework: a table, or some built-ins."""
-    name, options = _name_and_options(source)
+    name, options = name_and_options(source)
     if name is None or ":" in name:
         return name is None and "target" in options
     module = importlib.import_module(f"sweep.models.datasets.{name}")
     return hasattr(module, "is_local") and module.is_local(**options)
 
 
-def _name_and_options(source: Source) -> tuple[str | None, dict[str, Any]]:
+def name_and_options(source: Source) -> tuple[str | None, dict[str, Any]]:
+    """The loader that `source` names, or None for a table or images, and its other keys."""
     options: dict[str, Any] = {"name": source} if isinstance(source, str) else dict(source)
     return options.pop("name", None), options

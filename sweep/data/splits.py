@@ -91,7 +91,7 @@ def _keyed(side: Any) -> dict[Any, Any]:
 
 
 def needs_stream(part: Any) -> type | None:
-    """The kind of stand-in that a part of arrays holds, if any, for which it becomes a stream."""
+    """`Uneven` or `OnDemand`, if a part of arrays holds one and so must become a stream."""
     arrays = (array for side in part for array in leaves(side))
     return next((type(array) for array in arrays if isinstance(array, Uneven | OnDemand)), None)
 

@@ -12,7 +12,7 @@ from sweep.store.weights import Arrays
 
 ADAPTED = "architecture/adapted"
 
-Learned = dict[str, Any]  # by one layer, with its name
+Learned = dict[str, Any]  # what one layer has learned, and its name
 
 
 def adaptable_layers(model: keras.Model) -> list[Any]:
@@ -91,7 +91,7 @@ def restore_adapted(model: keras.Model, arrays: Arrays) -> None:
 
 
 def refresh_statistics(model: keras.Model) -> None:
-    """Call this after setting weights, since Normalization computes with copies of its own."""
+    """Makes Normalization layers use weights that were just set, and not their copies of them."""
     for layer in layers_of(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()

@@ -28,6 +28,8 @@ from sweep.usercode.ownership import is_user_file
 GROUP = "architecture/"
 _CONFIG, _CODE, _PROBLEM = (GROUP + name for name in ("config", "code", "problem"))
 _OBJECTS = GROUP + "objects"
+# The keys of Keras's description that differ between networks of the same layers in other sizes.
+SIZES = frozenset({"units", "filters", "rate", "shape", "build_config", "shared_object_id"})
 _MOST_PICKLED = 2**24  # bytes, which every checkpoint would repeat
 
 
@@ -98,7 +100,7 @@ def _trimmed(code: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def taken_by(kind: type, config: dict[str, Any]) -> dict[str, Any]:
-    """A layer's `config` less what Keras adds to all, such as dtype, if its class refuses that."""
+    """A layer's `config`, without the name, trainable or dtype if its class does not take them."""
     taken = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values()):
         return config

@@ -9,7 +9,9 @@ import keras
 
 from sweep.data.loading import Data
 from sweep.engine.backends.chosen import backend
-from sweep.engine.options import DEFAULTS
+from sweep.engine.limits import check_trainable
+from sweep.engine.network import Network
+from sweep.engine.options import DEFAULTS, settings_of
 from sweep.errors import InputError, RefusedError
 from sweep.spec.space import Params
 
@@ -32,7 +34,7 @@ class Builder:
         self.own = frozenset(p.name for p in parameters[1:] if p.kind not in variadic)
         self._policy = keras.config.dtype_policy()  # as importing the user's file left it
         # Whether the last build drew from a stateful generator, such as tf.random.normal's.
-        # That needs care that would slow down the other builds.
+        # Such a generator must be restarted, which would slow down the other builds.
         self._draws = True
 
     def arguments(self, params: Params) -> Params:
@@ -42,6 +44,11 @@ class Builder:
             for k, v in params.items()
             if k in self.own or (self.takes_any and k not in DEFAULTS)
         }
+
+    def settings(self, params: Params, network: Network | None = None) -> dict[str, Any]:
+        """The engine's parameters for a trial. A stateful `network` decides its own batch size."""
+        size = network and network.stateful_batch_size
+        return settings_of(params, self.own) | ({"batch_size": size} if size else {})
 
     def build(self, data: Data, arguments: Params, seed: int) -> keras.Model:
         """The model that `build` makes of `data` and `arguments`, from the random `seed`."""
@@ -58,7 +65,7 @@ class Builder:
             keras.config.set_dtype_policy(self._policy)
         self._draws = bool(draws)
         if self._draws and not drew:
-            return self.build(data, arguments, seed)  # again, with that care
+            return self.build(data, arguments, seed)  # again, from a restarted generator
         if _is_chosen(getattr(model, "optimizer", None)):
             raise RefusedError(
                 "build compiles the model with an optimizer, but the engine trains with its own. "
@@ -66,6 +73,7 @@ class Builder:
                 "To keep yours, train in a `function` with sweep.keras.fit.",
                 ("model",),
             )
+        check_trainable(model)
         return model
 
 

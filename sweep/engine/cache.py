@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 import keras
 
 from sweep.engine.backends.chosen import backend
-from sweep.engine.limits import check_trainable
 from sweep.engine.network import Network
 from sweep.engine.outline import Outline, outline_of
 from sweep.engine.padding import Padding, units_of
@@ -29,7 +28,7 @@ Adopt = Callable[[keras.Model, Network | None], Network]
 
 @dataclass
 class Findings:
-    """What checks have shown of some networks, which need not be checked again."""
+    """The results of a network's checks against Keras, kept so that none is repeated."""
 
     verdicts: dict[Variant, Verdict] = field(default_factory=dict)
     validation_sizes: dict[int, int] = field(default_factory=dict)  # by the trial's batch size
@@ -48,6 +47,7 @@ class Family:
         self.is_elastic = bool(outline and outline.is_elastic)
         self.programs: Programs = {}
         self.findings = Findings()
+        self.widths_that_fit: dict[int, int] = {}  # by batch size, where memory has run out
 
     @cached_property
     def padding(self) -> Padding:
@@ -60,15 +60,18 @@ class CachedNetwork:
     """A network of `family`, with its plan and its programs. `rebuild` makes its model again."""
 
     def __init__(
-        self, network: Network, family: Family, findings: Findings, rebuild: Callable[[], Network]
+        self,
+        network: Network,
+        outline: Outline | None,
+        family: Family,
+        findings: Findings,
+        rebuild: Callable[[], keras.Model],
     ) -> None:
         self.network, self.family, self.findings, self._rebuild = network, family, findings, rebuild
-        units = (
-            sum(units_of(network)) / sum(units_of(family.network))
-            if family.is_elastic and units_of(network)
-            else 1
-        )
-        self.plan = family.plan.resized(network.parameters, units)
+        units = sum(units_of(network)) if family.is_elastic else 0
+        scale = units / sum(units_of(family.network)) if units else 1
+        self.plan = family.plan.resized(network.parameters, scale)
+        self._described = outline.architecture if outline else None
         self._architecture: Arrays | None = None
         self._slow_programs: Programs = {}
 
@@ -98,13 +101,13 @@ class CachedNetwork:
         return program
 
     def architecture(self, trained: Arrays) -> Arrays:
-        """What a checkpoint needs beside a state for the model to load from it. The first call
-        tries that, with the state `trained`.
+        """The arrays that let a checkpoint's model be loaded. The first call checks that they do,
+        on the model with the state `trained`.
         """
         if self._architecture is None:
             with backend.building(), self.network.set_to(trained) as model:
                 x = self.network.prepare(self.network.sample).x
-                self._architecture = checked_architecture(model, x, lambda: self._rebuild().model)
+                self._architecture = checked_architecture(model, x, self._rebuild, self._described)
         return self._architecture
 
 
@@ -133,7 +136,7 @@ class NetworkCache:
 
     def _make(self, arguments: Params, seed: int) -> CachedNetwork:
         build = partial(self._build, copy.deepcopy(arguments), seed)
-        check_trainable(model := build())
+        model = build()
         family = self._families.get(outline := outline_of(model))
         network = self._adopt(model, family.network if family else None)
         outline = outline or outline_of(model)  # some models are built only by their first batch
@@ -143,4 +146,6 @@ class NetworkCache:
         findings = family.findings
         if backend.HAS_LIVE_VARIABLES or not outline:  # elsewhere a check costs a compilation
             findings = self._findings.setdefault((repr(arguments), network.shapes()), Findings())
-        return CachedNetwork(network, family, findings, lambda: self._adopt(build(), None))
+        return CachedNetwork(
+            network, outline, family, findings, lambda: self._adopt(build(), None).model
+        )

@@ -30,7 +30,7 @@ class CannotStack(Exception):
 
 @dataclass
 class Chooser:
-    """Chooses routes for a study with this `workload`, whose examples are on the device."""
+    """Chooses each stack's program and batches. `train` and `validation` are on the device."""
 
     workload: Workload
     train: Any
@@ -97,7 +97,9 @@ class Chooser:
         return self.batches(stacked.settings, None if is_in_order else seed)
 
     def _variant(self, stack: list[StackedTrial], width: int, steps: int, spare: float) -> Variant:
-        """It goes by the whole `stack`, so that little is compiled again as trials stop."""
+        """The variant for `width` live trials of `stack`. Those that have stopped count too, so
+        that little is compiled again as they do.
+        """
         cached, settings = stack[0].cached, [stacked.settings for stacked in stack]
         optimizers = tuple(sorted({each["optimizer"] for each in settings}))
         has_seeds = len({stacked.trial.seed for stacked in stack}) > 1
@@ -120,22 +122,23 @@ class Chooser:
         )
 
     def _room(self, stack: list[StackedTrial], spare: float) -> Units:
-        """The widths to pad to: where they differ, or where that saves the next trial compiling."""
+        """The widths to pad the stack's networks to, or none. They are padded if they differ, or if
+        later trials of other widths could then use the same program at little cost.
+        """
         family, spec = stack[0].cached.family, self.workload.spec
         if backend.TAKES_ANY_SIZE or not family.is_elastic:
             return ()
         networks = {stacked.cached.network for stacked in stack}
         differ = len(set(map(units_of, networks))) > 1
         may_differ = spec.stack != 1 and not spec.space.varying <= options.DEFAULTS.keys()
-        is_cheap = len(stack) <= spare and units_of(family.network) != units_of(
-            stack[0].cached.network
-        )
-        return family.padding.room_for(networks) if differ or (may_differ and is_cheap) else ()
+        is_new = units_of(stack[0].cached.network) != units_of(family.network)
+        saves_compiling = may_differ and is_new and len(stack) <= spare
+        return family.padding.room_for(networks) if differ or saves_compiling else ()
 
     def _validation_size(
         self, cached: CachedNetwork, check: Check, program: Program, size: int
     ) -> int:
-        """A multiple of the batch `size` that validates faster to the same figures, or itself."""
+        """Validation's batch size: a multiple of `size` if that is faster and changes no figure."""
         factor = -(-_DENSE_VALIDATION_BATCH // size)
         may_widen = cached.plan.is_dense and not cached.network.measures.depends_on_batches
         if not (may_widen and factor > 1 and backend.has_one_shape(self.validation)):

@@ -104,8 +104,8 @@ class Scorer:
 def _score(
     name: str, head: Head, positive: bool, y: np.ndarray, output: np.ndarray, weights: np.ndarray
 ) -> float:
-    """The arrays have a row for each example or step. Of two classes, the second is scored if
-    `positive`. Of more, each is scored against the rest, and the mean is taken.
+    """The AUC or F1 of arrays with a row for each example or step. Of two classes, the second is
+    scored if `positive`. Of more, each is scored against the rest, and the mean is taken.
     """
     from scipy.special import softmax
     from sklearn.metrics import f1_score, roc_auc_score

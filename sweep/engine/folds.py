@@ -32,7 +32,8 @@ class FoldTrainer(Trainer):
     def train(self, trials: list[Trial]) -> None:
         [fold] = {trial.fold or 0 for trial in trials}
         if fold not in self._kept:
-            self._kept = self._kept if self._keeps_all else {}
+            if not self._keeps_all:
+                self._kept.clear()
             self._kept[fold] = ModelTrainer(self._setup, fold)
         self._latest = self._kept[fold]
         for trial in trials:

@@ -36,8 +36,8 @@ class Head:
     gives_logits: bool  # as opposed to probabilities or numbers
     trains_on_logits: bool  # though it gives probabilities when it is not training
     adds_up: bool  # whether its probabilities are a softmax's, and not each a sigmoid's
-    streamed: bool  # so its labels could not all be checked beforehand
-    unit: float  # one of y in the user's own units, since a table's target is scaled
+    streamed: bool  # whether the data is a stream, whose labels were not all checked beforehand
+    unit: float  # what 1 in y is in the user's own units, since a table's target is scaled
 
     @property
     def is_exclusive(self) -> bool:
@@ -77,7 +77,7 @@ class Head:
         return _loss(losses, loss_weights, mask), _figure(figures, combined(weights, mask))
 
     def seen(self, y: Tensor, output: Tensor, weights: Tensor | None) -> dict[str, Tensor]:
-        """What `rows` needs of a batch, beside the output."""
+        """A batch's labels and weights, as entries of the state that `rows` reads."""
         weights = combined(weights, mask_of(output))
         weights = ops.ones(1) if weights is None else weights
         return {f"{SEEN}{self.place}/y": y, f"{SEEN}{self.place}/weights": weights}
@@ -125,7 +125,7 @@ def combined(first: Tensor | None, second: Tensor | None) -> Tensor | None:
 
 
 def _loss(losses: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
-    """As in Keras, weights scale the losses, and only a mask changes what they are divided by."""
+    """The mean loss. As in Keras, weights scale it, and only a mask changes its divisor."""
     if (scale := combined(weights, mask)) is None:
         return ops.mean(losses)
     mean = _scaled_mean(losses, scale)

@@ -116,7 +116,7 @@ def _kind(
     form: Callable,
     probe_loss: Callable | None,
 ) -> tuple[Kind, float]:
-    """What an output is compared with, and one of that in the user's own units."""
+    """The kind of an output's target, and what 1 in that target is in the user's own units."""
     kind: Kind
     if hasattr(model, "targets"):
         kind, classes, unit = _derived_kind(model, data, name), output.shape[-1], 1.0
@@ -139,7 +139,7 @@ def _kind(
 
 
 def _derived_kind(model: keras.Model, data: Data, name: str | None) -> Kind:
-    """What `model.targets` gives. Floats are soft labels if they are made of the data's classes."""
+    """The kind of target that `model.targets` makes. Floats made from classes are soft labels."""
     x, y = unpacked(backend.first_examples(data.train, _TARGETS_SAMPLE))[:2]
     derived = np.asarray(of_head(model.targets(x, y), name))
     if derived.dtype.kind != "f":

@@ -42,13 +42,13 @@ class Batch(NamedTuple):
 
 
 class Measures:
-    """What is measured of `model` on `data`. Making it runs the `sample` batch, which builds a
+    """The loss and metrics of `model` on `data`. Making it runs the `sample` batch, which builds a
     subclassed model, and any model's losses and metrics.
 
     Attributes:
         names: The metrics of training.
         validation_names: Those of validation, with no `val_`.
-        scores: The head and the one of SCORES for each of those that was `wanted`.
+        scores: For each AUC or F1 that is `wanted`, its head and which of the two it is.
         depends_on_batches: Whether validation's figures may change with the batch size.
     """
 
@@ -148,7 +148,7 @@ class Measures:
     def results(
         self, totals: Arrays, of_keras: Mapping[str, Any], validating: bool
     ) -> dict[str, float]:
-        """The metrics but for `scores`, from the `totals` and the results `of_keras`'s metrics."""
+        """An epoch's metrics other than `scores`. `of_keras` has those that Keras computes."""
         results = {}
         for name in self._means:
             weight = float(totals.get(TOTALS + name + _WEIGHT, totals[EXAMPLES]))

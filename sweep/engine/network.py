@@ -15,11 +15,12 @@ import numpy as np
 from keras import ops
 
 from sweep.data.loading import Data
+from sweep.data.uneven import Shape
 from sweep.engine.backends.chosen import backend
 from sweep.engine.batches import unpacked
 from sweep.engine.dropout import dropout_layers
 from sweep.engine.heads import combined
-from sweep.engine.limits import check_trainable, stated_batch_size, stateful_batch_size
+from sweep.engine.limits import stated_batch_size, stateful_batch_size
 from sweep.engine.measures import Batch, Measures
 from sweep.engine.variables import (
     METRICS,
@@ -36,7 +37,6 @@ from sweep.store.weights import WEIGHTS, Arrays
 GLOBAL_SEED = "global_seed"  # the state of what keras.random draws from when it is given no seed
 _OUTSIDE = "outside/"
 
-Shape = tuple[int | None, ...]
 Start = Callable[[keras.Model], None]
 
 
@@ -54,7 +54,6 @@ class Network:
         wanted: Collection[str] = (),
         start: Start = lambda model: None,
     ) -> None:
-        check_trainable(model)
         self.runs_eagerly = getattr(model, "run_eagerly", False)
         self.stateful_batch_size = stateful_batch_size(model)
         self.model, self._is_one_hot = model, getattr(data.targets, "kind", None) == "one_hot"
@@ -122,8 +121,8 @@ class Network:
             self.initial[name] = np.asarray(variable.numpy())
 
     def shapes(self, loose: bool = False) -> tuple[Shape, ...]:
-        """The shapes of `initial`. If `loose`, a weight's sizes are None, unless an output has
-        them.
+        """The shape of each array in the state. If `loose`, a weight's sizes are None, so that a
+        trace serves other widths, but for those sizes that an output has.
         """
         return tuple(
             tuple(size if size in self.measures.output_sizes else None for size in array.shape)

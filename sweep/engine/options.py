@@ -53,12 +53,8 @@ _NEEDS = {
     "final_lr": ("schedule", ("half_life", "cosine")),
 }
 DEFAULTS: dict[str, Any] = dict(_Settings())
-MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {
-    "optimizer",
-    "batch_size",
-    "steps_per_epoch",
-    "class_weight",
-}
+SHARED_IN_STACK = ("batch_size", "steps_per_epoch", "class_weight")
+MAY_DIFFER_IN_STACK = frozenset(DEFAULTS) - {"optimizer", *SHARED_IN_STACK}
 MUTABLE = (MAY_DIFFER_IN_STACK - {"schedule", "patience"}) | {"batch_size"}
 # Layers and losses have a use for these names too.
 _NETWORK_SETTINGS = ("l2", "weight_decay", "momentum", "class_weight")
@@ -102,7 +98,7 @@ def check_names(spec: Spec, own: Collection[str], takes_any: bool) -> None:
 
 
 def check(spec: Spec, own: Collection[str] = ()) -> None:
-    """Refuses engine parameters with bad values or no effect, but not `build`'s `own`."""
+    """Refuses engine parameters with bad values or no effect. It skips `build`'s `own` ones."""
     parameters = [p for p in spec.space.parameters.values() if p.name in DEFAULTS.keys() - set(own)]
     for case in (case for parameter in parameters for case in parameter.cases):
         _check_values(case)

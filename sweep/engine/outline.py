@@ -7,16 +7,18 @@ them all. If the layers are all plain ones, the widths may differ too.
 """
 
 import json
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import keras
 from keras import constraints, layers, regularizers
 
 from sweep.engine.adapted import has_constants
-from sweep.engine.architecture import pack_architecture, parts_of, stock_config
+from sweep.engine.architecture import SIZES, pack_architecture, parts_of, stock_config
 from sweep.engine.dropout import dropout_layers
 from sweep.engine.variables import weight_variables
 from sweep.internals.keras import Functional
+from sweep.store.weights import Arrays
 
 # None of these reads a size from anywhere but its weights and its input.
 _PLAIN = (
@@ -31,14 +33,15 @@ _PLAIN_PENALTIES = (
 _PLAIN_ACTIVATIONS = frozenset(
     "linear relu relu6 leaky_relu elu selu gelu silu mish tanh sigmoid softplus softmax".split()  # noqa: SIM905
 )
-_SIZES = frozenset({"units", "shape", "build_config"})
 
 
-class Outline(NamedTuple):
-    """What is equal for networks that can share a program."""
+@dataclass(frozen=True)
+class Outline:
+    """A network's structure. Networks with equal outlines can share a program."""
 
     description: str
-    is_elastic: bool  # whether it leaves out the widths
+    is_elastic: bool  # whether the description leaves out the widths
+    architecture: Arrays | None = field(default=None, compare=False)  # of this one network
 
 
 def outline_of(model: keras.Model) -> Outline | None:
@@ -51,14 +54,14 @@ def outline_of(model: keras.Model) -> Outline | None:
     penalties = [getattr(part, "activity_regularizer", None) for part in parts]
     penalties += [each for w in model.weights for each in (w.regularizer, w.constraint)]
     is_stock = all(type(each).__module__.startswith("keras.") for each in filter(None, penalties))
-    if not is_stock or (config := stock_config(pack_architecture(model))) is None:
+    if not is_stock or (config := stock_config(architecture := pack_architecture(model))) is None:
         return None
     is_elastic = all(map(_is_plain, parts)) and all(type(p) in _PLAIN_PENALTIES for p in penalties)
-    incidental = {"shared_object_id", *(_SIZES if is_elastic else ())}
+    incidental = SIZES if is_elastic else {"shared_object_id"}
 
     def essential(entry: dict[str, Any]) -> dict[str, Any]:
         if entry.get("class_name") == "Dropout":
-            del entry["config"]["rate"]
+            entry["config"].pop("rate", None)
         return {key: value for key, value in entry.items() if key not in incidental}
 
     facts = [
@@ -68,7 +71,7 @@ def outline_of(model: keras.Model) -> Outline | None:
         [(name, weight.trainable) for name, weight in weight_variables(model).items()],
         [output.shape for output in model.outputs],
     ]
-    return Outline(json.dumps(facts), is_elastic)
+    return Outline(json.dumps(facts), is_elastic, architecture)
 
 
 def activation_name(layer: Any) -> str | None:

@@ -74,7 +74,7 @@ class Padding:
         return whole
 
     def trimmed(self, name: str, array: np.ndarray, units: Units, room: Units) -> np.ndarray:
-        """What `padded` was given."""
+        """The state's `array` called `name`, without the zeros that `padded` added."""
         return array[_real_part(axes, units, room)] if (axes := self._axes_of(name)) else array
 
     def masked(self, name: str, gradient: Tensor, units: Tensor, room: Units) -> Tensor:
@@ -85,13 +85,13 @@ class Padding:
         return gradient
 
     def real_inputs(self, of: list[Any], units: Tensor, room: Units) -> dict[Any, Tensor]:
-        """For those of these layers whose inputs are padded, which of the last axis is not."""
+        """For each of these layers whose input is padded, a mask of the real units in it."""
         padded = set(range(len(self._dense))) - self._mixed
         inputs = {layer: self._inputs[layer] for layer in of}
         return {k: _is_real(axis, units, room) for k, axis in inputs.items() if padded & set(axis)}
 
     def _axes_of(self, name: str) -> tuple[Axis, ...]:
-        """An optimizer's slot has its weight's shape, and a name that ends in the weight's."""
+        """The axes of a weight, or of an optimizer's slot, whose name ends in its weight's."""
         return self._axes.get(name[max(name.find("weights/"), 0) :], ())
 
     def _axis_of(self, tensor: Tensor) -> Axis:

@@ -15,7 +15,7 @@ from sweep.store.weights import Arrays
 
 
 class Member(NamedTuple):
-    """What a place holds."""
+    """The network and settings of the trial in one place of a stack."""
 
     network: Network
     settings: dict[str, Any]  # the engine's parameters
@@ -29,8 +29,8 @@ class Validation(NamedTuple):
 
 
 class Places:
-    """Runs `program` for these `members`. Outside it, each one's arrays have their own shapes, and
-    only its own optimizer's slots.
+    """Converts between the arrays of each of the `members` and the state of their `program`. A
+    member's own arrays have no padding, and only the slots of its own optimizer.
     """
 
     def __init__(self, program: Program, members: Sequence[Member]) -> None:

@@ -96,9 +96,7 @@ def difference(model: keras.Model, copy: keras.Model, x: Any) -> str | None:
         expected = _outputs(model, x)
     except Exception:
         return _inner_difference(model, copy)
-    # Sums in half precision depend on the order of their terms.
-    is_half = any("16" in str(layer.dtype_policy.compute_dtype) for layer in layers_of(model))
-    tolerance = 2e-2 if is_half else 1e-4
+    tolerance = 2e-2 if is_half_precision(model) else 1e-4
     try:
         if _are_close(expected, _outputs(copy, x), tolerance):
             return None
@@ -108,6 +106,11 @@ def difference(model: keras.Model, copy: keras.Model, x: Any) -> str | None:
     except Exception as error:
         return f"Once loaded, it fails: {cause_of(error)}"
     return "Once loaded, it gives other outputs."
+
+
+def is_half_precision(model: keras.Model) -> bool:
+    """Whether any layer computes in 16 bits, where a sum depends on the order of its terms."""
+    return any("16" in str(layer.dtype_policy.compute_dtype) for layer in layers_of(model))
 
 
 def cause_of(error: BaseException) -> str:

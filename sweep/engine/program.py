@@ -13,12 +13,13 @@ from typing import Any, Literal
 import numpy as np
 from keras import ops
 
+from sweep.data.uneven import Shape
 from sweep.engine.backends.chosen import backend
 from sweep.engine.batches import Batches
 from sweep.engine.dropout import dropout_constants, hashed_masks
 from sweep.engine.loop import ChunkedLoop, Step
 from sweep.engine.measures import TOTALS, Batch
-from sweep.engine.network import Network, Shape
+from sweep.engine.network import Network
 from sweep.engine.optimizers import one_of, optimizer_for
 from sweep.engine.padding import Padding, Units, units_of
 from sweep.engine.variables import OPTIMIZER, Tensor, Tensors
@@ -35,16 +36,16 @@ Path = Literal["fast", "plain", "eager"]  # verification.py explains these
 
 @dataclass(frozen=True)
 class Variant:
-    """Everything but the network's outline that changes the graph."""
+    """All that a traced program depends on, beside its network's outline."""
 
     optimizers: tuple[str, ...] = ("sgd",)  # several only in a mixed stack
     momentum: bool = False
     l2: bool = False
     clip: bool = False
-    classes: int = 0  # how many have a weight
+    classes: int = 0  # how many classes have a weight
     stacked: bool = False
     mixed: bool = False  # its trials may differ in their networks, optimizers and seeds
-    own_batches: bool = False  # they do differ in their seeds
+    own_batches: bool = False  # its trials do differ in their seeds, and so in their batches
     room: Units = ()  # the widths that networks are padded to, if they are
     width: int | None = None  # of a stack; None serves any, at the cost of a copy each step
     xla: bool = False
@@ -96,13 +97,12 @@ class Program:
         return arrays | slots | norm | {STEPS: np.zeros((), np.int64)}
 
     def constants(self, network: Network, settings: dict[str, Any]) -> Arrays:
-        """What both loops take for one trial of `network` with these engine `settings`."""
+        """The arguments of both loops that no step changes, for one trial of `network`."""
         numbers = {name: settings[name] for name in _SETTINGS}
         numbers["clip_norm"] = settings["clip_norm"] or np.inf
         constants = {name: np.array(number, np.float32) for name, number in numbers.items()}
-        constants["optimizer"] = np.array(
-            self.variant.optimizers.index(settings["optimizer"]), "i4"
-        )
+        optimizer = self.variant.optimizers.index(settings["optimizer"])
+        constants["optimizer"] = np.array(optimizer, np.int32)
         constants["units"] = np.array(units_of(network) if self.padding else (), np.int32)
         return constants | dropout_constants([layer.rate for layer in network.dropouts])
 
@@ -112,16 +112,13 @@ class Program:
         `class_weights`.
         """
         if self._training is None:
-            variant, step = (
-                self.variant,
-                self._over_stack(self._train_step, self.variant.own_batches),
-            )
+            variant = self.variant
+            step = self._over_stack(self._train_step, variant.own_batches)
             others = {"rates": np.zeros(0, "f4"), "seed": np.zeros(2, "i4")}
             others["class_weights"] = np.zeros(variant.classes, "f4")
             step = backend.as_own_graph(step) if variant.own_graph else step
-            self._training = self._loop(
-                step, batches, self.initial(self._network), others, variant.xla
-            )
+            state = self.initial(self._network)
+            self._training = self._loop(step, batches, state, others, variant.xla)
         return self._training
 
     def testing(self, batches: Batches) -> ChunkedLoop:
@@ -186,7 +183,7 @@ class Program:
         class_weights = constants["class_weights"] if variant.classes else None
         batch, drawn = network.prepared(before, self._is_plain, raw, seed, class_weights)
         state = before | drawn
-        with self._as_the_trials(constants):
+        with self._as_one_trial(constants):
             if variant.devices:
                 replicas = backend.Replicas(
                     network.model, network.sums, network.noise_names, variant.devices
@@ -222,14 +219,13 @@ class Program:
     def _test_step(self, state: Tensors, raw: Any, index: Tensor, constants: Tensors) -> Tensors:
         network, flip = self._network, self._layout.flip
         batch, changes = network.prepared(state, self._is_plain, raw)
-        with self._as_the_trials(constants):
-            changes |= flip(
-                network.test(flip(self._of_network(state | changes)), batch, self._is_plain)
-            )
+        with self._as_one_trial(constants):
+            own = flip(self._of_network(state | changes))
+            changes |= flip(network.test(own, batch, self._is_plain))
         return changes | self._penalized(state | changes, batch, constants["l2"])
 
     @contextmanager
-    def _as_the_trials(self, constants: Tensors) -> Iterator[None]:
+    def _as_one_trial(self, constants: Tensors) -> Iterator[None]:
         """Within the block, the network has one trial's dropout rates and widths."""
         network, padding = self._network, self.padding
         units, room = constants["units"], self.variant.room

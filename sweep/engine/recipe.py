@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sweep.data.folds import Fold
+from sweep.data.loaders import name_and_options
 from sweep.data.loading import Data, load_data
 from sweep.engine.builder import Builder
 from sweep.engine.network import Network
@@ -38,7 +39,7 @@ class Recipe:
         return cls(run, trial.params, trial.seed, paths.root, paths.source_copy(number), fold)
 
     def varied(self, params: Params, seed: int) -> "Recipe":
-        """That of another trial of the same run and fold, with no need to load the data again."""
+        """The recipe of another trial of the same run and fold. It shares the loaded data."""
         other = replace(self, params=params, seed=seed)
         vars(other).update(data=self.data, builder=self.builder)
         return other
@@ -50,16 +51,15 @@ class Recipe:
             path = self._base / name
             if path.suffix != ".py" and path.exists() and not matches(path, fingerprint):
                 raise SweepError(f"{path} has changed since this trial trained. Put it back.")
-        source = self.run.spec.data or {}
-        reference = str(source if isinstance(source, str) else source.get("name"))
+        reference, options = name_and_options(source := self.run.spec.data or {})
         # Data files lie around the original, so prefer it to the copy for as long as it lasts.
-        is_gone = ":" in reference and not _has(self._base, reference)
+        is_gone = reference and ":" in reference and not _has(self._base, reference)
         base = self.source_copy if is_gone else self._base
         try:
             return load_data(source, base, self.run.spec.seed, self.fold)
         except InputError as error:
             message = f"The study's data is needed, but loading it failed: {error}"
-            named = None if isinstance(source, str) else source.get("path")
+            named = options.get("path")
             if is_gone or (named and not (self._base / Path(str(named)).expanduser()).exists()):
                 message += " If the study has moved, run this from its sweep file's folder."
             raise SweepError(message) from None

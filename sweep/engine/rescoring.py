@@ -5,20 +5,16 @@ process of its own, and reads any difference from the last line that it prints.
 """
 
 from collections.abc import Hashable, Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from sweep.engine.backends.chosen import backend
-from sweep.engine.evaluation import evaluate
+from sweep.engine.evaluation import Evaluation
 from sweep.engine.network import GLOBAL_SEED, Network
-from sweep.engine.options import settings_of
 from sweep.engine.outline import outline_of
 from sweep.engine.probing import cause_of
-from sweep.engine.program import Program, Variant
 from sweep.engine.recipe import Recipe
-from sweep.engine.verification import Check
+from sweep.engine.verification import Verdict
 from sweep.errors import SweepError
 from sweep.store.journal import JournalReader
 from sweep.store.lookup import find_checkpoint
@@ -29,15 +25,15 @@ from sweep.store.state import State
 def differences(paths: StudyPaths, state: State) -> Iterator[str]:
     """What would now be scored or trained otherwise, going by one trial of each kind of network."""
     seen: set[Hashable] = set()
-    shared = None
+    shared: Recipe | None = None
     for trial in (each for each in state.trials if each.revision == state.run.revision):
         try:
             checkpoint = find_checkpoint(paths, trial, "latest")
             recorded = trial.history.row(trial.history.epochs.index(checkpoint.epoch))
         except (SweepError, ValueError):
             continue  # it has no checkpoint with a score
-        shared = shared or Recipe.of(paths, state, trial)
-        if Recipe.of(paths, state, trial).fold != shared.fold:
+        own = Recipe.of(paths, state, trial)
+        if own.fold != (shared := shared or own).fold:
             continue
         recipe = shared.varied(trial.params, trial.seed)
         if (arguments := repr(recipe.builder.arguments(trial.params))) in seen:
@@ -48,9 +44,10 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
         seen |= {arguments, outline}
         if not is_new:
             continue
-        if problem := _trained_otherwise(network, recipe):
+        evaluation = Evaluation(recipe, network, "validation")
+        if problem := _trained_otherwise(network, evaluation.verdict):
             yield f"trial {trial.number} {problem}"
-        found = evaluate(checkpoint.path, recipe, "validation")
+        found = evaluation.metrics(checkpoint.path)
         for name in ("val_loss", *state.spec.ranked_names):
             if name not in recorded or not name.startswith("val_"):
                 continue
@@ -59,19 +56,15 @@ def differences(paths: StudyPaths, state: State) -> Iterator[str]:
                 yield f"trial {trial.number}'s {name} was {was:.4g}, and is {now:.4g} now"
 
 
-def _trained_otherwise(network: Network, recipe: Recipe) -> str | None:
-    """Older engines took the fast path unchecked, and never moved Keras's global seed."""
-    network.plan()
+def _trained_otherwise(network: Network, verdict: Verdict) -> str | None:
+    """How an older engine would have trained the network wrongly, if at all. Those took the fast
+    path unchecked, and never moved Keras's global seed.
+    """
     changes = network.train(network.initial, network.prepare(network.sample), plain=True)[1]
     network.assign(network.initial)
     if not np.array_equal(changes[GLOBAL_SEED], network.initial[GLOBAL_SEED]):
         return "had the same noise at every step"
-    size = network.stateful_batch_size or settings_of(recipe.params)["batch_size"]
-    train, validation = map(backend.to_device, (recipe.data.train, recipe.data.validation))
-    program_for, batches_for = partial(Program, network), partial(backend.batches_of, train, size)
-    validation, no_weights = backend.batches_of(validation, size), np.zeros(0, np.float32)
-    check = Check(network, "sgd", program_for, batches_for, validation, 1, no_weights, 0)
-    path, reason, draws = check.judge(program_for(Variant()))
+    path, reason, draws = verdict
     return None if path == "fast" or draws else f"needs another way of training, since {reason}"
 
 

@@ -1,5 +1,6 @@
 """Getting a trained model out of a study. Nothing here writes inside the study."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,9 @@ from sweep.engine.architecture import GROUP
 from sweep.engine.exporting import write_model
 from sweep.engine.probing import made_up_inputs
 from sweep.engine.recipe import Recipe
-from sweep.engine.saving import model_from, notes_in
+from sweep.engine.saving import described_or_rebuilt, model_from, notes_in
 from sweep.engine.unchecked import unchecked_model_from
 from sweep.engine.variables import NATIVE
-from sweep.errors import SweepError
 from sweep.store.weights import WEIGHTS, read_arrays
 
 
@@ -26,15 +26,8 @@ def load_model(checkpoint: Path, recipe: Recipe) -> keras.Model:
     rebuild = (lambda: recipe.network().model) if spec.model else None
     if not notes_in(arrays):
         return unchecked_model_from(arrays, rebuild, bool(spec.init_from))
-    try:
-        return model_from(arrays)
-    except SweepError as problem:
-        if not rebuild:
-            raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
-        try:
-            return model_from(arrays, rebuild)
-        except SweepError as error:
-            raise SweepError(f"{problem} So `build` must run again. {error}") from None
+    load = partial(model_from, arrays)
+    return described_or_rebuilt(load, rebuild and partial(load, rebuild))
 
 
 def export_model(checkpoint: Path, recipe: Recipe, path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The way out of a checkpoint, which is tried at a network's first save.
+"""Loading a model from a checkpoint, which is tried when its network is first saved.
 
 A model loads from its description, from a new call to `build`, or from its pickled layers.
 `checked_architecture` finds the first of these to give the trained model's outputs, with the same
@@ -17,6 +17,7 @@ import numpy as np
 from sweep.engine.adapted import ADAPTED, pack_adapted, restore_adapted
 from sweep.engine.architecture import (
     GROUP,
+    SIZES,
     pack_architecture,
     pack_objects,
     pack_problem,
@@ -25,26 +26,22 @@ from sweep.engine.architecture import (
     unpack_architecture,
 )
 from sweep.engine.probing import cause_of, describe_inputs, difference, made_up_inputs, undisturbed
-from sweep.engine.variables import (
-    NATIVE,
-    model_variables,
-    restore,
-    values_of,
-    within,
-)
+from sweep.engine.variables import NATIVE, model_variables, restore, values_of, within
 from sweep.errors import InputError, SweepError
 from sweep.store.weights import WEIGHTS, Arrays
 
 Rebuild = Callable[[], keras.Model]
 
 CHECKED = GROUP + "checked"  # release 0.2.0 wrote no such array
-_SIZES = frozenset({"units", "filters", "rate", "shape", "build_config", "shared_object_id"})
-_sound_forms: set[str] = set()
+_sound_forms: set[str] = set()  # those of networks that have loaded from their descriptions
 
 
-def checked_architecture(model: keras.Model, x: Any, rebuild: Rebuild | None) -> Arrays:
+def checked_architecture(
+    model: keras.Model, x: Any, rebuild: Rebuild | None, described: Arrays | None = None
+) -> Arrays:
     """What each checkpoint of `model` stores beside its variables, once a model loaded from them
-    has given the same outputs on the batch `x`. `rebuild` builds the network afresh.
+    has given the same outputs on the batch `x`. `rebuild` builds the network afresh. `described`
+    is its `pack_architecture`, if that is at hand.
 
     It raises InputError if none does. The model and the global generators are left as they were.
     """
@@ -54,7 +51,7 @@ def checked_architecture(model: keras.Model, x: Any, rebuild: Rebuild | None) ->
         common = pack_adapted(model) | {
             CHECKED: np.frombuffer(json.dumps(notes).encode(), np.uint8)
         }
-        described = pack_architecture(model)
+        described = described or pack_architecture(model)
         if (form := _form(model, described | common)) in _sound_forms:
             return described | common
         values = values_of(model_variables(model))
@@ -110,6 +107,19 @@ def model_from(arrays: Arrays, rebuild: Rebuild | None = None) -> keras.Model:
     return model
 
 
+def described_or_rebuilt(described: Rebuild, rebuilt: Rebuild | None) -> keras.Model:
+    """The model that `described` loads, or failing that, the one from a new call to `build`."""
+    try:
+        return described()
+    except SweepError as problem:
+        if not rebuilt:
+            raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
+        try:
+            return rebuilt()
+        except SweepError as error:
+            raise SweepError(f"{problem} So `build` must run again. {error}") from None
+
+
 def notes_in(arrays: Arrays) -> dict[str, Any]:
     """What was noted when a checkpoint's architecture was checked. It is empty if it never was."""
     return json.loads(arrays[CHECKED].tobytes()) if CHECKED in arrays else {}
@@ -125,12 +135,12 @@ def _complete(model: keras.Model, arrays: Arrays) -> None:
 
 
 def _form(model: keras.Model, described: Arrays) -> str | None:
-    """All of a network of Keras's own layers but its sizes, which have no say in whether it loads.
-    It is None for a network with other code.
+    """A description of the network without its sizes, which have no say in whether it loads. It is
+    None unless all the layers are Keras's own.
     """
 
     def without_sizes(entry: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in entry.items() if key not in _SIZES}
+        return {key: value for key, value in entry.items() if key not in SIZES}
 
     if not (config := stock_config(described)):
         return None

@@ -38,7 +38,7 @@ class StackedTrial:
     position: list[int] = field(default_factory=list)  # in a stream of batches
 
     def restore(self, checkpoint: Path) -> None:
-        """Takes up the state in the folder `checkpoint`."""
+        """Loads the trial's state from the folder `checkpoint`."""
         arrays, notes = read_arrays(checkpoint)
         self.arrays = matched(self.cached.network.weights, arrays)
         self.best, self.stale, self.position = notes["best"], notes["stale"], notes["position"]
@@ -59,7 +59,7 @@ class StackedTrial:
 
 
 class Route(NamedTuple):
-    """How some trials train."""
+    """The program and the batches that a stack's live trials train with."""
 
     program: Program
     seated: list[StackedTrial]  # in each place. Copies of the first trial fill any to spare
@@ -163,7 +163,10 @@ class Stack:
             stacked.trial.report(metrics, partial(stacked.save, arrays, epoch.position), last=last)
 
     def _save_and_continue(self, live: list[StackedTrial], step: int) -> bool:
-        """Inside an epoch the trials stop only for a halt, and only once each has saved."""
+        """Saves any checkpoints that are due at this `step` of an epoch, and says whether to go on.
+
+        Inside an epoch the trials stop only for a halt, and only once each has saved.
+        """
         states: list[Arrays] = []
 
         def save(place: int, folder: Path) -> None:

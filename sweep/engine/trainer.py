@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from sweep.data.loading import Data
 from sweep.engine import options
 from sweep.engine.backends.chosen import backend
 from sweep.engine.batches import is_endless
@@ -26,10 +25,11 @@ from sweep.engine.network import Network
 from sweep.engine.pictures import write_pictures
 from sweep.engine.plan import WIDEST
 from sweep.engine.preload import data_for
+from sweep.engine.sorting import Sorter
 from sweep.engine.stack import RECORDED, Stack, StackedTrial
 from sweep.engine.warm_start import WarmStart
 from sweep.engine.workload import Workload
-from sweep.errors import InputError, RefusedError
+from sweep.errors import InputError, RefusedError, is_out_of_memory
 from sweep.spec.drawing import draw_allowed
 from sweep.spec.space import Parameter, Params
 from sweep.store.files import DiskFullError, replacing
@@ -38,8 +38,6 @@ from sweep.usercode import importing
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
 from sweep.worker.trial import Trial
-
-_WAITING_PARAMETERS = 2**28  # of the networks that wait for their stacks to fill
 
 
 class ModelTrainer(Trainer):
@@ -52,30 +50,23 @@ class ModelTrainer(Trainer):
         self._builder = Builder(importing.load(reference, setup.base, ("model",)))
         options.check_names(spec, self._builder.own, self._builder.takes_any)
         options.check(spec, self._builder.own)
-        self.gpu_warning, self._device = check_gpus(spec, setup.gpus), backend.find_device()
-        is_asked = self._device.kind == "GPU" if spec.stack == "auto" else spec.stack > 1
-        self.mixes_stacks = backend.MIXES_STACKS and is_asked
-        self._data = data_for(setup, fold)
-        self.notes = self._data.notes
-        train, validation = map(backend.to_device, (self._data.train, self._data.validation))
+        self.gpu_warning, self._sorter = check_gpus(spec, setup.gpus), Sorter(spec.stack)
+        self.data = data = data_for(setup, fold)
+        self.mixes_stacks, self.notes = self._sorter.mixes, data.notes
+        train, validation = map(backend.to_device, (data.train, data.validation))
         self._chooser = Chooser(Workload(spec), train, validation, self._class_weights)
         source = spec.init_from
         self._warm_start = WarmStart(source, setup.base, setup.paths) if source else None
-        self._networks = NetworkCache(partial(self._builder.build, self._data), self._network)
-        self._scorer = Scorer(self._data)
-        self._balanced = cache(partial(class_weights, "balanced", self._data))
-        self._fitting: dict[Hashable, int] = {}  # the widths that memory allows, where it ran out
+        self._networks = NetworkCache(partial(self._builder.build, data), self._network)
+        self._scorer = Scorer(data)
+        self._balanced = cache(partial(class_weights, "balanced", data))
         self._check()
         if not spec.folds:
             self.save_preparation(setup.paths.preparation)
 
-    @property
-    def data(self) -> Data:
-        return self._data
-
     def save_preparation(self, path: Path) -> None:
         """Writes what was learned from a table's training rows or from images, if anything."""
-        if preparation := self._data.info.get("preparation"):
+        if preparation := self.data.info.get("preparation"):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as aside:
                 aside.write_text(json.dumps(preparation))
@@ -86,76 +77,39 @@ class ModelTrainer(Trainer):
         swept_in_build = self._builder.own & self._spec.space.varying
         if self._spec.stack == 1 or swept_in_build & options.MAY_DIFFER_IN_STACK:
             return 1
-        settings = self._settings(params)
+        settings = self._builder.settings(params)
         steps = self._chooser.batches(settings, 0).steps or math.inf
         if self._spec.stack == "auto" and not self._chooser.workload.repays_stacking(steps):
             return 1
         with suppress(Exception):  # training it alone will report the fault
-            return self._width_of(self._cached(params, self._spec.seed), settings)
+            return self._sorter.width(self._cached(params, self._spec.seed), settings["batch_size"])
         return 1
 
     def train(self, trials: list[Trial]) -> None:
         if self._warm_start and self._warm_start.pin():
             self._networks.clear()  # another worker may have pinned other weights
         faults: list[Exception] = []
-        for stack in self._stacks(trials, faults):
+        for stack in self._sorter.stacks(self._built(trials, faults)):
             with _noting(faults):
                 for stacked in stack:
                     if checkpoint := stacked.trial.checkpoint:
                         stacked.restore(checkpoint)
                     elif self._warm_start:
-                        stacked.trial.log(
-                            f"Starting from the weights of {self._warm_start.origin}."
-                        )
+                        origin = self._warm_start.origin
+                        stacked.trial.log(f"Starting from the weights of {origin}.")
                 self._train_stack(stack)
                 self._draw(stack)
         if faults:
             raise faults[0]
 
-    def _stacks(self, trials: list[Trial], faults: list[Exception]) -> Iterator[list[StackedTrial]]:
-        """Sorts `trials` into stacks, each given once it is full. Failed builds add `faults`."""
-        waiting: dict[Hashable, list[StackedTrial]] = {}
-        widths: dict[Hashable, int] = {}
-        held: dict[CachedNetwork, int] = {}
+    def _built(self, trials: list[Trial], faults: list[Exception]) -> Iterator[StackedTrial]:
+        """Each of `trials` with its network, built when it is needed. Failures add to `faults`."""
         for trial in trials:
             if self.mixes_stacks and trial.stopping and not trial.has_outcome:
                 continue  # the run is ending, and hundreds of networks may be still to build
             with _noting(faults):
                 cached = self._cached(trial.params, trial.seed)
-                stacked = StackedTrial(trial, cached, self._settings(trial.params, cached.network))
-                waiting.setdefault(kind := self._kind(stacked), []).append(stacked)
-                most = (
-                    self._width_of(cached, stacked.settings) if self.mixes_stacks else len(trials)
-                )
-                widths[kind], held[cached] = (
-                    min(widths.get(kind, most), most),
-                    cached.network.parameters,
-                )
-            is_crowded = sum(held.values()) > _WAITING_PARAMETERS
-            for kind in [
-                k for k, stack in waiting.items() if is_crowded or len(stack) >= widths[k]
-            ]:
-                held.clear()
-                yield waiting.pop(kind)
-        yield from waiting.values()
-
-    def _kind(self, stacked: StackedTrial) -> Hashable:
-        """What is equal for the trials of one stack."""
-        cached, settings = stacked.cached, stacked.settings
-        shared = repr(
-            [settings[name] for name in ("batch_size", "steps_per_epoch", "class_weight")]
-        )
-        if not self.mixes_stacks:
-            return cached, settings["optimizer"], shared
-        family = cached.family
-        return family, family.is_elastic and family.padding.exact_units(cached.network), shared
-
-    def _width_of(self, cached: CachedNetwork, settings: dict[str, Any]) -> int:
-        if self._device.names or not (cached.plan.can_stack and cached.findings.can_stack):
-            return 1
-        size, stack = settings["batch_size"], self._spec.stack
-        width = cached.plan.width(size) if stack == "auto" else stack
-        return min(width, self._fitting.get((id(cached.family), size), width))
+                yield StackedTrial(trial, cached, self._settings(trial.params, cached.network))
 
     def _train_stack(self, stack: list[StackedTrial]) -> None:
         """Trains `stack`, in narrower ones if it proves to be wrong or too large."""
@@ -166,10 +120,10 @@ class ModelTrainer(Trainer):
         except CannotStack:
             width = 1
         except Exception as error:
-            if width == 1 or not backend.is_out_of_memory(error):
+            if width == 1 or not is_out_of_memory(error):
                 raise
             width = math.ceil(width / 2)
-            self._fitting[id(cached.family), stack[0].settings["batch_size"]] = width
+            cached.family.widths_that_fit[stack[0].settings["batch_size"]] = width
             cached.family.programs.clear()  # or the wide one would be chosen again
             stack[0].trial.log(f"sweep: memory ran out, so stacks are now {width} trials wide.")
         else:
@@ -187,7 +141,7 @@ class ModelTrainer(Trainer):
         for stacked in stack:
             if hasattr((network := stacked.cached.network).model, "pictures"):
                 with network.set_to(stacked.arrays) as model:
-                    pictures = model.pictures(model, self._data)
+                    pictures = model.pictures(model, self.data)
                 write_pictures(pictures, TrialPaths(stacked.trial.dir).pictures)
 
     def _network(self, model: keras.Model, sibling: Network | None) -> Network:
@@ -197,28 +151,25 @@ class ModelTrainer(Trainer):
 
         if sibling:
             return sibling.sibling(model, start)
-        return Network(model, self._data, self._spec.ranked_names, start)
+        return Network(model, self.data, self._spec.ranked_names, start)
 
     def _cached(self, params: Params, seed: int) -> CachedNetwork:
         return self._networks.get(self._builder.arguments(params), seed)
 
-    def _settings(self, params: Params, network: Network | None = None) -> dict[str, Any]:
-        settings = options.settings_of(params, self._builder.own)
-        if network and (size := network.stateful_batch_size):
-            check_whole_batches(self._data, size, params.get("batch_size", size))
-            settings["batch_size"] = size
-        return settings
+    def _settings(self, params: Params, network: Network) -> dict[str, Any]:
+        if size := network.stateful_batch_size:
+            check_whole_batches(self.data, size, params.get("batch_size", size))
+        return self._builder.settings(params, network)
 
     def _class_weights(self, settings: dict[str, Any]) -> np.ndarray:
         if (setting := settings["class_weight"]) is None:
             return np.zeros(0, np.float32)
-        return self._balanced() if setting == "balanced" else class_weights(setting, self._data)
+        return self._balanced() if setting == "balanced" else class_weights(setting, self.data)
 
     def _check(self) -> None:
         """Refuses a sweep that can train nothing. A fault in some trials fails only those."""
-        problems = []
+        problems, space = [], self._spec.space
         for index in (0, -1, 1, 2):
-            space = self._spec.space
             params = space.configuration(partial(_extreme, index))
             if not space.allows(params):
                 params = draw_allowed(space, Random(index), {}) or params
@@ -244,17 +195,17 @@ class ModelTrainer(Trainer):
         reported += [*RECORDED, *(["grad_norm"] if "clip_norm" in spec.params else [])]
         if error := spec.unreported_objective(reported):
             raise error
-        if is_endless(self._data.validation):
+        if is_endless(self.data.validation):
             raise InputError("validation never ends. Remove its .repeat().", ("data",))
-        if is_endless(self._data.train) and not self._settings(params)["steps_per_epoch"]:
+        steps = self._settings(params, network)["steps_per_epoch"]
+        if is_endless(self.data.train) and not steps:
             raise InputError("train never ends. Add the parameter steps_per_epoch.", ("data",))
-        self._settings(params, network)
         weighted = spec.space.parameters.get("class_weight")
         for setting in options.extremes(weighted) if weighted else ():
-            self._class_weights(self._settings({"class_weight": setting}))
+            self._class_weights(self._builder.settings({"class_weight": setting}))
         for metric, (head, name) in measures.scores.items():
             if name == "f1" and (positive := self._scorer.positive_class(head.name)) is not None:
-                label = class_names(self._data, head.name)[positive]
+                label = class_names(self.data, head.name)[positive]
                 self.notes = (*self.notes, f"val_{metric} is the F1 of {label!r}, the rarer class.")
 
 

@@ -2,13 +2,14 @@
 
 import warnings
 from contextlib import suppress
+from functools import partial
 
 import keras
 
 from sweep.engine.adapted import adaptable_layers, is_empty, refresh_statistics
 from sweep.engine.architecture import stock_config
 from sweep.engine.probing import undisturbed
-from sweep.engine.saving import Rebuild, model_from
+from sweep.engine.saving import Rebuild, described_or_rebuilt, model_from
 from sweep.engine.variables import restore, weight_variables
 from sweep.errors import SweepError
 from sweep.internals.keras import layers_of
@@ -19,32 +20,26 @@ def unchecked_model_from(arrays: Arrays, rebuild: Rebuild | None, is_warm: bool)
     """The model in `arrays`, from `rebuild` wherever its description may mislead. `is_warm` says
     whether its study has `init_from`.
     """
-    try:
-        model = _described(arrays, is_warm)
-    except SweepError as problem:
-        if not rebuild:
-            raise SweepError(f"{problem} Build it yourself, and give it weights().") from None
-        try:
-            return _rebuilt(arrays, rebuild, is_warm)
-        except SweepError as error:
-            raise SweepError(f"{problem} So `build` must run again. {error}") from None
-    if not stock_config(arrays):
-        if rebuild:
+    rebuilt = rebuild and partial(_rebuilt, arrays, rebuild, is_warm)
+
+    def described() -> keras.Model:
+        model = model_from(arrays)
+        if lost := [*filter(is_empty, adaptable_layers(model)), *_own_statistics(model, is_warm)]:
+            name = lost[0].name
+            raise SweepError(f"This checkpoint is too old to hold what {name} was adapted to.")
+        if stock_config(arrays):
+            return model
+        if rebuilt:
             with suppress(SweepError):  # the data may be gone
-                return _rebuilt(arrays, rebuild, is_warm)
+                return rebuilt()
         warnings.warn(
             "This checkpoint is older than the check that a network loads rightly. It lacks any "
             "tf.Variable, and any argument that a get_config of yours leaves out.",
             stacklevel=2,
         )
-    return model
+        return model
 
-
-def _described(arrays: Arrays, is_warm: bool) -> keras.Model:
-    model = model_from(arrays)
-    if lost := [*filter(is_empty, adaptable_layers(model)), *_own_statistics(model, is_warm)]:
-        raise SweepError(f"This checkpoint is too old to hold what {lost[0].name} was adapted to.")
-    return model
+    return described_or_rebuilt(described, rebuilt)
 
 
 def _rebuilt(arrays: Arrays, rebuild: Rebuild, is_warm: bool) -> keras.Model:

@@ -19,10 +19,10 @@ from sweep.engine.batches import Batches, Seed
 from sweep.engine.heads import SEEN
 from sweep.engine.network import Network
 from sweep.engine.places import Member, Places
-from sweep.engine.probing import cause_of
+from sweep.engine.probing import cause_of, is_half_precision
 from sweep.engine.program import STEPS, Path, Program, Variant
 from sweep.engine.variables import OPTIMIZER, Tensors
-from sweep.internals.keras import layers_of
+from sweep.errors import is_out_of_memory
 from sweep.store.weights import WEIGHTS, Arrays
 
 # Each setting is large enough to show in the result, and too small to hide the gradient.
@@ -82,9 +82,8 @@ class Check:
         if fast.variant.stacked:
             return Verdict("plain", reason)
         try:
-            plain = self._run(
-                self.program_for(fast.variant.on("plain", self.seed if draws else None))
-            )
+            variant = fast.variant.on("plain", self.seed if draws else None)
+            plain = self._run(self.program_for(variant))
         except Exception as error:
             return Verdict("eager", f"it cannot be traced: {cause_of(error)}", draws=True)
         if (draws or self._difference(reference, plain)) and not self._repeats(eager):
@@ -92,7 +91,9 @@ class Check:
         return Verdict("plain", reason, bool(draws))
 
     def _judge_pure(self, fast: Program) -> Verdict:
-        """Where Keras itself traces a pure function, only a stack or padding can differ from it."""
+        """`judge` for a backend on which Keras traces a pure function too, so that only a stack or
+        padding can make a difference.
+        """
         if problem := self.network.problem:
             return Verdict("eager", f"it cannot be traced: {cause_of(problem)}", draws=True)
         if not (fast.variant.stacked or fast.variant.room):
@@ -131,22 +132,19 @@ class Check:
 
     def _comparable(self, fast: Program, reference: _Outcome) -> Program:
         """`fast`, but on one device if each of several would draw noise of its own."""
-        noise = self.network.noise_names
-        if any(not np.array_equal(reference.state[name], self._start[name]) for name in noise):
-            return (
-                self.program_for(replace(fast.variant, devices=()))
-                if fast.variant.devices
-                else fast
-            )
+        names, start = self.network.noise_names, self._start
+        if fast.variant.devices and any((reference.state[n] != start[n]).any() for n in names):
+            return self.program_for(replace(fast.variant, devices=()))
         return fast
 
     def _fault(self, program: Program, reference: _Outcome) -> str:
+        """Why `program` cannot be trusted, or else an empty string."""
         if not np.isfinite(reference.figures["loss"]):
             return "its loss is not finite, so nothing can be compared"
         try:
             name = self._difference(reference, self._run(program))
         except Exception as error:
-            if backend.is_out_of_memory(error):
+            if is_out_of_memory(error):
                 raise
             return f"the fast path fails: {cause_of(error)}"
         return name and f"the fast path and Keras differ in {name}"
@@ -159,7 +157,7 @@ class Check:
         return not self._difference(*outcomes)
 
     def _placed(self, program: Program) -> tuple[Places, Tensors]:
-        """The trial is in the last place, so that anything taken from the first one shows."""
+        """A stack and its state, with the checked trial last so that mixing up places shows."""
         count = program.variant.width or 2 if program.variant.stacked else 1
         member = Member(self.network, _SETTINGS | {"optimizer": self.optimizer})
         places = Places(program, [member] * count)
@@ -188,7 +186,7 @@ class Check:
         )
 
     def _tolerances(self) -> tuple[float, float]:
-        is_half = any("16" in layer.dtype_policy.name for layer in layers_of(self.network.model))
+        is_half = is_half_precision(self.network.model)
         return _TOLERANCES["half" if is_half else backend.find_device().kind]
 
     def _difference(self, expected: _Outcome, found: _Outcome) -> str:
@@ -207,9 +205,8 @@ class Check:
         least = of_figure * max(updates[name] for name in self.network.trainable)
         for name, value in expected.state.items():
             room = of_update * updates[name] + 1e-6 * _size(value) + 10 * least
-            if not _distance(found.state[name], value) <= (
-                0 if value.dtype.kind in "biu" else room
-            ):
+            is_exact = value.dtype.kind in "biu"
+            if not _distance(found.state[name], value) <= (0 if is_exact else room):
                 return name.removeprefix(WEIGHTS)
         return ""
 

@@ -142,10 +142,8 @@ class WarmStart:
         arrays = self._start[0]
         if name not in arrays:
             known = ", ".join(other.removeprefix(WEIGHTS) for other in within(WEIGHTS, arrays))
-            raise InputError(
-                f"the network needs {shown}, but that trial has only {known}. {_BY_NAME}",
-                KEY,
-            )
+            cause = f"the network needs {shown}, but that trial has only {known}."
+            raise InputError(f"{cause} {_BY_NAME}", KEY)
         array = arrays[name]
         is_same_size = array.size == math.prod(shape)
         if array.shape != shape and not (is_same_size and self._source.reshape):

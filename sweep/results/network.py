@@ -67,9 +67,10 @@ class SavedNetwork:
                 "Only a `model` study knows its test data. Evaluate this trial's model() yourself."
             )
         self.import_keras()
-        from sweep.engine.evaluation import evaluate
+        from sweep.engine.evaluation import Evaluation
 
-        return evaluate(self._checkpoint.path, self._recipe())
+        recipe = self._recipe()
+        return Evaluation(recipe, recipe.network(), "test").metrics(self._checkpoint.path)
 
     def export(self, path: Path) -> tuple[list[Path], dict[str, Any]]:
         """Writes the network to `path`, a .keras file, and a table's preparation beside it.

@@ -1,11 +1,10 @@
 """The `model` trainer, as far as it can go without a backend. The engine does the rest."""
 
 import ast
-from contextlib import suppress
 
-from sweep.data.loaders import import_loader, is_image_folder
+from sweep.data.loaders import is_image_folder, name_and_options
 from sweep.engine import options
-from sweep.engine.backends.importing import import_backend
+from sweep.engine.backends.importing import import_for_training
 from sweep.errors import InputError
 from sweep.extras import installed_backend
 from sweep.models import pretrained
@@ -48,15 +47,11 @@ def preload(setup: Setup) -> None:
     from sweep.engine.preload import preload
 
     preload(setup)
-    # Keras decodes images without running TensorFlow, so every worker can share this one copy.
-    if is_image_folder(source := setup.spec.data or {}, setup.base) and not setup.spec.folds:
-        with suppress(Exception):  # a worker meets the fault too, and reports it
-            import_loader(source, setup.base, setup.spec.seed)()
 
 
 def create(setup: Setup) -> Trainer:
     """Makes the engine's trainer in a worker."""
-    import_backend(setup.spec.backend, is_exact=setup.spec.stack == 1)
+    import_for_training(setup.spec)
     from sweep.data.imbalance import ADVICE
     from sweep.engine.folds import FoldTrainer
     from sweep.engine.trainer import ModelTrainer
@@ -81,9 +76,8 @@ def _own_parameters(build: ast.FunctionDef, spec: Spec) -> set[str]:
 
 
 def _add_data(description: Description, file: SweepFile) -> None:
-    spec = file.spec
-    data = {"name": spec.data} if isinstance(spec.data, str) else spec.data or {}
-    name, path = data.get("name"), data.get("path")
+    name, given = name_and_options(data := file.spec.data or {})
+    path = given.get("path")
     if isinstance(name, str) and ":" in name:
         description.add_reference(name, "load", "data")
     elif isinstance(name, str) and "." in name:

@@ -1,6 +1,7 @@
 """A network that a fast path would get wrong still trains as it does in Keras."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from engine_support import (
 )
 
 from sweep.engine import cache
+from sweep.engine.evaluation import Evaluation
+from sweep.engine.network import Network
 from sweep.engine.outline import Outline
 from sweep.engine.verification import Check
 from sweep.errors import InputError
@@ -83,6 +86,18 @@ def test_a_network_that_cannot_be_traced_trains_eagerly(tmp_path):
     assert "trains eagerly, which is slow, since it cannot be traced" in worker.log("trial")
     same = worker.train(1, same=SGD | {"case": "plain"})
     assert_close(weights, same)
+
+
+@pytest.mark.parametrize(("case", "path"), [("centred", "fast"), ("in_python", "eager")])
+def test_a_checkpoint_is_scored_on_the_path_that_trained_it(tmp_path, case, path):
+    worker = Worker(tmp_path, "odd_nets.py:odd", DATA, may_be_slow=True)
+    worker.train(1, trial=(params := SGD | {"case": case, "l2": 0.01}))
+    recipe = SimpleNamespace(data=worker.data, builder=worker.builder, params=params)
+    network = Network(worker.builder.build(worker.data, {"case": case}, 0), worker.data)
+    evaluation = Evaluation(recipe, network, "validation")
+    assert evaluation.verdict.path == path
+    expected = {name: worker.column("trial", f"val_{name}")[0] for name in ("loss", "accuracy")}
+    assert evaluation.metrics(worker.checkpoints("trial")[-1].path) == pytest.approx(expected, 1e-5)
 
 
 def test_no_check_is_repeated(tmp_path, monkeypatch):

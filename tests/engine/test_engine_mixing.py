@@ -1,24 +1,27 @@
 """Stacks of different networks, stacks that must narrow, and a study that changes its backend."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
+import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from engine_support import BACKEND, HERE, Worker, assert_close, keras, only_tensorflow
 
-from sweep.engine import heads
+from sweep.engine import heads, sorting
 from sweep.engine.backends.chosen import backend
 from sweep.engine.cache import NetworkCache
+from sweep.engine.options import DEFAULTS
 from sweep.engine.outline import outline_of
 from sweep.engine.places import Places
 from sweep.engine.plan import Device
 from sweep.engine.program import Program
-from sweep.errors import InputError
+from sweep.errors import InputError, is_out_of_memory
 from sweep.store.weights import read_arrays
-from sweep.worker.assignment import _is_out_of_memory
 
 DATA = "nets.py:load"
 BASE = {"lr": 0.05, "batch_size": 35}
@@ -106,6 +109,45 @@ def test_one_failed_build_spares_the_rest_of_its_assignment(tmp_path):
     assert statuses == {"good": "paused", "bad": "failed", "other": "paused"}
 
 
+@pytest.fixture
+def sorted_into(monkeypatch):
+    """Sorts trials, each given as its family and its batch size, into stacks of at most two."""
+    monkeypatch.setattr(backend, "MIXES_STACKS", True)
+    monkeypatch.setattr(sorting, "_WAITING_PARAMETERS", 35)
+
+    def stacked(family, batch_size):
+        family.is_elastic, family.widths_that_fit = False, {}
+        cached = Mock(family=family, network=Mock(parameters=10))
+        return Mock(cached=cached, settings=DEFAULTS | {"batch_size": batch_size})
+
+    return lambda trials: sorting.Sorter(2).stacks(stacked(*trial) for trial in trials)
+
+
+def test_networks_that_wait_still_count_once_another_stack_has_left(sorted_into):
+    family, sizes = Mock(), iter([1, 2, 3, 3, 4, 5, 6])
+    stacks = sorted_into((family, size) for size in sizes)
+    assert [next(stacks)[0].settings["batch_size"] for _ in range(2)] == [3, 1]
+    assert list(sizes) == [6]  # the fourth network to wait passed the bound
+
+
+def test_a_stack_that_has_trained_is_freed_before_the_assignment_ends(sorted_into):
+    stacks = sorted_into((family, 1) for family in (Mock() for _ in range(3)) for _ in range(2))
+    first = weakref.ref(next(stacks)[0].cached.family)
+    next(stacks)
+    gc.collect()
+    assert first() is None
+
+
+@only_jax
+def test_data_that_stays_on_the_host_trains_to_the_same_weights(tmp_path, monkeypatch):
+    params = BASE | {"filters": 2, "units": 4, "batch_size": 500}
+    for model, own in (("logreg", BASE), ("cnn", params)):  # a traced loop, and a stepwise one
+        expected = Worker(tmp_path / "device" / model, model).train(1, trial=own)
+        with monkeypatch.context() as patch:
+            patch.setattr(backend, "to_device", lambda arrays: arrays)
+            assert_close(Worker(tmp_path / model, model).train(1, trial=own), expected)
+
+
 @only_jax
 def test_no_more_networks_are_built_once_the_run_is_ending(tmp_path, monkeypatch):
     worker, built, build = Worker(tmp_path, "nets.py:plain", DATA, stack=8), [], NetworkCache.get
@@ -148,8 +190,8 @@ def test_out_of_memory_narrows_a_stack_and_fails_no_trial(tmp_path, monkeypatch)
 def test_the_backends_own_error_for_memory_is_known():
     with pytest.raises(Exception) as raised:
         np.asarray(keras.ops.ones((2**20, 2**20, 2**5)))
-    assert backend.is_out_of_memory(raised.value) and _is_out_of_memory(raised.value)
-    assert not backend.is_out_of_memory(ValueError())
+    assert is_out_of_memory(raised.value)
+    assert not is_out_of_memory(ValueError())
 
 
 @only_jax

@@ -69,10 +69,8 @@ def find_images(folder: Path, shares: Shares, seed: int) -> Layout:
             "same name in every part, or move this one away.",
             ("data", "path"),
         )
-    files, labels = (
-        list(map("/".join, paths)),
-        np.array([numbers[p[level]] for p in paths], np.int32),
-    )
+    files = list(map("/".join, paths))
+    labels = np.array([numbers[path[level]] for path in paths], np.int32)
     notes = []
     if stray := sorted(set(names) - set(files)):
         notes.append(

@@ -36,6 +36,11 @@ def import_backend(wanted: str | None, is_exact: bool = False) -> None:
             gc.enable()
 
 
+def import_for_training(spec: Spec) -> None:
+    """Imports the backend that the study of `spec` trains on."""
+    import_backend(spec.backend, is_exact=spec.stack == 1)
+
+
 def import_for_reading(spec: Spec) -> None:
     """Imports Keras to load a model of the study of `spec`, which any backend can do. That is the
     one that the user has chosen, or else the study's own if it is installed.
@@ -46,7 +51,8 @@ def import_for_reading(spec: Spec) -> None:
     elif chosen or spec.model is None:
         importlib.import_module("keras")
     else:
-        import_backend(spec.backend if importlib.util.find_spec(spec.backend or "keras") else None)
+        is_installed = spec.backend and importlib.util.find_spec(spec.backend)
+        import_backend(spec.backend if is_installed else None)
 
 
 def _tensorflow_settings() -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from sweep.data.splits import is_stream
 from sweep.engine.backends.jax.operations import find_device
@@ -53,60 +54,40 @@ class Loop(ChunkedLoop):
         # Its own jit lets the two uses of the step share one trace.
         self._step, self.runs_ahead = (step, False) if eager else (jax.jit(step), True)
         is_stepwise = eager or isinstance(step, OwnGraph)
-        self._run = self._run_stepwise if is_stepwise else jax.jit(self._run_traced)
+        self._traced = None if is_stepwise else jax.jit(self._run_traced)
 
     def _take(self, chunk: Chunk, first: int, state: Any, constants: Any) -> tuple[Any, Any]:
-        (tensors, rows, start), steps = chunk.source, chunk.steps
+        (tensors, rows, start), steps, state = chunk.source, chunk.steps, self._given(state)
         if not isinstance(jax.tree.leaves(tensors)[0], jax.Array):  # so each batch must travel
             row, steps = rows[start], 1
             tensors = jax.tree.map(lambda array: array[row.ravel()], tensors)
-            rows, start = jnp.arange(row.size).reshape(1, *row.shape), 0
-        else:
+            rows, start = np.arange(row.size, dtype=np.int32).reshape(1, *row.shape), 0
+        if self._traced:
             if rows is not self._rows[0]:  # a pass's table travels once, for all of its chunks
                 self._rows = (rows, jax.device_put(rows))
-            rows = self._rows[1]
-        return self._run(self._given(state), constants, tensors, rows, start, first, steps)
+            return self._traced(state, constants, (tensors, self._rows[1], start), first, steps)
+        state, constants = jax.tree.map(jnp.asarray, (state, constants))
+        for index, row in enumerate(rows[start : start + steps], first):
+            state = self._step(state, _gather(tensors, row), np.int32(index), constants)
+        return steps, state
 
     def _given(self, state: Any) -> Any:
         return {name: value for name, value in state.items() if name not in self._outputs}
 
-    def _run_traced(
-        self,
-        state: Any,
-        constants: Any,
-        tensors: Any,
-        rows: Any,
-        start: Any,
-        first: Any,
-        steps: Any,
-    ) -> tuple[Any, Any]:
+    def _run_traced(self, state: Any, constants: Any, source: Any, first: Any, steps: Any) -> Any:
+        tensors, rows, start = source
+
         def body(done: Any, state: Any) -> Any:
-            batch = jax.tree.map(partial(_gather, rows[start + done]), tensors)
+            batch = _gather(tensors, rows[start + done])
             after = self._step(self._given(state), batch, jnp.int32(first + done), constants)
             return {n: v.astype(state[n].dtype) if n in state else v for n, v in after.items()}
 
         if self._outputs:
             shapes = jax.eval_shape(body, 0, state)
             state = state | {name: jnp.zeros_like(shapes[name]) for name in self._outputs}
-        state = jax.lax.fori_loop(0, steps, body, state)
-        return steps, state
-
-    def _run_stepwise(
-        self,
-        state: Any,
-        constants: Any,
-        tensors: Any,
-        rows: Any,
-        start: int,
-        first: int,
-        steps: int,
-    ) -> tuple[int, Any]:
-        state, constants = jax.tree.map(jnp.asarray, (state, constants))
-        for done in range(steps):
-            batch = jax.tree.map(partial(_gather, rows[start + done]), tensors)
-            state = self._step(state, batch, jnp.int32(first + done), constants)
-        return steps, state
+        return steps, jax.lax.fori_loop(0, steps, body, state)
 
 
-def _gather(rows: Any, tensor: Any) -> Any:
-    return jnp.asarray(tensor).at[rows].get(mode="promise_in_bounds")
+@jax.jit
+def _gather(tensors: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda tensor: tensor.at[rows].get(mode="promise_in_bounds"), tensors)

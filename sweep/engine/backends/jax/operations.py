@@ -33,13 +33,8 @@ def find_device() -> Device:
 
 
 def on_host() -> AbstractContextManager[Any]:
-    """Each new operation is compiled, which is quickest for a CPU."""
+    """Within the block, operations run on the CPU, for which a new one compiles quickest."""
     return jax.default_device(jax.devices("cpu")[0])
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    is_jaxs = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
-    return isinstance(error, MemoryError) or (is_jaxs and "RESOURCE_EXHAUSTED" in str(error))
 
 
 def tensor_spec(shape: tuple[int | None, ...], dtype: Any) -> tuple[int | None, ...]:
@@ -91,7 +86,7 @@ def has_one_shape(examples: Any) -> bool:
 
 
 def set_seed(seed: int, restart: bool) -> None:
-    """JAX has no generator of its own."""
+    """Does nothing, since JAX has no global generator."""
 
 
 def noting_draws() -> AbstractContextManager[list[str]]:
@@ -99,7 +94,7 @@ def noting_draws() -> AbstractContextManager[list[str]]:
 
 
 class Layout:
-    """XLA chooses the layouts."""
+    """Leaves the kernels as Keras has them, since XLA chooses their layouts itself."""
 
     def __init__(self, model: Any, weights: Any, flipped: bool) -> None:
         self.shortcuts = nullcontext

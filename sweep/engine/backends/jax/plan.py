@@ -15,6 +15,10 @@ _NOT_DENSE = ("conv_general", "reduce_window", "scan", "while")
 
 
 class Plan(BasePlan):
+    """Traces `forward`, a network's training pass. Unless the network `is_stock`, a second trace
+    shows whether it has state in Python.
+    """
+
     _convolves = False
 
     def __init__(

@@ -75,7 +75,7 @@ def _batched(stream: Any, size: int) -> Any:
 
 
 class ArrayBatches(batches.ArrayBatches):
-    """A Loop takes steps over a chunk of these with `repeat`."""
+    """Batches of tensors in memory, which a Loop gathers inside its graph with `repeat`."""
 
     def signature(self) -> Any:
         """The specs of a chunk's source."""

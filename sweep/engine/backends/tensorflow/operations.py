@@ -33,11 +33,6 @@ def find_device() -> Device:
     return Device(found[0].device_type, tuple(d.name for d in found) if found[1:] else ())
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether `error` says that the device's memory, or the host's, ran out."""
-    return isinstance(error, tf.errors.ResourceExhaustedError | MemoryError)
-
-
 def compiled(function: Callable[[Any], Any], example: Any) -> Callable[[Any], Any]:
     """A faster `function`, for an argument like `example`."""
     return trace(function, specs_of(example))

@@ -15,7 +15,9 @@ Differentiate = Callable[..., Results]  # of the state, a batch and the slice's 
 
 
 class _Unscaled(tf.distribute.MirroredStrategy):
-    """Keras divides some losses by this number. Slices differ in size, so we weigh them instead."""
+    """A strategy that hides its number of devices, by which Keras would divide some losses. Slices
+    differ in size, so each is weighed by its share of the batch instead.
+    """
 
     num_replicas_in_sync = 1
 
