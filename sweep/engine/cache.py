@@ -65,9 +65,11 @@ class CachedNetwork:
         outline: Outline | None,
         family: Family,
         findings: Findings,
-        rebuild: Callable[[], keras.Model],
+        rebuild: Callable[[], Network],
     ) -> None:
         self.network, self.family, self.findings, self._rebuild = network, family, findings, rebuild
+        # Only a family's first network is traced.
+        network.problem, network.is_pure = family.network.problem, family.network.is_pure
         units = sum(units_of(network)) if family.is_elastic else 0
         scale = units / sum(units_of(family.network)) if units else 1
         self.plan = family.plan.resized(network.parameters, scale)
@@ -107,7 +109,9 @@ class CachedNetwork:
         if self._architecture is None:
             with backend.building(), self.network.set_to(trained) as model:
                 x = self.network.prepare(self.network.sample).x
-                self._architecture = checked_architecture(model, x, self._rebuild, self._described)
+                self._architecture = checked_architecture(
+                    model, x, lambda: self._rebuild().model, self._described
+                )
         return self._architecture
 
 
@@ -146,6 +150,4 @@ class NetworkCache:
         findings = family.findings
         if backend.HAS_LIVE_VARIABLES or not outline:  # elsewhere a check costs a compilation
             findings = self._findings.setdefault((repr(arguments), network.shapes()), Findings())
-        return CachedNetwork(
-            network, outline, family, findings, lambda: self._adopt(build(), None).model
-        )
+        return CachedNetwork(network, outline, family, findings, lambda: self._adopt(build(), None))

@@ -117,6 +117,7 @@ def odd(data, case="plain", late_l2=None):
         "sum_penalty": lambda: [dense, SumPenalty()],
         "centred": lambda: [dense, Centre()],
         "in_python": lambda: [dense, InPython()],
+        "hashed": lambda: [layers.Hashing(4), layers.Embedding(4, 2), layers.Flatten()],
         "peak": lambda: [dense, Peak()],
         "stateful": lambda: [layers.Reshape((3, 2)), layers.SimpleRNN(3, stateful=True)],
     }.get(case, lambda: [dense])()

@@ -88,6 +88,14 @@ def test_a_network_that_cannot_be_traced_trains_eagerly(tmp_path):
     assert_close(weights, same)
 
 
+def test_what_a_trace_showed_holds_for_each_network_of_the_outline(tmp_path):
+    """Keras hashes with TensorFlow, which JAX cannot trace."""
+    keys = {"may_be_slow": BACKEND == "jax", "params": {"case": "hashed"}}
+    worker = Worker(tmp_path, "odd_nets.py:odd", DATA, **keys)  # which builds it with seed 0
+    worker.train(1, seed=1, trial=SGD | {"case": "hashed"})
+    assert ("trains eagerly" in worker.log("trial")) == (BACKEND == "jax")
+
+
 @pytest.mark.parametrize(("case", "path"), [("centred", "fast"), ("in_python", "eager")])
 def test_a_checkpoint_is_scored_on_the_path_that_trained_it(tmp_path, case, path):
     worker = Worker(tmp_path, "odd_nets.py:odd", DATA, may_be_slow=True)
