@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, chdir
 from functools import partial
 from pathlib import Path
 
-from sweep.errors import RefusedError, SweepError
+from sweep.errors import RefusedError, SweepError, is_out_of_memory
 from sweep.protocol import (
     AssignedTrial,
     Assignment,
@@ -50,7 +50,7 @@ def train_assignment(
     trials: list[Trial] = []
     unopened = {assigned.number: assigned for assigned in assignment.trials}
     status = message = None
-    is_out_of_memory = False
+    needs_room = False
     process = os.getpid()
     with ExitStack() as attempts, chdir("."):  # one trial's chdir must not reach the next
         try:
@@ -80,7 +80,9 @@ def train_assignment(
                 # A process that the trainer forked is exiting, and must not speak for the worker.
                 os._exit(0 if isinstance(error, SystemExit) and not error.code else 1)
             status, message = _explain(error, setup, link)
-            is_out_of_memory = _is_out_of_memory(error)
+            needs_room = (
+                error.out_of_memory if isinstance(error, Crash) else is_out_of_memory(error)
+            )
             if status != "interrupted":
                 story = "".join(traceback.format_exception(error)).rstrip()
                 for trial in _to_blame(trials):
@@ -91,7 +93,7 @@ def train_assignment(
     blamed = set(_to_blame(trials))
     for trial in trials:
         ended = trial.ended(status, message) if trial in blamed else trial.ended()
-        link.send(ended._replace(out_of_memory=is_out_of_memory and trial in blamed))
+        link.send(ended._replace(out_of_memory=needs_room and trial in blamed))
     for number in unopened:
         link.send(Ended(number, status or "interrupted", error=message))
 
@@ -176,12 +178,3 @@ def _explain(error: BaseException, setup: Setup, link: Link) -> tuple[Ending, st
     crashed = isinstance(error, Crash) or not isinstance(error, Exception)
     text = redact(message, secrets)[:_MAX_ERROR_LENGTH].encode(errors="backslashreplace").decode()
     return "crashed" if crashed else "failed", text
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    """By what Python, PyTorch, TensorFlow and JAX raise, or a command's death by SIGKILL."""
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if "JaxRuntimeError" in kinds:  # its one class for every fault of a device
-        return "RESOURCE_EXHAUSTED" in str(error)
-    is_killed = isinstance(error, Crash) and error.out_of_memory
-    return is_killed or bool(kinds & {"MemoryError", "OutOfMemoryError", "ResourceExhaustedError"})
