@@ -277,4 +277,7 @@ def pareto_front(state: State) -> list[Repeats]:
 
 def is_complete(state: State, repeats: Repeats) -> bool:
     """Whether all of a configuration's trials have finished. Such ones rank before the rest."""
+    first = repeats[0]
+    if first.parent is not None and first.dropped and first.is_short_of(state.spec):
+        return False  # it has no checkpoint to go on from, so it never gets today's budget
     return sum(trial.has_result for trial in repeats) >= state.spec.trials_each

@@ -459,6 +459,8 @@ class State:
                 reported = ", ".join(latest.history.metrics) or "nothing"
                 latest.status, latest.unscored = "failed", True
                 latest.error = f"the trainer never reported {missing[0]}. It reported {reported}."
+                if spec.function and not latest.history.metrics:
+                    latest.error += " A function must call trial.report, or return its score."
         trial.settle(spec)
 
     def _on_drop(self, event: DropEvent) -> None:

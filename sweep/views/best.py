@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from sweep.errors import SweepError
-from sweep.results.leaders import pareto_leaders, ranked_leaders
+from sweep.results.leaders import confirmed_means, pareto_leaders, ranked_leaders
 from sweep.results.study import Study
 from sweep.results.trial import TrialResult
 from sweep.spec.domains import canonical
@@ -30,6 +30,8 @@ def best_lines(screen: Screen, study: Study) -> list[Text]:
     title.append(f"{one_line(objective.metric)} ").append(number(trial.score), "bold green")
     title.append(f" at epoch {trial.best_epoch} of {trial.epochs}" if trial.epochs > 1 else "")
     title.append("" if trial.fold is None else f", on fold {trial.fold}")
+    if (confirmed := confirmed_means(study.state).get(leader.origin)) is not None:
+        title.append(". Its mean on new seeds is ").append(number(confirmed), "bold green")
     lines.append(title)
     if leader.older_code:
         lines.append(Text(leader.older_code, "yellow"))

@@ -7,6 +7,7 @@ from rich import filesize
 from rich.text import Text
 
 from sweep.errors import SweepError
+from sweep.results.leaders import confirmed_means
 from sweep.results.study import load
 from sweep.store.files import size_of
 from sweep.store.folder import own_paths
@@ -31,7 +32,8 @@ def study_record(paths: StudyPaths) -> Record:
     record |= {"state": overview.stage(study.live).partition(";")[0], "trials": overview.total}
     record |= {"done": overview.done, "objective": str(overview.spec.objective)}
     for best in overview.top[:1]:
-        record |= {"best": best.trial.number, "score": best.score}
+        score = confirmed_means(study.state).get(best.origin)
+        record |= {"best": best.trial.number, "score": best.score if score is None else score}
     return record
 
 

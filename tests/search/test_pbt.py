@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pytest
 from simulation import Simulation, bowl
@@ -105,3 +106,14 @@ def test_lineage_covers_every_epoch_once(tmp_path):
     assert list(lineage.x) == [study[number].params["x"] for number in lineage.trial]
     assert list(study.results.parent[lineage.trial[1:]]) == list(lineage.trial[:-1])
     assert study.lineage().equals(study.lineage(study.best))
+
+
+def test_a_cleaned_child_is_not_ranked_against_those_that_trained_longer():
+    def overfits(params, seed, epoch):
+        return {"loss": bowl(params, seed, epoch)["loss"] + (epoch > 12)}
+
+    study = pbt(overfits, score="last").run()
+    child = next(trial for trial in study.having("complete") if trial.parent is not None)
+    study.record({"event": "drop", "trial": child.number})
+    study.run(epochs=16)
+    assert Study(StudyPaths(Path()), study.state).best.epochs == 16

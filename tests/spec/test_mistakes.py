@@ -25,6 +25,7 @@ def check(project):
     [
         ("  x: [{float: [0, 1]}]", ":8: params.x: {float: [0, 1]} is in a list"),
         (f"  x: [0, {ADAM}]", "give every item a `when`"),
+        ("  x: tune.loguniform(0.1, 1)", "A range is written as"),
         ("  x: ${d}", "write {expr: d}"),
         ("  x: 4 * d", "write {expr: 4 * d}"),
         ("  x: ${d} / 2", "write {expr: d / 2}"),
