@@ -32,6 +32,7 @@ from sweep.protocol import (
     ToWorker,
     Verdict,
 )
+from sweep.spec.schema import Spec
 from sweep.store.paths import log_name
 
 # One rank's death makes the others fail in their collectives, and they may be heard first.
@@ -39,8 +40,11 @@ _SETTLING_SECONDS = 2.0
 _LINGERING_SECONDS = 5.0  # before a rank that has ended exits, which frees any that wait for it
 _PATIENCE_SECONDS = 120.0
 _FAULTS: tuple[Ending, ...] = ("crashed", "interrupted", "failed")  # each may cause the later ones
-_FINAL = ("pruned", "diverged")  # if the chief ends so, the others do not matter
 _CURE = "Every rank must call trial.report for the same epochs"
+_STALLED = (
+    "a rank has waited two minutes for the others, which are slow or wait for it in a collective. "
+    f"{_CURE}, and pass it `save` if that has a collective in it."
+)
 
 
 @dataclass
@@ -59,14 +63,15 @@ class _Member:
 
 
 class Team:
-    """These `workers` of `pool`, by rank. With `has_servers`, only the chief ends by itself.
+    """These `workers` of `pool`, by rank. With parameter servers, only the chief ends by itself.
 
     Attributes:
         said: What the team has to say to the coordinator, as one worker.
     """
 
-    def __init__(self, pool: Pool, workers: list[int], has_servers: bool) -> None:
-        self._pool, self._workers, self._has_servers = pool, workers, has_servers
+    def __init__(self, pool: Pool, workers: list[int], spec: Spec) -> None:
+        self._pool, self._workers, self._spec = pool, workers, spec
+        self._has_servers = bool(spec.parameter_servers)
         self._members = [_Member(rank, worker) for rank, worker in enumerate(workers)]
         self._chief = self._members[0]
         self.said: list[FromWorker] = []
@@ -109,7 +114,7 @@ class Team:
                 member.meeting, member.heard_at = message, time.monotonic()
             case Ended():
                 member.ended, member.heard_at = message, time.monotonic()
-                is_final = member is self._chief and message.status in _FINAL
+                is_final = member is self._chief and self._is_final(message)
                 if (is_final or message.status in _FAULTS) and not self._is_stopping:
                     self._note_trouble()
             case Died() if member.is_leaving:
@@ -131,6 +136,8 @@ class Team:
                 self._suggested.add(name)
             case Opened():
                 self._ask(member, message)
+            case Refused() if member.rank and not member.is_ready:
+                self.said.append(message._replace(message=f"rank {member.rank}: {message.message}"))
             case Refused() | Noted():
                 self.said.append(message)
             case _ if member.rank:
@@ -161,6 +168,13 @@ class Team:
         """Ends every member."""
         self._end(self._members)
 
+    def _is_final(self, end: Ended) -> bool:
+        """Whether the others do not matter, now that the chief has come to this `end`."""
+        # A report that stops a function skips its last collectives, so the others fail in them.
+        is_cut_short = self._spec.kind == "function" and self._result is None
+        is_awaited = not self._has_servers and end.status not in _FAULTS
+        return end.status in ("pruned", "diverged") or (is_cut_short and is_awaited)
+
     def _is_done(self, member: _Member) -> bool:
         return bool(member.ended or (self._is_stopping and member.meeting))
 
@@ -179,8 +193,8 @@ class Team:
             for member in self._members:
                 member.meeting, member.heard_at = None, math.inf
             self._tell(self._members, met)
-        elif time.monotonic() - self._chief.heard_at > _PATIENCE_SECONDS:
-            self.said.append(Noted((f"a chief has waited two minutes for the others. {_CURE}.",)))
+        elif time.monotonic() - min(each.heard_at for each in self._members) > _PATIENCE_SECONDS:
+            self.said.append(Noted((_STALLED,)))
 
     def _review_lingerers(self) -> None:
         for member in self._members if not self._has_servers else ():
@@ -218,7 +232,7 @@ class Team:
 
     def _outcome(self) -> Ended | Died:
         own = self._chief.ended
-        if own and own.status in _FINAL:
+        if own and self._is_final(own):
             return own
         if dead := [(each.rank, each.died) for each in self._members if each.died]:
             rank, died = min(dead, key=lambda each: each[1].is_crash)
@@ -246,7 +260,11 @@ class Team:
             if end.error:
                 log = f" (see {log_name(rank)})" if rank else ""
                 errors.setdefault(end.error, f"rank {rank}: {end.error}{log}")
-        left = [f"rank {m.rank} ended before the others" for m in self._members if m.is_leaving]
+        left = [
+            f"rank {each.rank} ended before the others"
+            for each in self._members
+            if each.is_leaving or (self._spec.epochs and each.ended and each.ended.early)
+        ]
         return "; ".join([*left[:1], *errors.values()]) or None
 
     def _conclude(self, outcome: Ended | Died) -> None:

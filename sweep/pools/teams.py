@@ -93,7 +93,7 @@ class TeamPool:
             workers = sorted(self._free, key=lambda worker: self._free[worker].host)[:nodes]
             addresses = _reachable([self._free.pop(worker) for worker in workers])
             number = next(self._numbers)
-            self._teams[number] = Team(self._pool, workers, bool(self._spec.parameter_servers))
+            self._teams[number] = Team(self._pool, workers, self._spec)
             for rank, worker in enumerate(workers):
                 self._team_of[worker] = number
                 self._pool.send(worker, Introduction(rank, addresses))

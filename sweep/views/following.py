@@ -1,6 +1,7 @@
 """Following a run from another terminal: the whole study, or one trial's log."""
 
 import codecs
+import itertools
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -9,7 +10,7 @@ from sweep.results.study import Study, load
 from sweep.results.trial import TrialResult
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
-from sweep.store.paths import StudyPaths, display_path
+from sweep.store.paths import StudyPaths, log_name, display_path
 from sweep.store.state import UNFINISHED, State
 from sweep.views.progress import Progress
 from sweep.views.text import log_text
@@ -57,6 +58,12 @@ def read_log(trial: TrialResult, follow: bool) -> Iterator[str]:
             break
         yield from unread()
     yield from unread()
+    for rank in itertools.count(1) if trial.status == "failed" else ():  # any may hold the cause
+        offset, log = 0, log.with_name(log_name(rank))
+        if not log.exists():
+            break
+        yield f"\n== rank {rank} ==\n"
+        yield from unread()
 
 
 def _states(paths: StudyPaths) -> Iterator[State]:

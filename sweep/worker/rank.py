@@ -71,10 +71,13 @@ class Rank(Trial):
         values = None if self.rank or metrics is None else as_metrics(metrics, self._objectives[0])
         given = epoch if step is None else step + 1
         number = (self._yielded or self.epoch + 1) if given is None else as_epoch(given)
-        said = self.team.gather(f"reported epoch {number}", (values, bool(last), bool(save)))
-        if any(saves for _, _, saves in said):
+        own = (values, bool(last), self._heeds_stopping, bool(save))
+        said = self.team.gather(f"reported epoch {number}", own)
+        values, last, heeds_stopping, _ = said[0]
+        self._heeds_stopping |= heeds_stopping  # the chief may read `stopping`, and tell the rest
+        if any(saves for *_, saves in said):
             save = save or (lambda folder: None)
-        super().report(said[0][0], save, epoch=epoch, last=said[0][1], step=step)
+        super().report(values, save, epoch=epoch, last=last, step=step)
 
     def launch(self) -> None:
         """Comes before the user's code starts, which a team can do only once an attempt."""

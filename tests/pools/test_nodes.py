@@ -3,12 +3,15 @@
 import json
 import signal
 import socket
+from unittest.mock import Mock
 
 import pytest
 from ranks import assert_whole, held, hold, pids, sharded
 from support import is_alive, wait_until
 
 import sweep
+from sweep.pools.team import Team
+from sweep.protocol import Assignment, Meeting
 from sweep.worker.addresses import LOOPBACK, reserve_address
 
 # Each rank keeps a total in a file of its own. A connection to the chief stands in for a
@@ -146,6 +149,86 @@ def test_faults_end_every_rank_and_name_the_one_at_fault(project):
     assert "but rank 1 ended epoch 2 without a report" in results.error[2]
     assert "timed out" in results.error[3]
     assert not any(map(is_alive, pids(project)))
+    assert "== rank 1 ==\nTraceback" in project.cli("logs", project.study, 0)
+
+
+# `barrier` stands in for a collective, which fails when the other rank's function has ended.
+COLLECTIVE = """
+import os, socket, time
+
+def train(trial):
+    address = ("127.0.0.1", int(os.environ["MASTER_PORT"]))
+    if trial.rank == 0:
+        peer = socket.create_server(address).accept()[0]
+    while trial.rank and (peer := socket.socket()).connect_ex(address):
+        time.sleep(0.01)
+
+    def barrier(word=False):
+        peer.send(bytes([word]))
+        return peer.recv(1)[0] or word
+
+    def report(epoch):
+        trial.report(trial.params["x"] + 1 / epoch, save=lambda folder: barrier())
+
+    trial.checkpoint
+    with peer:
+BODY
+"""
+ENDINGS = {
+    "tests after a pause": """
+        for epoch in trial.epochs():
+            report(epoch)
+        if trial.rank == 0:
+            trial.report({"test": 1})
+        barrier()
+    """,
+    "reports after the last epoch": """
+        for epoch in range(trial.epoch + 1, 3):
+            report(epoch)
+        if trial.rank == 0:
+            trial.report({"loss": 9})
+        barrier()
+    """,
+    "tells the others to stop": """
+        while not barrier(trial.rank == 0 and trial.stopping):
+            report(trial.epoch + 1)
+    """,
+}
+
+
+def collective(project, body, **keys):
+    sharded(project, epochs=2, **keys).write("train.py", COLLECTIVE.replace("BODY", body))
+    return project
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_stopping_one_rank_before_a_collective_does_not_fail_the_trial(project, ending):
+    scheduler = {"asha": {"reduction_factor": 2}}
+    collective(project, ENDINGS[ending], params={"x": [0, 1]}, scheduler=scheduler).run()
+    results = project.results.sort_values("x")
+    assert (list(results.status), list(results.loss)) == (["complete", "paused"], [0.5, 2])
+
+
+def test_a_rank_that_returns_early_is_named_before_the_errors_that_it_causes(project):
+    collective(project, "        trial.rank and barrier()").run(expect=1)
+    assert project.results.error[0].startswith("rank 0 ended before the others; rank 1: ")
+
+
+def test_a_rank_that_cannot_import_is_named(project):
+    sharded(project).write("train.py", "import os\ntrain = [print][int(os.environ['RANK'])]")
+    assert "rank 1: cannot import train.py: IndexError" in project.run(expect=2)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_long_wait_by_any_rank_is_noted(monkeypatch, rank):
+    team = Team(Mock(), [0, 1], Mock(parameter_servers=0))
+    team.send(Mock(Assignment, trials=[Mock()]))
+    team.hear(rank, Meeting("had saved its part", None, []))
+    team.review()
+    assert not team.said
+    monkeypatch.setattr("sweep.pools.team._PATIENCE_SECONDS", -1)
+    team.review()
+    assert "has waited two minutes" in str(team.said)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
