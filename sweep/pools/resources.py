@@ -27,10 +27,11 @@ class Resources:
     def defaults(self, nodes: int = 1) -> dict[str, str]:
         """The environment variables that libraries read as they load. The user's own values win."""
         pools = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "TF_NUM_INTRAOP")
+        is_alone = nodes == 1 and self.gpus_each < 2
         return {f"{pool}_THREADS": str(self.threads) for pool in pools} | {
             "LOKY_MAX_CPU_COUNT": str(self.threads),  # what n_jobs=-1 means to joblib
-            # An operation that waits for another rank holds its thread, so with one they deadlock.
-            "TF_NUM_INTEROP_THREADS": "1" if nodes == 1 else str(max(self.threads, 8)),
+            # An operation that waits for another rank or GPU holds its thread, so one can deadlock.
+            "TF_NUM_INTEROP_THREADS": "1" if is_alone else str(max(self.threads, 8)),
             # Else the first worker on a GPU takes all of its memory.
             "TF_FORCE_GPU_ALLOW_GROWTH": "true",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

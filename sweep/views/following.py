@@ -10,7 +10,7 @@ from sweep.results.study import Study, load
 from sweep.results.trial import TrialResult
 from sweep.store.journal import JournalReader
 from sweep.store.lock import is_live
-from sweep.store.paths import StudyPaths, log_name, display_path
+from sweep.store.paths import StudyPaths, display_path, log_name
 from sweep.store.state import UNFINISHED, State
 from sweep.views.progress import Progress
 from sweep.views.text import log_text

@@ -10,6 +10,7 @@ from ranks import assert_whole, held, hold, pids, sharded
 from support import is_alive, wait_until
 
 import sweep
+from sweep.pools.resources import Resources
 from sweep.pools.team import Team
 from sweep.protocol import Assignment, Meeting
 from sweep.worker.addresses import LOOPBACK, reserve_address
@@ -336,6 +337,13 @@ def test_what_cannot_be_had_is_refused(project, keys, message):
     with pytest.raises(sweep.InputError, match=message):
         sweep.run(sharded(project).sweep(**keys).root / "s.yaml")
     assert not project.study.exists()
+
+
+@pytest.mark.parametrize(
+    ("nodes", "gpus", "threads"), [(1, "0", "1"), (2, "", "8"), (1, "01", "8")]
+)
+def test_tensorflow_has_threads_to_spare_wherever_it_has_collectives(nodes, gpus, threads):
+    assert Resources(1, 1, (tuple(gpus),)).defaults(nodes)["TF_NUM_INTEROP_THREADS"] == threads
 
 
 def test_debug_trains_as_the_only_rank(project):

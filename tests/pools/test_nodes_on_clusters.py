@@ -107,7 +107,9 @@ def train(trial):
     elif trial.params["fault"] == "none":
         strategy = tf.distribute.get_strategy()
     else:
-        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        # Its default, a ring of collectives, can stall between the CPUs of a busy machine.
+        plainly = tf.distribute.ReductionToOneDevice()
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"], plainly)
     x = np.random.randn(64, 8).astype("float32")
     with strategy.scope():
         model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
@@ -118,6 +120,7 @@ def train(trial):
     sweep.keras.fit(trial, model, x, x.sum(1), batch_size=16, validation_split=0.25)
 
 if "RANK" not in os.environ:
+    tf.config.threading.set_inter_op_parallelism_threads(8)  # as a worker with two GPUs has
     two = [tf.config.LogicalDeviceConfiguration()] * 2
     tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
 """
