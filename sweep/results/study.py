@@ -13,7 +13,7 @@ from sweep.results.notebook import summary_html
 from sweep.results.steering import ask_to_add, ask_to_halt, ask_to_stop
 from sweep.results.trial import TrialResult
 from sweep.search.ranking import best_repeat, leaders, pareto_front
-from sweep.store.journal import JournalReader
+from sweep.store.journal import JournalReader, last_run
 from sweep.store.lock import is_live
 from sweep.store.owner import check_owner, open_sweep_file, orphan_notes
 from sweep.store.paths import StudyPaths, display_path
@@ -117,7 +117,9 @@ class Study:
         Returns:
             A sentence that says what will happen.
         """
-        return ask_to_add(self.paths, self.state, {**(values or {}), **named})
+        run = last_run(self.paths.journal)  # a later one may have another space
+        study = self if run and run["time"] == self.state.run.time else load(self.dir)
+        return ask_to_add(self.paths, study.state, {**(values or {}), **named})
 
     def stop(self, trial: int | TrialResult | None = None) -> str:
         """Ends a trial for good as `pruned`, or else ends the run as Ctrl-C does.

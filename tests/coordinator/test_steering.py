@@ -79,6 +79,15 @@ def test_what_cannot_be_added_is_refused_at_once_or_by_the_run_that_finds_it(pro
     assert len(project.results) == 1
 
 
+def test_a_study_that_was_loaded_earlier_adds_to_the_space_of_todays_run(project):
+    project.counter(GATED, sampler="random", trials=1, epochs=1, params=RANGE).run()
+    study = sweep.load(project.study)
+    process = started(project.sweep(params={"x": {"float": [0, 9]}}, epochs=2, trials=2), 2)
+    study.add(x=9)
+    finish(project, process)
+    assert list(project.results.query("added").x) == [9]
+
+
 def test_an_added_trial_trains_though_the_target_is_met(project):
     project.counter(stop={"target": 1}, workers=1, scheduler="asha").run()
     sweep.load(project.study).add({"x": 3})
