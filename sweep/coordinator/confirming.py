@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sweep.errors import InputError, SweepError
 from sweep.results.leaders import why_no_leader
 from sweep.results.study import load
-from sweep.search.ranking import candidates, confirmed
+from sweep.search.contenders import confirmed
+from sweep.search.ranking import candidates
 from sweep.search.samplers.proposer import has_values
 from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.journal import Journal
@@ -88,9 +89,8 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
             journal.record(
                 {"event": "reopen", "trial": trial.number, "restart": trial.latest.unscored}
             )
-    whom = counted(len(leaders), "leader") + " and the baseline" * (
-        baseline not in (None, *leaders)
-    )
+    whom = counted(len(leaders), "leader")
+    whom += "" if baseline in (None, *leaders) else " and the baseline"
     caveat = " The search has not finished, so it may yet find others." * (not state.is_finished)
     return f"Confirming {whom}, each with {seeds} new seeds.{caveat}"
 

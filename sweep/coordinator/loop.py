@@ -210,24 +210,8 @@ class Coordinator:
                 self._on_idle(worker, message)
             case Amended():
                 self._on_amended(message)
-            case Suggested(number, name, value, domain):
-                self._journal.record(
-                    {
-                        "event": "suggest",
-                        "trial": number,
-                        "name": name,
-                        "value": value,
-                        "domain": domain,
-                    }
-                )
-                self._planner.on_suggestion()
-                if not same(
-                    asked := (self._state.trials[number].asked or {}).get(name, value), value
-                ):
-                    self._say(
-                        f"Warning: trial {number} has {name} {value}, since its function does not "
-                        f"allow {asked} there."
-                    )
+            case Suggested():
+                self._on_suggested(message)
             case Attributed(number, name, value):
                 self._journal.record(
                     {"event": "attribute", "trial": number, "name": name, "value": value}
@@ -314,6 +298,19 @@ class Coordinator:
                 self._journal.flush()
             self._pool.send(worker, verdict)
         self._check_target(trial)
+
+    def _on_suggested(self, suggested: Suggested) -> None:
+        number, name, value, domain = suggested
+        self._journal.record(
+            {"event": "suggest", "trial": number, "name": name, "value": value, "domain": domain}
+        )
+        self._planner.on_suggestion()
+        asked = (self._state.trials[number].asked or {}).get(name, value)
+        if not same(asked, value):
+            self._say(
+                f"Warning: trial {number} has {name} {value}, since its function does not allow "
+                f"{asked} there."
+            )
 
     def _on_amended(self, amended: Amended) -> None:
         trial = self._state.trials[amended.number]

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterator
 
 from sweep.errors import SweepError
-from sweep.search.ranking import best_repeat, is_target_met, leaders, mean_value, pareto_front
+from sweep.search.means import mean_value
+from sweep.search.ranking import best_repeat, is_target_met, leaders, pareto_front
 from sweep.search.samplers.proposer import untried_starts
 from sweep.spec.domains import canonical
 from sweep.store.journal import Journal

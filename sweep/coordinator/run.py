@@ -218,9 +218,9 @@ def _drive(
                 coordinator.end_stopped_trials()
             if signals:
                 coordinator.halt()
-            if not coordinator.step() and (
-                coordinator.is_halting or not steering.take(at_once=True)
-            ):
+            is_over = not coordinator.step()
+            # One last look, for what was added as the last trial ended.
+            if is_over and (coordinator.is_halting or not steering.take(at_once=True)):
                 return
         except InputError as error:  # from the user's sampler
             coordinator.halt(error)

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import stdev
 
-from sweep.search.ranking import Contender, average, confirmed, is_feasible, mean_value
+from sweep.search.contenders import Contender, confirmed
+from sweep.search.means import average, is_feasible, mean_value
 from sweep.spec.space import Params
 from sweep.store.state import State
 

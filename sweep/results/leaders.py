@@ -2,16 +2,9 @@
 
 from dataclasses import dataclass
 
-from sweep.search.ranking import (
-    best_repeat,
-    confirmed,
-    deviation,
-    is_feasible,
-    mean_value,
-    pareto_front,
-    rank,
-    values_of,
-)
+from sweep.search.contenders import confirmed
+from sweep.search.means import deviation, is_feasible, mean_value, values_of
+from sweep.search.ranking import best_repeat, pareto_front, rank
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
 from sweep.store.state import State, TrialState

@@ -4,7 +4,8 @@ import pyarrow as pa
 
 from sweep.results.leaders import confirmed_means
 from sweep.results.tables import distinct_columns, parameter_column
-from sweep.search.ranking import deviation, is_feasible, mean_value, rank, values_of
+from sweep.search.means import deviation, is_feasible, mean_value, values_of
+from sweep.search.ranking import rank
 from sweep.store.state import State, TrialState
 
 

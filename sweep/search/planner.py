@@ -99,9 +99,8 @@ class Planner:
     def add(self, values: Params, request: str) -> TrialState | None:
         """Puts a configuration with these `values` first. None if the study has every such one."""
         declared = {name: v for name, v in values.items() if name in self._state.run.spec.params}
-        if trial_with(self._state, values) or not (
-            proposal := self._proposer.propose_with(declared)
-        ):
+        is_new = trial_with(self._state, values) is None
+        if not (proposal := self._proposer.propose_with(declared) if is_new else None):
             return None
         asked = {name: value for name, value in values.items() if name not in declared}
         first = self._create_repeats(proposal, {"request": request, "asked": asked})
@@ -210,10 +209,8 @@ class Planner:
                 self._enqueue(trial)
         for confirmation in state.valid_confirmations[:1]:
             for number in confirmation.contenders:
-                first, reruns = (
-                    state.trials[number],
-                    state.confirmations.reruns(confirmation, number),
-                )
+                first = state.trials[number]
+                reruns = state.confirmations.reruns(confirmation, number)
                 facts: Facts = {"draw": first.draw, "confirms": number}
                 self._create_lacking(reruns, first, product(confirmation.seeds, folds), facts)
 

@@ -1,105 +1,23 @@
-"""Which trials are best. A configuration's seeds and folds stand or fall by their mean.
+"""Which trials are best.
 
-`Spec.standing` orders metrics. Here it orders trials, for `best` and for every scheduler.
+`Spec.standing` orders metrics. Here it orders configurations, for `best` and every view.
 """
 
 import heapq
 import math
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from operator import ge, itemgetter
-from statistics import fmean, mean, stdev
-from typing import Any, NamedTuple
 
+from sweep.search.contenders import Contender, confirmed, confirmed_places
+from sweep.search.means import (
+    Repeats,
+    is_feasible,
+    mean_value,
+    standing_of,
+)
 from sweep.spec.names import configuration_key
-from sweep.spec.objective import UNSCORED, WORST, Standing
-from sweep.spec.requirements import Metrics
-from sweep.spec.schema import Spec
-from sweep.store.confirmations import Confirmation
+from sweep.spec.objective import WORST, Standing
 from sweep.store.state import State, TrialState
-
-Repeats = list[TrialState]  # the trials of one configuration
-
-
-def average(values: Sequence[float]) -> float:
-    """The mean of `values`, which may be infinite, or so large that their sum would be."""
-    try:
-        return fmean(values)
-    except (OverflowError, ValueError):
-        return mean(values)  # exact, and far slower
-
-
-def values_of(repeats: Repeats, metric: str) -> list[float]:
-    """The value of `metric` at the scored epoch, for each of the trials that has one."""
-    return [value for trial in repeats if (value := trial.value(metric)) is not None]
-
-
-def mean_value(repeats: Repeats, metric: str) -> float | None:
-    """The mean of `values_of`. A configuration that `is_spoilt` has none."""
-    if len(repeats) == 1:
-        return repeats[0].value(metric)
-    values = values_of(repeats, metric)
-    return average(values) if values and not is_spoilt(repeats) else None
-
-
-def is_spoilt(repeats: Repeats) -> bool:
-    """Whether a trial diverged, or a fold failed: a mean of the other folds would not compare."""
-    return any(t.status == "diverged" or (t.status == "failed" and t.folds) for t in repeats)
-
-
-def deviation(repeats: Repeats, metric: str) -> float | None:
-    """The standard deviation of `values_of`, if there are several."""
-    return stdev(values) if len(values := values_of(repeats, metric)) > 1 else None
-
-
-def metrics_at(spec: Spec, trial: TrialState, epoch: int, latest: bool = False) -> Metrics:
-    """The metrics of the score that a trial had on reaching `epoch`, or of its `latest` value."""
-    last_row = bisect_left(trial.history.epochs, epoch)
-    rows = [entry for entry in trial.history.standings(spec) if entry[0] <= last_row]
-    counted = rows[-1:] if latest or spec.score == "last" else rows
-    return trial.history.row(max(counted, key=itemgetter(1))[0]) if rows else {}
-
-
-def merit_at(spec: Spec, trial: TrialState, epoch: int) -> float:
-    """The merit of the score that a trial had on reaching `epoch`."""
-    return spec.objective.merit(metrics_at(spec, trial, epoch).get(spec.objective.metric))
-
-
-def means_of(spec: Spec, results: list[Metrics]) -> Metrics:
-    """The mean of each metric that ranking needs, of those that all of these `results` have."""
-    columns: dict[str, list[Any]] = {n: [r.get(n) for r in results] for n in spec.ranked_names}
-    return {
-        name: average(values) for name, values in columns.items() if values and None not in values
-    }
-
-
-def joint_standing(spec: Spec, results: list[Metrics]) -> Standing:
-    """The standing of the means of a configuration's `results`.
-
-    One of them must also meet `require` by itself, since its model is the one that comes out.
-    """
-    closeness, merit = spec.standing(means_of(spec, results))
-    if spec.require and len(results) > 1:
-        closeness = min(closeness, -min(map(spec.shortfall, results)))
-    return closeness, merit
-
-
-def results_of(spec: Spec, repeats: Repeats) -> list[Metrics]:
-    """The metrics that ranking needs, for each of the trials that has a score."""
-    metric = spec.objective.metric
-    return [trial.ranked_values(spec) for trial in repeats if trial.value(metric) is not None]
-
-
-def standing_of(spec: Spec, repeats: Repeats) -> Standing:
-    """The key that ranks a configuration."""
-    if (merit := spec.objective.merit(mean_value(repeats, spec.objective.metric))) == WORST:
-        return UNSCORED
-    return joint_standing(spec, results_of(spec, repeats)) if spec.require else (0.0, merit)
-
-
-def is_feasible(spec: Spec, repeats: Repeats) -> bool:
-    """Whether a configuration has a score and meets `require`."""
-    return standing_of(spec, repeats)[0] == 0
 
 
 def current_configurations(state: State) -> Iterable[Repeats]:
@@ -129,40 +47,6 @@ def is_target_met(state: State) -> bool:
     )
 
 
-class Contender(NamedTuple):
-    """A configuration in a confirmation: its trials in the search, and those with new seeds."""
-
-    confirmation: Confirmation
-    number: int
-    repeats: Repeats
-    reruns: Repeats
-
-    @property
-    def has_come_through(self) -> bool:
-        """Whether it completed with every new seed."""
-        return all(trial.status == "complete" for trial in self.reruns)
-
-
-def confirmed(state: State) -> list[Contender]:
-    """The contenders of the newest valid confirmation that has finished, best first."""
-
-    def key(contender: Contender) -> tuple[bool, bool, Standing]:
-        standing = standing_of(state.spec, contender.reruns)
-        return standing[0] == 0, contender.has_come_through, standing
-
-    for asked in state.valid_confirmations:
-        contenders = [
-            Contender(
-                asked, n, state.repeats_of(state.trials[n]), state.confirmations.reruns(asked, n)
-            )
-            for n in asked.contenders
-        ]
-        ended = sum(state.confirmations.is_decided(t) for each in contenders for t in each.reruns)
-        if ended == len(contenders) * len(asked.seeds) * (state.spec.folds or 1):
-            return sorted(contenders, key=key, reverse=True)
-    return []
-
-
 def rank(
     state: State,
     count: int,
@@ -177,22 +61,16 @@ def rank(
     configuration whose own trials stopped short or have lost their models.
     """
     spec, contenders = state.spec, confirmed(state) if heeds_confirmation else []
-    places = _confirmed_places(spec, contenders)
-    entries = (
-        (
-            place > 0 or key[0] == 0,
-            place,
-            is_complete(state, repeats) or meets_target(state, repeats),
-            key,
-            repeats,
-        )
-        for repeats in (current_configurations(state) if among is None else among)
-        if (key := standing_of(spec, repeats))[1] > WORST
-        if (place := places.get(repeats[0].number, 0)) > -math.inf or with_infeasible
-        if with_infeasible or place > 0 or key[0] == 0
-    )
+    places = confirmed_places(spec, contenders)
+    entries = []
+    for repeats in current_configurations(state) if among is None else among:
+        standing, place = standing_of(spec, repeats), places.get(repeats[0].number, 0)
+        meets_require = place > 0 or (standing[0] == 0 and place > -math.inf)
+        if standing[1] > WORST and (meets_require or with_infeasible):
+            is_done = is_complete(state, repeats) or meets_target(state, repeats)
+            entries.append(((meets_require, place, is_done, standing), repeats))
     # Of equals, the earliest stays in front.
-    best = [repeats for *_, repeats in heapq.nlargest(count, entries, itemgetter(0, 1, 2, 3))]
+    best = [repeats for _, repeats in heapq.nlargest(count, entries, itemgetter(0))]
     lent = {
         each.number: each.reruns
         for each in (contenders if among is None else ())
@@ -220,23 +98,6 @@ def _needs_reruns(state: State, contender: Contender) -> bool:
     return not is_sound or (own.dropped and not rerun.dropped)
 
 
-def _confirmed_places(spec: Spec, contenders: list[Contender]) -> dict[int, float]:
-    """For each contender, a number that is above 0 if it goes before the unconfirmed."""
-    places: dict[int, float] = {}
-    for place, each in enumerate(reversed(contenders)):
-        standing = standing_of(spec, each.reruns)
-        if standing[1] > WORST and standing[0] < 0:
-            places[each.number] = -math.inf  # it breaks `require`
-        elif any(trial.status == "diverged" for trial in each.reruns):
-            places[each.number] = -1
-        # A baseline earns a place only by beating a leader that has one.
-        elif each.has_come_through and (
-            each.number in each.confirmation.leaders or max(places.values(), default=0) > 0
-        ):
-            places[each.number] = place + 1
-    return places
-
-
 def leaders(state: State, count: int) -> list[TrialState]:
     """One trial for each of the best `count` configurations."""
     return [best_repeat(state, repeats) for repeats in rank(state, count)]
@@ -258,7 +119,7 @@ def pareto_front(state: State) -> list[Repeats]:
     As in `rank`, those that are not complete count only while none is.
     """
     objectives, scored = state.spec.objectives, []
-    places = _confirmed_places(state.spec, confirmed(state))
+    places = confirmed_places(state.spec, confirmed(state))
     for repeats in current_configurations(state):
         merits = [each.merit(mean_value(repeats, each.metric)) for each in objectives]
         is_refuted = places.get(repeats[0].number, 0) < 0

@@ -56,6 +56,9 @@ def _as_saved(path: Path) -> tuple[StudyPaths, int] | None:
 def _unpack(paths: StudyPaths, run: int, state: State, project: Path) -> Path:
     """Fills in what `project` lacks, and gives its sweep file."""
     facts, sources = state.runs[run - 1], saved_sources(paths, run)
+    # Someone who runs it from within the saved source has their `runs` there too.
+    if project.is_relative_to(paths.source_copy(run)):
+        sources = {k: v for k, v in sources.items() if not v.is_relative_to(project.parent)}
     original = Path(os.path.normpath(paths.root / facts.base))
     depth = max((Path(label).parts.count("..") for label in (*sources, *facts.sources)), default=0)
     names = ("project",) * depth + original.parts[1:]

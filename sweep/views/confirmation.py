@@ -4,7 +4,8 @@ from rich.text import Text
 
 from sweep.results.confirmation import Comparison, Estimate, Findings, Interval, findings_of
 from sweep.results.leaders import ranked_leaders
-from sweep.search.ranking import candidates, confirmed
+from sweep.search.contenders import confirmed
+from sweep.search.ranking import candidates
 from sweep.store.state import State
 from sweep.views.table import aligned
 from sweep.views.text import number

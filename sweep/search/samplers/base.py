@@ -20,9 +20,9 @@ from optuna.trial import FrozenTrial
 from optuna.trial import TrialState as OptunaState
 
 from sweep.internals.optuna import CONSTRAINTS_KEY, reseed
+from sweep.search.means import Repeats, mean_value, means_of, results_of
 from sweep.search.mirror import Mirror
 from sweep.search.options import build
-from sweep.search.ranking import Repeats, mean_value, means_of, results_of
 from sweep.search.samplers.encoding import Encoding, SpaceEncoding
 from sweep.spec.domains import Domain
 from sweep.spec.drawing import allowed_near, draw_allowed

@@ -15,7 +15,7 @@ from optuna.trial import TrialState as OptunaState
 from sweep.errors import InputError
 from sweep.extras import how_to_install
 from sweep.internals.optuna import GENERATION_KEY, OPTIMIZER_KEY_PART
-from sweep.search.ranking import Repeats, average, merit_at
+from sweep.search.means import Repeats, average, merit_at
 from sweep.search.samplers.auto.sampler import ProcessSampler
 from sweep.search.samplers.base import Distributions, Notes, Sampler
 from sweep.search.schedulers.asha import rung_epochs

@@ -12,8 +12,8 @@ from optuna.trial import TrialState as OptunaState
 
 from sweep.errors import InputError
 from sweep.internals.optuna import OUTSIDE_THE_GRID
+from sweep.search.means import Repeats, average, mean_value
 from sweep.search.mirror import Mirror
-from sweep.search.ranking import Repeats, average, mean_value
 from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.spec.domains import Range
 from sweep.spec.names import configuration_key

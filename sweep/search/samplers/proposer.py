@@ -5,7 +5,7 @@ from itertools import chain, tee
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep.errors import InputError, suggest
-from sweep.search.ranking import Repeats
+from sweep.search.means import Repeats
 from sweep.search.samplers.suggested import JointSpace
 from sweep.spec.domains import canonical
 from sweep.spec.names import configuration_key

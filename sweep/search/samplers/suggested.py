@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sweep.search.ranking import Repeats
+from sweep.search.means import Repeats
 from sweep.search.samplers.branches import Branches
 from sweep.spec.domains import Domain, Range, canonical
 from sweep.spec.drawing import place_of, value_at

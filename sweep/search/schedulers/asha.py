@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.ranking import is_spoilt, joint_standing, metrics_at
+from sweep.search.means import is_spoilt, joint_standing, metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Scheduler
 from sweep.spec.objective import UNSCORED, Standing
 from sweep.spec.options import Count, Section, parse_options

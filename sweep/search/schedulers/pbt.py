@@ -9,7 +9,7 @@ import random
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.ranking import metrics_at
+from sweep.search.means import metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Retire, Scheduler, Spawn
 from sweep.search.schedulers.mutation import Mutator, mutable_names
 from sweep.spec.objective import UNSCORED, Standing

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sweep.errors import InputError, Key, suggest
+from sweep.search.means import average, is_feasible
 from sweep.search.options import build
-from sweep.search.ranking import average, is_feasible
 from sweep.search.schedulers.base import Scheduler
 from sweep.spec.domains import canonical
 from sweep.spec.options import Section, parse_options

@@ -5,7 +5,8 @@ import random
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from sweep.integrations.optuna import create_study, create_trial, quiet_optuna
-from sweep.search.ranking import current_configurations, mean_value
+from sweep.search.means import mean_value
+from sweep.search.ranking import current_configurations
 from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.store.state import UNFINISHED, State
 

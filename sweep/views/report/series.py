@@ -5,7 +5,8 @@ from itertools import accumulate
 from typing import Any
 
 from sweep.results.leaders import Leader, ranked_leaders
-from sweep.search.ranking import current_configurations, is_complete, mean_value
+from sweep.search.means import mean_value
+from sweep.search.ranking import current_configurations, is_complete
 from sweep.search.schedulers.asha import rung_counts
 from sweep.store.state import State
 from sweep.views.report.columns import trial_columns
