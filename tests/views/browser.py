@@ -154,6 +154,8 @@ class Page:
         (x0, y0), (x1, y1) = self.spot(chart, *start), self.spot(chart, *end)
         path = [("mouseMoved", 0), ("mousePressed", 0), ("mouseMoved", 0.5), ("mouseMoved", 1)]
         for index, (kind, share) in enumerate([*path, ("mouseReleased", 1)]):
+            if kind == "mouseReleased":  # Plotly takes in a drag's moves up to 100 ms late
+                self.browser.execute_async_script("setTimeout(arguments[0], 150)")
             at = {"x": x0 + share * (x1 - x0), "y": y0 + share * (y1 - y0), "clickCount": 1}
             self.send(
                 "Input.dispatchMouseEvent", type=kind, button="left" if index else "none", **at

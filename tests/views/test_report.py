@@ -172,9 +172,11 @@ def test_dragging_along_an_axis_filters(page, study):
         assert page.find("#filter-note").text == ""
         return page.find("#filter").get_property("value"), set(page.run("view.trials"))
 
+    high = 0
     for stretch in ((0.1, 0.4), (0.9, 0.6)):  # the second replaces the first
         text, kept = drag(0, *stretch)
-        low, high = map(float, re.fullmatch(r"lr>=(\S+) lr<=(\S+)", text).groups())
+        before, (low, high) = high, map(float, re.fullmatch(r"lr>=(\S+) lr<=(\S+)", text).groups())
+        assert low > before
         assert kept == set(results.trial[results.lr.between(low, high)]) != set()
 
     page.filter("status=complete")
