@@ -56,7 +56,7 @@ def test_more_trials_continue_the_same_draws_and_fewer_delete_nothing(project, t
 def test_more_epochs_leave_early_stops_and_restart_dropped_trials(project):
     project.counter("if x == 3 and epoch == 2: break", checkpoints={"top": 1}).run()
     assert [kept(project, number) for number in range(4)] == [[], [2, 3], [], []]
-    with pytest.raises(sweep.SweepError, match="checkpoints.top or"):
+    with pytest.raises(sweep.SweepError, match="top or `sweep clean` removed"):
         sweep.load(project.study)[0].find_checkpoint()
     again = [(trial, epoch) for trial in (0, 2) for epoch in (1, 2, 3, 4)]
     assert newly_trained(project, epochs=4) == sorted([*again, (1, 4)])
