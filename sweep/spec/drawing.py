@@ -57,9 +57,8 @@ def allowed_near(
         if not domain.is_numeric:
             return value_at(domain, rng.random()) if rng.random() < distance else params[name]
         place = abs(place_of(domain, params[name]) + rng.gauss(0, distance)) % 2
-        return value_at(
-            domain, min(place, 2 - place)
-        )  # reflected, or draws would heap up at the ends
+        # Reflected, or draws would heap up at the ends.
+        return value_at(domain, min(place, 2 - place))
 
     distances = (_NEAREST ** (1 - draw / _NEARBY_DRAWS) for draw in range(_NEARBY_DRAWS))
     return filter(space.allows, (space.configuration(partial(choose, d)) for d in distances))

@@ -23,7 +23,7 @@ from sweep.spec.values import owner_of
 TRANSLATED, TO_DO = "Translated from the W&B sweep", "To do:"  # as `import-wandb` comments
 MAY_BE_FORMULA = re.compile(r"[*+%]| [-/] |(?<!:)//|\$\{")
 # As Ray Tune, Hydra, SciPy, Hyperopt and Optuna write a range or a choice.
-_FOREIGN_RANGE = re.compile(
+FOREIGN_RANGE = re.compile(
     r"(\w+\.)*(q?(log_?)?(uniform|randint)|choice|grid_search|range|interval|suggest_\w+)\(.*\)"
 )
 _TRIED = 300  # configurations, on which every expression must work
@@ -91,7 +91,7 @@ def _check_entry(entry: Any, others: set[str], key: Key) -> None:
                 f"parameter. If the mapping is meant, write {as_it_is:.200}.",
                 key,
             )
-        if isinstance(entry, str) and _FOREIGN_RANGE.fullmatch(entry):
+        if isinstance(entry, str) and FOREIGN_RANGE.fullmatch(entry):
             raise InputError(
                 f"the trainer would get the text {entry!r:.80}. A range is written as "
                 "{float: [0.001, 1], log: true} or {int: [1, 8]}, and a choice as [a, b]. If the "

@@ -37,8 +37,8 @@ def test_several_metrics_are_several_objectives(tmp_path):
         ("grid", None, "grid", None),
         ("grid", 7, "grid", 7),
         ("random", 7, "random", 7),
-        ("bayes", None, "tpe", 50),
-        (None, None, "tpe", 50),
+        ("bayes", None, "auto", 50),
+        (None, None, "auto", 50),
     ],
 )
 def test_method_and_run_cap(tmp_path, method, run_cap, sampler, trials):
@@ -46,7 +46,7 @@ def test_method_and_run_cap(tmp_path, method, run_cap, sampler, trials):
     assert (translation.spec.sampler_name, translation.spec.trials) == (sampler, trials)
     assert ("no run_cap" in translation.text) == (trials == 50)
     assert ("only 2 configurations" in translation.text) == (method != "grid")
-    assert ("Not exact" in translation.said("sampler")) == (sampler == "tpe")
+    assert ("Not exact" in translation.said("sampler")) == (sampler == "auto")
 
 
 @pytest.mark.parametrize(

@@ -34,3 +34,9 @@ def test_a_built_in_model_that_differs_is_another_version(project, expected, mon
     assert expected.differences() == []
     (copy / "models" / "logreg.py").write_text("")
     assert expected.differences() == [f"has another version of sweep, in {copy}"]
+
+
+def test_a_model_on_jax_needs_no_tensorflow(project):
+    spec = SimpleNamespace(kind="model", backend="jax", preload=[])
+    expected = Expectations.here(SimpleNamespace(spec=spec, code={}, watched=()), project.root)
+    assert "jax" in expected.packages and "tensorflow" not in expected.packages

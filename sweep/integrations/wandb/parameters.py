@@ -10,7 +10,7 @@ from sweep.integrations.wandb.distributions import NUMERIC, translate_numeric
 from sweep.integrations.wandb.draft import Draft, Say
 from sweep.integrations.wandb.source import mapping, one_of
 from sweep.spec.domains import canonical, is_number
-from sweep.spec.mistakes import MAY_BE_FORMULA
+from sweep.spec.mistakes import FOREIGN_RANGE, MAY_BE_FORMULA
 from sweep.spec.params import is_long_form, parse_space
 from sweep.spec.values import Value
 
@@ -74,7 +74,9 @@ def _translate(name: str, entry: dict[str, Any], grid: bool, key: Key, say: Say)
 
 def _needs_long_form(value: Any) -> bool:
     """Whether a sweep file would question `value` as a likely mistake, if it stood bare."""
-    return is_long_form(value) or (isinstance(value, str) and bool(MAY_BE_FORMULA.search(value)))
+    if isinstance(value, str):
+        return bool(MAY_BE_FORMULA.search(value) or FOREIGN_RANGE.fullmatch(value))
+    return is_long_form(value)
 
 
 def _implied_distribution(entry: dict[str, Any], key: Key) -> str:

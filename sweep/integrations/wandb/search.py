@@ -10,7 +10,7 @@ from sweep.spec.domains import Choice
 from sweep.spec.params import parse_space
 from sweep.wording import counted
 
-_SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe", "custom": "tpe"}
+_SAMPLERS = {"grid": "grid", "random": "random", "bayes": "auto", "custom": "auto"}
 _ASSUMED_METRIC = "loss"
 _ASSUMED_TRIALS = 50
 _ASSUMED_EPOCHS = 1000
@@ -58,9 +58,11 @@ def add_sampler(source: dict[str, Any], draft: Draft) -> None:
     method = one_of(source.get("method", "custom"), _SAMPLERS, ("method",))
     draft.keys["sampler"] = _SAMPLERS[method]
     if method == "bayes":
-        draft.note("Not exact: W&B's bayes is a Gaussian process. For that, write `gp`.", "sampler")
+        draft.note("Not exact: auto is a Gaussian process too, but not W&B's.", "sampler")
     if method == "custom":
-        draft.note("Not exact: the W&B file names no built-in method, so tpe stands in.", "sampler")
+        draft.note(
+            "Not exact: the W&B file names no built-in method, so auto stands in.", "sampler"
+        )
     if "run_cap" in source:
         draft.keys["trials"] = count(source, "run_cap", ())
     elif method != "grid":

@@ -81,7 +81,7 @@ def _imported(setup: Setup) -> set[str]:
     """The modules that this trainer is known to import."""
     names = {*_ALWAYS, *(name.partition(".")[0] for name in setup.spec.preload)}
     if setup.spec.kind == "model":
-        names |= {"tensorflow", "keras"}
+        names |= {setup.spec.backend or "tensorflow", "keras"}
     for content in setup.code.values():
         names.update(name.decode() for name in _IMPORT.findall(content))
     return names - {"sweep"}

@@ -23,8 +23,7 @@ from sweep.internals.optuna import CONSTRAINTS_KEY, reseed
 from sweep.search.means import Repeats, mean_value, means_of, results_of
 from sweep.search.mirror import Mirror
 from sweep.search.options import build
-from sweep.search.samplers.encoding import Encoding, SpaceEncoding
-from sweep.spec.domains import Domain
+from sweep.search.samplers.encoding import SpaceEncoding
 from sweep.spec.drawing import allowed_near, draw_allowed
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
@@ -34,13 +33,6 @@ Notes = dict[str, Any]
 Distributions = dict[str, BaseDistribution]
 _INFORMED_DRAWS = 4
 _DRAWS = 24
-
-
-def random_value(domain: Domain, seed: int) -> Any:
-    """A value of `domain`, drawn as the sampler `random` would draw it."""
-    encoding = Encoding(domain, as_text=True)
-    sampler: Any = optuna.samplers.RandomSampler(seed)
-    return encoding.decode(sampler.sample_independent(None, None, "", encoding.distribution))
 
 
 class Sampler:

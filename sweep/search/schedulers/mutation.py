@@ -6,6 +6,7 @@ from typing import Any
 
 from sweep.errors import InputError, suggest
 from sweep.spec.domains import Choice, Domain, Range
+from sweep.spec.drawing import value_at
 from sweep.spec.space import Params, Space
 
 
@@ -57,7 +58,7 @@ class Mutator:
                 continue
             domain = case.domain
             if rng.random() < self.resample:
-                changed[name] = _anywhere(domain, rng)
+                changed[name] = value_at(domain, rng.random())
             elif isinstance(domain, Range):
                 changed[name] = self._nudge(domain, parent[name], rng.choice((-1, 1)))
             else:
@@ -78,12 +79,6 @@ def _is_fractional(domain: Domain) -> bool:
     if isinstance(domain, Range):
         return not domain.integer
     return domain.is_numeric and any(value % 1 for value in domain.values())
-
-
-def _anywhere(domain: Domain, rng: Random) -> Any:
-    from sweep.search.samplers.base import random_value
-
-    return random_value(domain, rng.getrandbits(32))
 
 
 def _neighbour(domain: Choice, value: Any, rng: Random) -> Any:
