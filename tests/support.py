@@ -106,11 +106,16 @@ class Project:
 
     @property
     def results(self):
-        return pd.read_parquet(self.study / "results.parquet")
+        return self._table("results")
 
     @property
     def history(self):
-        return pd.read_parquet(self.study / "history.parquet")
+        return self._table("history")
+
+    def _table(self, name):
+        # Given a path, pyarrow opens it twice, and a run may replace the file in between.
+        with (self.study / f"{name}.parquet").open("rb") as file:
+            return pd.read_parquet(file)
 
     def events(self, kind=None):
         journal = self.study / "journal.jsonl"
