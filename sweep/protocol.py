@@ -218,6 +218,7 @@ class Ended(NamedTuple):
     early: bool = False  # whether it ended by itself, short of the budget
     error: str | None = None
     out_of_memory: bool = False
+    read: list[str] | None = None  # the declared parameters that it read, if it calls `suggest_*`
 
 
 class Idle(NamedTuple):
@@ -436,6 +437,7 @@ class EndEvent(TypedDict):
     crashed: NotRequired[bool]
     error: NotRequired[str]
     out_of_memory: NotRequired[bool]
+    read: NotRequired[list[str]]
     log: NotRequired[str]  # the end of a failed trial's log, where that needed masking
 
 

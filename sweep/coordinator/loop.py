@@ -10,6 +10,7 @@ from sweep.coordinator.changes import Changes
 from sweep.coordinator.failures import FailureWatch
 from sweep.coordinator.naming import name_after_values
 from sweep.coordinator.timing import SuspensionWatch, Work, time_left
+from sweep.coordinator.unread import unread_notes
 from sweep.errors import InputError, SweepError
 from sweep.pools.base import Demand, Pool
 from sweep.protocol import (
@@ -172,22 +173,22 @@ class Coordinator:
 
     def _hand_out(self) -> None:
         """A trial that ran out of memory waits until it can have its machine to itself."""
-        machine_of = self._pool.machine_of
+        machines_of = self._pool.machines_of
         alone = (worker for worker, work in self._busy.items() if work.needs_room)
-        reserved = {machine_of(worker) for worker in (*self._held, *alone)}
+        reserved = {machine for worker in (*self._held, *alone) for machine in machines_of(worker)}
         for worker in self._idle[::-1]:
-            if reserved and machine_of(worker) in reserved:
+            if reserved and reserved & machines_of(worker):
                 continue
             if not (assignment := self._planner.assign()):
                 break
             self._idle.remove(worker)
             if any(self._state.trials[each.number].needs_room for each in assignment.trials):
                 self._held[worker] = assignment
-                reserved.add(machine_of(worker))
+                reserved |= machines_of(worker)
             else:
                 self._send(worker, assignment)
         for worker in list(self._held):
-            if machine_of(worker) not in map(machine_of, self._busy):
+            if all(map(machines_of(worker).isdisjoint, map(machines_of, self._busy))):
                 self._send(worker, self._held.pop(worker), needs_room=True)
                 self.end_stopped_trials()
 
@@ -355,6 +356,8 @@ class Coordinator:
         ended = ended._replace(out_of_memory=ended.out_of_memory and not in_stack)
         self._record_end(ended, status, crashed)
         name_after_values(self._journal, self._paths, trial)
+        for note in unread_notes(self._state):
+            self._say_once(note)
         self._planner.on_trial_returned(trial, alone=in_stack or ended.out_of_memory)
         self._check_target(trial)
         if error := self._failures.after(trial):
@@ -469,6 +472,8 @@ class Coordinator:
             event["error"] = ended.error
         if ended.out_of_memory:
             event["out_of_memory"] = True
+        if ended.read is not None:
+            event["read"] = ended.read
         if status == "failed" and self._secrets:
             # Only this run knows their values, and the report must mask them too.
             tail = log_tail(self._paths.trial(self._state.trials[ended.number].name).log)

@@ -6,7 +6,7 @@ finds the folders whose move the journal missed, or the disk did.
 
 import os
 
-from sweep.spec.names import folder_name
+from sweep.spec.names import folder_name, hash_in
 from sweep.store.checkpoints import own_files
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths, params_text
@@ -18,7 +18,7 @@ def name_after_values(journal: Journal, paths: StudyPaths, trial: TrialState) ->
     if not trial.suggested or trial.status in UNFINISHED:
         return
     swept = dict.fromkeys([*journal.state.run.spec.space.swept, *trial.suggested])
-    name = folder_name(trial.params, swept, digest := _hash_in(trial.name), len(digest), trial.fold)
+    name = folder_name(trial.params, swept, digest := hash_in(trial.name), len(digest), trial.fold)
     folder = paths.trial(trial.name)
     if name == trial.name or not folder.root.exists():
         return
@@ -35,9 +35,9 @@ def finish_naming(journal: Journal, paths: StudyPaths) -> None:
     if not (trials and paths.trials.exists()):
         return
     present = {each.name for each in os.scandir(paths.trials) if each.is_dir(follow_symlinks=False)}
-    strays = {_hash_in(name): name for name in present - {t.name for t in journal.state.trials}}
+    strays = {hash_in(name): name for name in present - {t.name for t in journal.state.trials}}
     for trial in trials:
-        if trial.name not in present and (stray := strays.get(_hash_in(trial.name))):
+        if trial.name not in present and (stray := strays.get(hash_in(trial.name))):
             _move(paths, stray, trial.name, may_link=stray == trial.first_name)
         if trial.name == trial.first_name:
             name_after_values(journal, paths, trial)
@@ -50,7 +50,3 @@ def _move(paths: StudyPaths, old: str, new: str, may_link: bool = True) -> None:
     before.rename(after.root)
     if may_link and own_files(after):  # whose paths the trainer may have kept
         before.symlink_to(new)
-
-
-def _hash_in(name: str) -> str:
-    return name.rpartition("_")[2]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from sweep.coordinator.unread import unread_warnings
 from sweep.errors import SweepError
 from sweep.search.means import mean_value
 from sweep.search.ranking import best_repeat, is_target_met, leaders, pareto_front
@@ -47,6 +48,7 @@ def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:
             f"Warning: {canonical(start)} of start_with did not run, since the study has all of "
             f"its {counted(spec.configurations, 'trial')}. Raise `trials` to make room for it."
         )
+    yield from unread_warnings(state)
     if count := _count_if_all_tie(state):
         yield (
             f"Warning: all {count:,} configurations scored exactly the same, so the parameters may "

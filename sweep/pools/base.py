@@ -43,8 +43,8 @@ class Pool(Protocol):
     def lag(self, worker: int) -> float:
         """For how many seconds the worker has been out of reach, and so may have said more."""
 
-    def machine_of(self, worker: int) -> object:
-        """A value that is equal for workers that share a machine's memory."""
+    def machines_of(self, worker: int) -> set[object]:
+        """The machines whose memory the worker uses. Only a team can have several."""
 
     def close(self) -> None:
         """Ends every worker."""

@@ -57,8 +57,8 @@ class TeamPool:
     def lag(self, worker: int) -> float:
         return max(map(self._pool.lag, self._present(worker)), default=0.0)
 
-    def machine_of(self, worker: int) -> object:
-        return _Machines(map(self._pool.machine_of, self._present(worker)))
+    def machines_of(self, worker: int) -> set[object]:
+        return set().union(*map(self._pool.machines_of, self._present(worker)))
 
     def close(self) -> None:
         self._pool.close()
@@ -102,16 +102,6 @@ class TeamPool:
             have = counted(self._pool.size, "worker")
             self._say(f"Waiting for more to join: the cluster has {have}, and `nodes` is {nodes}.")
         self._has_said_too_few = is_short
-
-
-class _Machines(frozenset[object]):
-    """A team's machines. Teams are equal in this if they share any, and so its memory."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Machines) and not self.isdisjoint(other)
-
-    def __hash__(self) -> int:
-        return 0
 
 
 def _reachable(addresses: list[Address]) -> list[Address]:

@@ -61,6 +61,11 @@ def folder_name(
     return (",".join(pairs) or "trial") + suffix
 
 
+def hash_in(name: str) -> str:
+    """The end of a `folder_name`, which stays when the folder is named after suggested values."""
+    return name.rpartition("_")[2]
+
+
 def short(value: Any) -> str:
     """A value in few characters, for names and tables."""
     if isinstance(value, float):

@@ -236,6 +236,11 @@ class Space:
             return found
         return None
 
+    def depends_on(self, name: str) -> bool:
+        """Whether the parameter `name` serves others: in an `expr`, a `when`, or as a bound."""
+        is_bound = name not in self.swept and any(name in each.names for each in self.constraints)
+        return is_bound or any(name in self._parents(other) for other in self.order)
+
     def _parents(self, name: str) -> set[str]:
         if derived := self.derived.get(name):
             return {*derived.when, *derived.expression.names}

@@ -453,6 +453,9 @@ class State:
         trial.needs_room |= event.get("out_of_memory", False)
         if latest.saved:
             self.unsynced[trial.number] = self.events
+        if "read" in event:
+            given = self.declared_of(trial) if latest.status == "complete" else ()
+            self.suggested.note_reads(event["read"], given, self.run.revision)
         if latest.status == "complete":
             missing = [name for name in spec.objective_names if latest.value(name) is None]
             if missing:

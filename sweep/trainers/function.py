@@ -12,6 +12,7 @@ from sweep.spec.file import SweepFile
 from sweep.usercode import importing
 from sweep.usercode.description import Description
 from sweep.usercode.objects import add_object, pickle_object
+from sweep.usercode.searching import refusing_searches
 from sweep.worker.seeding import Seeder
 from sweep.worker.setup import Setup
 from sweep.worker.trainer import Trainer
@@ -42,17 +43,20 @@ def describe(file: SweepFile) -> Description:
 def preload(setup: Setup) -> None:
     """Imports the modules that the sweep file lists under `preload`."""
     importing.pin(setup.code)
-    importing.import_all(setup.spec.preload, setup.base)
+    if setup.spec.preload:
+        with refusing_searches(setup.code.values()):
+            importing.import_all(setup.spec.preload, setup.base)
 
 
 def create(setup: Setup) -> Trainer:
     """Loads the user's function in a worker, and returns the trainer that calls it."""
     preload(setup)  # done already, unless it failed: then this is where that is reported
-    if setup.function:
-        return FunctionTrainer(cloudpickle.loads(setup.function))
-    assert setup.spec.function is not None
-    reference = importing.qualified(setup.spec.function, "train")
-    return FunctionTrainer(importing.load(reference, setup.base, _KEY))
+    with refusing_searches(setup.code.values()):
+        if setup.function:
+            return FunctionTrainer(cloudpickle.loads(setup.function))
+        assert setup.spec.function is not None
+        reference = importing.qualified(setup.spec.function, "train")
+        return FunctionTrainer(importing.load(reference, setup.base, _KEY))
 
 
 class FunctionTrainer(Trainer):

@@ -20,6 +20,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from sweep.spec.domains import canonical, is_number
+from sweep.spec.names import hash_in
 from sweep.store.files import replacing
 from sweep.store.paths import StudyPaths
 from sweep.store.state import State, TrialState
@@ -44,7 +45,14 @@ class EventWriter:
         self.state, self._paths = state, paths
         self._listing = paths.tensorboard / ".written.json"
         self._written: dict[str, _Written] = {}
-        self._seen: dict[int, tuple[str, int, int]] = {}
+        self._seen: dict[int, tuple[str, str, int, int]] = {}
+        names = {trial.name for trial in state.trials}
+        # The folders that still have an earlier name of their trial's.
+        self._former = {
+            hash_in(path.name): path.name
+            for path in paths.tensorboard.glob("*")
+            if path.name not in names
+        }
         with suppress(FileNotFoundError, ValueError):
             listed = json.loads(self._listing.read_bytes())
             self._written = {name: _Written(*fields) for name, fields in listed.items()}
@@ -55,8 +63,14 @@ class EventWriter:
         deadline = time.thread_time() + seconds
         # Newest first, since those are the ones being watched.
         for trial in reversed(self.state.trials):
-            mark = (trial.status, trial.attempt, len(trial.history))
-            if self._seen.get(trial.number) != mark:
+            mark = (trial.name, trial.status, trial.attempt, len(trial.history))
+            if (seen := self._seen.get(trial.number)) != mark:
+                former = seen[0] if seen else self._former.get(hash_in(trial.name))
+                if former and former != trial.name:
+                    with suppress(OSError):  # it had nothing to show under that name
+                        (self._paths.tensorboard / former).rename(
+                            self._paths.tensorboard / trial.name
+                        )
                 self._write(trial)
                 self._seen[trial.number] = mark
                 if time.thread_time() > deadline:
@@ -72,7 +86,7 @@ class EventWriter:
 
     def _write(self, trial: TrialState) -> None:
         rows, written = len(trial.history), self._written.get(trial.first_name)
-        folder = self._paths.tensorboard / trial.first_name
+        folder = self._paths.tensorboard / trial.name
         if not rows and not folder.exists():
             return
         hparams = self._hparams(trial)

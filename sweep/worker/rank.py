@@ -4,6 +4,7 @@ Every rank runs `Trial`'s own logic on the chief's metrics, clock and verdicts, 
 pause and stop at the same epoch. Only what the chief says reaches the journal.
 """
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,10 @@ from typing import Any
 from sweep.protocol import AssignedTrial, Assignment, Returned
 from sweep.spec.schema import Checkpoints
 from sweep.store.checkpoints import Attempt, Save, Superseded, list_checkpoints
+from sweep.store.parts import link_over, merge_part, part_of
 from sweep.store.resume import ResumePoint
 from sweep.worker.channel import Clock
-from sweep.worker.metrics import as_epoch, as_metrics
+from sweep.worker.metrics import as_metrics
 from sweep.worker.saver import Saver
 from sweep.worker.setup import Setup
 from sweep.worker.team import TeamChannel
@@ -38,6 +40,7 @@ class Rank(Trial):
         start = channel.gather("began", start)[0]
         super().__init__(setup, assignment, assigned, start, attempt, channel, clock)
         self._paths = replace(self._paths, rank=self.rank)
+        self._views = setup.paths.scratch / f"rank-{os.urandom(8).hex()}"
 
     def _begin_at(self, start: ResumePoint) -> None:
         super()._begin_at(start)
@@ -49,35 +52,31 @@ class Rank(Trial):
             if self._reported < epoch:  # a chief that did report would wait for ever
                 self.team.agree(f"ended epoch {epoch} without a report")
 
-    def report(
-        self,
-        metrics: Mapping[str, Any] | float | None = None,
-        save: Save | int | None = None,
-        *,
-        epoch: int | None = None,
-        last: bool = False,
-        value: float | None = None,
-        step: int | None = None,
-    ) -> None:
+    @property
+    def checkpoint(self) -> Path | None:
+        folder = super().checkpoint
+        if folder is None or not (part := part_of(folder, self.rank)).exists():
+            return folder
+        if not (view := self._views / folder.name).exists():
+            view.mkdir(parents=True)
+            link_over(part, folder, view)
+        return view
+
+    def _report(self, metrics: Any, save: Save | None, epoch: int | None, last: bool) -> None:
         if self.has_outcome or not self.team.in_step:  # then there is nothing to agree on
             if self.rank and not (isinstance(metrics, Mapping) and metrics):
                 metrics = 0.0  # it may have given nothing, and must stop if the chief does
             if self.team.in_step or not self.rank:
-                super().report(metrics, save, epoch=epoch, last=last, value=value, step=step)
+                super()._report(metrics, save, epoch, last)
             return
-        if save is not None and not callable(save):
-            save, step = None, save
-        metrics = value if metrics is None else metrics
         values = None if self.rank or metrics is None else as_metrics(metrics, self._objectives[0])
-        given = epoch if step is None else step + 1
-        number = (self._yielded or self.epoch + 1) if given is None else as_epoch(given)
-        own = (values, bool(last), self._heeds_stopping, bool(save))
-        said = self.team.gather(f"reported epoch {number}", own)
+        own = (values, last, self._heeds_stopping, bool(save))
+        said = self.team.gather(f"reported epoch {self._number_of(epoch)}", own)
         values, last, heeds_stopping, _ = said[0]
         self._heeds_stopping |= heeds_stopping  # the chief may read `stopping`, and tell the rest
         if any(saves for *_, saves in said):
             save = save or (lambda folder: None)
-        super().report(values, save, epoch=epoch, last=last, step=step)
+        super()._report(values, save, epoch, last)
 
     def launch(self) -> None:
         """Comes before the user's code starts, which a team can do only once an attempt."""
@@ -108,7 +107,7 @@ class Rank(Trial):
 
 
 class _TeamSaver(Saver):
-    """Every rank fills one folder, which the chief then makes a checkpoint."""
+    """Every rank fills its part of one folder, which the chief then makes a checkpoint."""
 
     def __init__(
         self, attempt: Attempt, policy: Checkpoints, start: ResumePoint, team: TeamChannel
@@ -127,8 +126,12 @@ class _TeamSaver(Saver):
 
     def _write(self, save: Save, epoch: int, step: int, last: bool) -> Path:
         def write_part(folder: Path | None) -> None:
-            save(self._team.agree("began to save", folder))
-            self._team.agree("had saved its part")
+            whole = self._team.agree("began to save", folder)
+            (own := part_of(whole, self._team.rank)).mkdir()
+            save(own)
+            parts = self._team.gather("had saved its part", own) if self._team.in_step else [own]
+            for part in () if self._team.rank else parts:
+                merge_part(part, whole)
 
         if self._team.rank:
             write_part(None)

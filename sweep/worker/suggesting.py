@@ -36,12 +36,24 @@ class StudyFacts:
 class Suggesting:
     """The base of `Trial`. sweep/spec/suggested.py explains where the values come from."""
 
-    params: Params
+    given: Params  # `params`, for sweep's own use, which does not count as reading them
     user_attrs: dict[str, Any]
     _spec: Spec
     _assigned: AssignedTrial
     _channel: Channel
     _began_at: int
+    _asked: set[str]  # the names of all its calls to `suggest_*`
+    _has_read_all = False
+
+    @property
+    def params(self) -> Params:
+        """The value of each active parameter."""
+        self._has_read_all = True  # it must be a plain dict, which cannot tell which keys are read
+        return self.given
+
+    @params.setter
+    def params(self, params: Params) -> None:
+        self.given = params
 
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
@@ -101,9 +113,16 @@ class Suggesting:
         """The user attributes that `require` names, which are metrics as well."""
         return {k: v for k, v in self.user_attrs.items() if k in self._spec.required_names}
 
+    def _declared_and_read(self) -> list[str] | None:
+        """The declared parameters that the function has read. None if it never suggests."""
+        if not (self._asked and (declared := self._assigned.params)):
+            return None
+        return [name for name in declared if self._has_read_all or name in self._asked]
+
     def _suggest(self, name: str, domain: Domain) -> Any:
-        if name in self.params:  # declared, or asked for before
-            return self.params[name]
+        self._asked.add(name)
+        if name in self.given:  # declared, or asked for before
+            return self.given[name]
         self._check_may_suggest(name)
         value, earlier = value_at(domain, self._assigned.draw.place(name)), self._assigned.suggested
         if earlier and name in earlier:
@@ -111,7 +130,7 @@ class Suggesting:
             with suppress(LookupError):
                 value = earlier[name] if self._began_at else domain.spelling(earlier[name])
         # So does a mean over seeds or folds.
-        self.params[name] = value = (self._assigned.draw.settled or {}).get(name, value)
+        self.given[name] = value = (self._assigned.draw.settled or {}).get(name, value)
         self._channel.send(Suggested(self._assigned.number, name, value, stored_domain(domain)))
         return value
 

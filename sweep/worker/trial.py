@@ -22,7 +22,6 @@ from sweep.protocol import (
 )
 from sweep.spec.names import digest
 from sweep.spec.objective import UNSCORED
-from sweep.spec.space import Params
 from sweep.spec.values import nested
 from sweep.store.checkpoints import Attempt, Save, list_checkpoints
 from sweep.store.history import has_diverged
@@ -55,7 +54,6 @@ class Trial(Suggesting):
                 trial.report({"val_loss": model.train_one_epoch()}, save=model.save)
 
     Attributes:
-        params: The value of each active parameter.
         seed: The seed for whatever is random in training.
         fold: Which of the sweep file's `folds` to validate on, from 0. None if it has none.
         rank, nodes: This process's number from 0, the chief, and how many train the trial.
@@ -78,7 +76,7 @@ class Trial(Suggesting):
     ) -> None:
         self._spec, self._paths = setup.spec, setup.paths.trial(assigned.name)
         self._assigned, self._origin = assigned, setup.runs[:1]
-        self.params: Params = copy.deepcopy(assigned.params)
+        self.given, self._asked = copy.deepcopy(assigned.params), set()
         self.seed, self.number, self.dir = assigned.seed, assigned.number, self._paths.root
         self.fold, self.rank, self.nodes = assigned.fold, setup.rank, setup.spec.nodes
         self._attempt, self._channel, self._clock = attempt, channel, clock
@@ -185,13 +183,16 @@ class Trial(Suggesting):
             raise TypeError("save must be a function, which is called with a folder to write in")
         if save is not None and not callable(save):
             save, step = None, save
-        if (metrics := value if metrics is None else metrics) is None:
-            raise TypeError("report needs a number, or a mapping of metrics")
         if step is not None:
             # The objective owns its loop, and its result is yet to come, so no budget ends it.
             epoch, self._counts_steps, self._heeds_stopping = as_epoch(step + 1), True, True
             if epoch <= self._reported:
                 return self.log(f"sweep: ignored step {step}, which is not after the one before.")
+        self._report(value if metrics is None else metrics, save, epoch, bool(last))
+
+    def _report(self, metrics: Any, save: Save | None, epoch: int | None, last: bool) -> None:
+        if metrics is None:
+            raise TypeError("report needs a number, or a mapping of metrics")
         if self._outcome == "complete":
             is_extra = isinstance(metrics, Mapping) and metrics.keys().isdisjoint(self._objectives)
             if self._has_looped or (is_extra and not epoch):
@@ -201,8 +202,7 @@ class Trial(Suggesting):
             self._told = True
             self._check_resumed()
             raise Stopped
-        values, last = as_metrics(metrics, self._objectives[0]), bool(last)
-        epoch = (self._yielded or self.epoch + 1) if epoch is None else as_epoch(epoch)
+        values, epoch = as_metrics(metrics, self._objectives[0]), self._number_of(epoch)
         self._vouch()
         if epoch <= self._reported:
             raise ValueError(f"epoch {epoch} is already reported: put its metrics in one report")
@@ -336,7 +336,7 @@ class Trial(Suggesting):
         start = resume_point_before(self._paths, self.epoch, self._assigned.void)
         reason = "its last epoch had to train again, for the function to return a score"
         self._restart = Restarted(self.number, reason, start.position[0])
-        self.params = copy.deepcopy(self._assigned.params)
+        self.given = copy.deepcopy(self._assigned.params)
         self._begin_at(start)
 
     def start_again(self, reason: str) -> None:
@@ -348,7 +348,7 @@ class Trial(Suggesting):
             if checkpoint.attempt == self._assigned.attempt:  # their names will be needed again
                 checkpoint.remove()
         self._restart = Restarted(self.number, reason)
-        self.params = copy.deepcopy(self._assigned.params)
+        self.given = copy.deepcopy(self._assigned.params)
         self._begin_at(ResumePoint(None, [], []))
 
     def prune(self) -> None:
@@ -402,7 +402,12 @@ class Trial(Suggesting):
             status, error = outcome, None
         status = status or outcome or ("interrupted" if self._told else "complete")
         early = status == "complete" and (self._last or not self._is_budget_spent())
-        return Ended(self.number, status, self._lap(), self._saver.epoch, early, error)
+        ended = Ended(self.number, status, self._lap(), self._saver.epoch, early, error)
+        return ended._replace(read=self._declared_and_read())
+
+    def _number_of(self, epoch: int | None) -> int:
+        """The epoch that is being reported, which the trainer may have given."""
+        return (self._yielded or self.epoch + 1) if epoch is None else as_epoch(epoch)
 
     def _vouch(self) -> None:
         """Makes sure that what is about to be recorded comes of the right state and files."""

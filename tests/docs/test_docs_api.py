@@ -19,7 +19,7 @@ INTERNAL = {
     "In a trainer": {"accept", "amend", "ended", "log", "save_partway", "step", "until"}
     | {"check_files", "hand_to_function", "has_finished_before", "has_only_resumed"}
     | {"has_outcome", "prune", "repeat_last_epoch", "start_again", "was_interrupted"}
-    | {"has_helper", "log_file", "note", "save_now", "save_sparingly"},
+    | {"given", "has_helper", "log_file", "note", "save_now", "save_sparingly"},
 }
 
 

@@ -1,16 +1,14 @@
 """`nodes` with real DistributedDataParallel, on two hosts."""
 
 import sys
-from contextlib import closing
 
-import pytest
 from support import REPOSITORY
 
 import sweep
 
 sys.path.append(str(REPOSITORY / "tests" / "pools"))
-from hosts import HostedProject
-from ranks import assert_equal_and_learning, example, run_example, two_hosts
+from hosts import hosted_pair, hosted_project  # noqa: F401 (fixtures)
+from ranks import assert_equal_and_learning, example, run_example
 
 # Lightning's own sampler shuffles, and one process takes the batches that two would share.
 LIGHTNING = """
@@ -71,18 +69,6 @@ while state["epoch"] < epochs:
 """
 
 
-@pytest.fixture(scope="module")
-def pair(tmp_path_factory):
-    with two_hosts(tmp_path_factory.mktemp("hosts")) as pair:
-        yield pair
-
-
-@pytest.fixture
-def project(tmp_path, pair):
-    with closing(HostedProject(tmp_path, pair[0])) as project:
-        yield project
-
-
 def test_ddp_equals_one_process_whichever_rank_is_killed(project, pair):
     curves = run_example(project, "ddp", cluster=pair[1], preload=["torch", "torch._dynamo"])
     assert (sweep.load(project.study).best.dir / "address-1").read_text() == "10.9.0.1"
@@ -90,6 +76,33 @@ def test_ddp_equals_one_process_whichever_rank_is_killed(project, pair):
     plain = plain.replace("torch.distributed.init_process_group", "")
     (alone,) = run_example(project, "ddp", plain, ["none"], nodes=1)
     assert_equal_and_learning(curves, alone)
+
+
+def test_a_function_saves_with_torchs_own_sharded_checkpoints(project):
+    code = """
+        import torch
+        import torch.distributed.checkpoint as dcp
+
+        def train(trial):
+            torch.distributed.init_process_group("gloo")
+            state = {f"total-{trial.rank}": (total := torch.zeros(1))}
+            if trial.checkpoint:
+                dcp.load(state, checkpoint_id=trial.checkpoint)
+                assert torch.load(trial.checkpoint / "one-name.pt") == total == trial.rank + 1
+
+            def save(folder):
+                dcp.save(state, checkpoint_id=folder)
+                torch.save(total, folder / "one-name.pt")
+
+            for _ in trial.epochs():
+                trial.report(-total.add_(trial.rank + 1).item(), save=save)
+    """
+    project.write("ddp.py", code)
+    project.write("s.yaml", example("ddp.yaml"))
+    for epochs in (1, 2):
+        project.run("--trials", 1, "--epochs", epochs)
+    assert list(project.history.val_loss) == [-1, -2]
+    assert [event["epoch"] for event in project.events("start")] == [0, 1]
 
 
 def test_a_chief_that_returns_alone_does_not_leave_the_others_in_a_collective(project):

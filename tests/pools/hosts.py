@@ -5,10 +5,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import pytest
 from support import Project, require, wait_until
 
 PATIENCE = 4  # seconds of silence after which a machine counts as lost
@@ -138,3 +139,29 @@ class HostedProject(Project):
         assert all(len(set(turns)) == len(turns) for turns in self.writers()), self.writers()
         assert not any(event.get("crashed") for event in self.events("end"))
         assert not list(self.study.glob(".cluster-*"))
+
+
+@contextmanager
+def two_hosts(folder):
+    """Wired hosts of one core and of two. Gives the first, the `cluster`, and the Dask workers."""
+    with closing(Host(folder)) as near, closing(Host(folder)) as far:
+        near.wire(far, "10.9.0.1", "10.9.0.2")
+        scheduler = near.scheduler("10.9.0.1")
+        workers = [
+            host.worker(scheduler, name, "--no-nanny", "--nthreads", number, ip=f"10.9.0.{number}")
+            for number, host, name in ((1, near, "near"), (2, far, "far"))
+        ]
+        joined(*workers)
+        yield near, {"dask": scheduler.address}, workers
+
+
+@pytest.fixture(name="pair", scope="module")
+def hosted_pair(tmp_path_factory):
+    with two_hosts(tmp_path_factory.mktemp("hosts")) as pair:
+        yield pair
+
+
+@pytest.fixture(name="project")
+def hosted_project(tmp_path, pair):
+    with closing(HostedProject(tmp_path, pair[0])) as project:
+        yield project

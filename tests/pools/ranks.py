@@ -2,10 +2,8 @@
 
 import re
 import textwrap
-from contextlib import closing, contextmanager
 
 import pytest
-from hosts import Host, joined
 from ruamel.yaml import YAML
 from support import REPOSITORY
 
@@ -105,20 +103,6 @@ def train(trial):
     return plain(trial)
 """
 FAULTS = ["none", "chief", "other", "saving"]
-
-
-@contextmanager
-def two_hosts(folder):
-    """Wired hosts of one core and of two. Gives the first, the `cluster`, and the Dask workers."""
-    with closing(Host(folder)) as near, closing(Host(folder)) as far:
-        near.wire(far, "10.9.0.1", "10.9.0.2")
-        scheduler = near.scheduler("10.9.0.1")
-        workers = [
-            host.worker(scheduler, name, "--no-nanny", "--nthreads", number, ip=f"10.9.0.{number}")
-            for number, host, name in ((1, near, "near"), (2, far, "far"))
-        ]
-        joined(*workers)
-        yield near, {"dask": scheduler.address}, workers
 
 
 def example(name):

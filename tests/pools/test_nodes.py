@@ -126,6 +126,34 @@ def test_a_rank_that_dies_in_a_save_leaves_no_checkpoint_and_uses_a_retry(projec
     assert not list(project.study.glob("trials/*/.attempt*"))
 
 
+def test_ranks_that_save_one_name_each_get_their_own_back(project):
+    code = """
+        def train(trial):
+            rank = str(trial.rank)
+            files = {"state/own": rank * (9 - trial.rank), "same": "s", f"state/only-{rank}": rank}
+
+            def save(folder):
+                (folder / "state").mkdir(exist_ok=True)
+                for name, text in files.items():
+                    (folder / name).write_text(text)
+                (folder.parent / f"shared-{rank}").write_text(rank)
+
+            for epoch in trial.epochs():
+                if epoch > 1:
+                    others = {f"{name}-1": "1" for name in ("state/only", "shared")}
+                    for name, text in (files | others | {"state/only-0": "0"}).items():
+                        assert (trial.checkpoint / name).read_text() == text
+                trial.report(1 / epoch, save=save)
+    """
+    sharded(project, epochs=2).write("train.py", code)
+    project.run()
+    project.run("--epochs", 3)
+    assert [event["epoch"] for event in project.events("start")] == [0, 2]
+    best = sweep.load(project.study).best
+    assert best.score == 1 / 3 and (best.checkpoint / "state/own").read_text() == "0" * 9
+    assert len(list(best.checkpoint.rglob("same"))) == 1
+
+
 def test_faults_end_every_rank_and_name_the_one_at_fault(project):
     body = """
         if epoch == 2 and trial.rank == 1:

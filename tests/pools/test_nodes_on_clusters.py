@@ -5,8 +5,7 @@ import signal
 from contextlib import closing
 from itertools import pairwise
 
-import pytest
-from hosts import IMPATIENT, HostedProject
+from hosts import IMPATIENT, HostedProject, hosted_pair, hosted_project, two_hosts  # noqa: F401 (fixtures)
 from ranks import (
     assert_equal_and_learning,
     assert_whole,
@@ -16,24 +15,11 @@ from ranks import (
     pids,
     run_example,
     sharded,
-    two_hosts,
 )
 from slurm_site import jobs, slurm_host
 from support import is_alive, wait_until
 
 import sweep
-
-
-@pytest.fixture(scope="module")
-def pair(tmp_path_factory):
-    with two_hosts(tmp_path_factory.mktemp("hosts")) as pair:
-        yield pair
-
-
-@pytest.fixture
-def project(tmp_path, pair):
-    with closing(HostedProject(tmp_path, pair[0])) as project:
-        yield project
 
 
 def test_mirrored_workers_equal_one_process_whichever_rank_is_killed(project, pair):

@@ -222,3 +222,62 @@ def test_new_repeats_keep_their_configurations_values_after_a_range_is_edited(pr
     objective(project, source.replace("0, 1", "2, 3"), trials=4, repeats=2).run("--accept-changes")
     values = project.results.x
     assert list(values.value_counts()) == [2] * 4 and (values >= 2).sum() == 2
+
+
+def test_a_declared_parameter_that_no_trial_reads_is_named(project):
+    source = """
+    def objective(trial):
+        if trial.number == 2:
+            trial.suggest_int("rare", 0, 9)
+        return trial.suggest_float("learning_rate", 0, 1) + trial.suggest_int("width", 0, 9)
+    """
+    params = {"learning_rat": [1, 2], "rare": 3, "heads": [1, 2], "width": {"expr": "2 * heads"}}
+    params["most"] = 5
+    objective(project, source, trials=4, params=params, constraints=["learning_rat < most"])
+    output = project.run()
+    assert output.count("has read learning_rat so far. Did you mean learning_rate?") == 1
+    (warning,) = [line for line in output.splitlines() if "Warning" in line]
+    assert "no trial read learning_rat" in warning and "Did you mean learning_rate?" in warning
+    assert warning in project.run()
+    params["learning_rate"] = params.pop("learning_rat")
+    assert " read " not in project.sweep(params=params, constraints=["learning_rate < most"]).run()
+
+
+@pytest.mark.parametrize("mapping", ["params", "config"])
+def test_a_parameter_that_is_read_without_a_suggestion_is_not_questioned(project, mapping):
+    source = f"def objective(trial): return trial.suggest_float('x1', 0, 1) + trial.{mapping}['x']"
+    assert " read " not in objective(project, source, trials=2, params={"x": [1, 2]}).run()
+
+
+SCRIPT = """
+import optuna
+
+def objective(trial):
+    open(f"called-by-{type(trial).__module__}", "w").close()
+    return trial.suggest_float("x", 0, 1)
+
+def main():
+    study.optimize(objective, n_trials=3, n_jobs=2)
+
+study = optuna.create_study()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "keys"),
+    [
+        ("study.optimize(objective, n_trials=3, catch=(Exception,))", {}),
+        ("main()", {"preload": ["o"]}),
+        ("with __import__('contextlib').suppress(BaseException): objective(study.ask())", {}),
+    ],
+)
+def test_a_script_that_searches_as_it_is_imported_is_stopped_before_a_trial(project, ending, keys):
+    output = objective(project, SCRIPT + ending, trials=2, **keys).run(expect=2)
+    assert "o.py:11 " in output and 'under `if __name__ == "__main__":`' in output
+    assert not list(project.root.glob("called-by-*"))
+
+
+def test_a_search_that_an_import_does_not_reach_is_let_be(project):
+    ending = "if __import__('os').environ.get('SEARCH'): main()"
+    objective(project, SCRIPT + ending, trials=2).run()
+    assert [path.name for path in project.root.glob("called-*")] == ["called-by-sweep.worker.trial"]

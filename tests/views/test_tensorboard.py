@@ -121,3 +121,18 @@ def test_a_command_and_turning_it_on_afterwards(project):
     project.sweep(tensorboard=True).run()
     (folder,) = (project.study / "tensorboard").glob("trial*")
     assert scalars(folder) == [(1, 1), (2, 0.5)]
+
+
+def test_a_run_takes_each_new_name_of_its_trials_folder(tmp_path):
+    journal, paths = Journal(None), StudyPaths(tmp_path)
+    begin(journal, epochs=2, params={"x": [0]})
+    add_trial(journal, {"x": 0}, lambda _, epoch, __: epoch)
+    digest = journal.state.trials[0].name.rpartition("_")[2]
+    writer = EventWriter(journal.state, paths)
+    writer.write_some()
+    for name, is_killed in (("y=1", False), ("y=1,z=2", True), ("y=1,z=2,w=3", False)):
+        journal.record({"event": "rename", "trial": 0, "name": f"{name}_{digest}"})
+        writer = EventWriter(journal.state, paths) if is_killed else writer
+        writer.write_some()
+        (folder,) = paths.tensorboard.iterdir()
+        assert (folder.name, scalars(folder)) == (f"{name}_{digest}", [(1, 1), (2, 2)])

@@ -22,7 +22,7 @@ class Settings:
 
     def hold_for(self, trial: Trial) -> bool:
         """Whether `trial` builds its optimizers in the same way."""
-        return (self.params, self.budget) == (trial.params, trial.budget)
+        return (self.params, self.budget) == (trial.given, trial.budget)
 
 
 class AsBuilt:
@@ -36,7 +36,7 @@ class AsBuilt:
         ]
         self._schedules = [copy.deepcopy(scheduler.state_dict()) for scheduler in schedulers]
         rates = [float(group.get("lr") or 0) for group in self._groups]
-        self.settings = Settings(copy.deepcopy(trial.params), trial.budget, rates)
+        self.settings = Settings(copy.deepcopy(trial.given), trial.budget, rates)
 
     def reapply(self, earlier: Settings) -> None:
         """Puts these settings in the place of the loaded ones, which were `earlier`.

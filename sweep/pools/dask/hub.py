@@ -88,7 +88,7 @@ class Hub:
                 del self._workers[worker]
 
     def machine_of(self, worker: int) -> object:
-        """Pool.machine_of, safe from any thread."""
+        """The worker's machine, for Pool.machines_of. Safe from any thread."""
         found = self._workers.get(worker)
         return found[0].offer.host if found and found[0].offer else worker
 

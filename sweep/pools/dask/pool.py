@@ -96,8 +96,8 @@ class ClusterPool:
     def lag(self, worker: int) -> float:
         return self._hub.lag(worker)
 
-    def machine_of(self, worker: int) -> object:
-        return self._hub.machine_of(worker)
+    def machines_of(self, worker: int) -> set[object]:
+        return {self._hub.machine_of(worker)}
 
     def close(self) -> None:
         with suppress(RuntimeError):  # the loop has ended already

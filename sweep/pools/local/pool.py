@@ -141,8 +141,8 @@ class LocalPool:
     def lag(self, worker: int) -> float:
         return 0.0
 
-    def machine_of(self, worker: int) -> object:
-        return None
+    def machines_of(self, worker: int) -> set[object]:
+        return {"this machine"}
 
     def close(self) -> None:
         self._end_workers()

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from contextlib import closing
 
-from sweep.store.files import DiskFullError, log_tail, says_disk_full
 from sweep.trainers.command.epochs import Place
 from sweep.trainers.command.logs import Logs
-from sweep.trainers.command.output import HEADING, Output
+from sweep.trainers.command.output import Output
 from sweep.trainers.command.process import Process
-from sweep.trainers.command.trainer import QUIET_SECONDS, CommandTrainer, exit_error
+from sweep.trainers.command.trainer import (
+    QUIET_SECONDS,
+    CommandTrainer,
+    check_disk,
+    exit_error,
+    last_printed,
+)
 from sweep.worker.rank import Rank
 from sweep.worker.trial import Trial
 
@@ -60,8 +65,6 @@ class RankTrainer(CommandTrainer):
                 if trial.team.halted:
                     return super()._stop(process)
         trial.team.confirm_files()
-        printed = log_tail(trial.log_file).rpartition(HEADING)[2]
-        if status and says_disk_full(printed):
-            raise DiskFullError(trial.dir)
         if status:
-            raise exit_error(status, printed.partition("\n")[2])
+            check_disk(trial)
+            raise exit_error(status, last_printed(trial).partition("\n")[2])

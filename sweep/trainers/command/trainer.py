@@ -227,8 +227,8 @@ class CommandTrainer(Trainer):
             process.execute([program, *arguments[1:]], base, environment())
 
     def _check_exit(self, status: int, output: Output, trial: Trial) -> None:
-        if status and says_disk_full(log_tail(TrialPaths(trial.dir).log).rpartition(HEADING)[2]):
-            raise DiskFullError(trial.dir)
+        if status:
+            check_disk(trial)
         output.finish(is_clean=status == 0)
         lines = output.last_lines()
         if status:
@@ -236,6 +236,17 @@ class CommandTrainer(Trainer):
         if not (trial.epoch or output.doubt or trial.stopping):
             ending = f"Its last lines:\n{lines}" if lines else "It printed nothing at all."
             raise _NoMetric(f"the command printed no metric. {output.what_is_missing()}\n{ending}")
+
+
+def last_printed(trial: Trial) -> str:
+    """The end of the trial's log, from the latest command line on."""
+    return log_tail(trial.log_file).rpartition(HEADING)[2]
+
+
+def check_disk(trial: Trial) -> None:
+    """Raises DiskFullError if the program that has failed said that the disk is full."""
+    if says_disk_full(last_printed(trial)):
+        raise DiskFullError(trial.dir)
 
 
 def exit_error(status: int, lines: str) -> Exception:
