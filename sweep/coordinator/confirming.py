@@ -11,6 +11,7 @@ from sweep.results.leaders import why_no_leader
 from sweep.results.study import load
 from sweep.search.contenders import confirmed
 from sweep.search.ranking import candidates
+from sweep.search.target import new_hits
 from sweep.search.samplers.proposer import has_values
 from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.journal import Journal
@@ -69,6 +70,8 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
         )
     if not (best := candidates(state, top)):
         raise SweepError(why_no_leader(state) or "No trial trained here has a score to confirm.")
+    # What has stopped the search gets its turn, though luckier scores from before are ahead of it.
+    best += [hit for hit in candidates(state, 1, new_hits(state)) if hit not in best]
     if child := next((repeats[0] for repeats in best if repeats[0].parent is not None), None):
         raise InputError(
             f"Trial {child.number} went on from another trial's weights under pbt, so training its "

@@ -47,7 +47,7 @@ from sweep.protocol import (
     Verdict,
 )
 from sweep.search.planner import Planner
-from sweep.search.ranking import meets_target
+from sweep.search.target import is_new_hit
 from sweep.spec.credentials import redact
 from sweep.spec.domains import same
 from sweep.store.files import log_tail
@@ -441,7 +441,7 @@ class Coordinator:
 
     def _check_target(self, trial: TrialState) -> None:
         is_in_search = self._planner.is_searching and trial.current
-        if is_in_search and meets_target(self._state, self._state.repeats_of(trial)):
+        if is_in_search and is_new_hit(self._state, self._state.repeats_of(trial)):
             self.halt(stop_rule=f"stop.target: trial {trial.number} reached it")
 
     def _record_epoch(self, trial: TrialState, report: Report, saved: bool) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from sweep.coordinator.unread import unread_warnings
 from sweep.errors import SweepError
 from sweep.search.means import mean_value
-from sweep.search.ranking import best_repeat, is_target_met, leaders, pareto_front
+from sweep.search.ranking import best_repeat, leaders, pareto_front
+from sweep.search.target import is_target_met, is_target_overruled
 from sweep.search.samplers.proposer import untried_starts
 from sweep.spec.domains import canonical
 from sweep.store.journal import Journal
@@ -38,6 +39,11 @@ def record_result(journal: Journal, is_finished: bool | None = None) -> None:
             "finished": is_finished is not False,
         }
     )
+
+
+def must_search_on(state: State) -> bool:
+    """Whether the search stopped short at `stop.target`, which a confirmation has overruled."""
+    return is_target_overruled(state) and not _looks_finished(state)
 
 
 def loose_ends(state: State, paths: StudyPaths) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import os
 
-from sweep.search.ranking import is_target_met
+from sweep.search.target import is_target_met
 from sweep.store.checkpoints import list_checkpoints
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths, params_text

@@ -13,14 +13,15 @@ from sweep.coordinator.cleanup import Cleanup
 from sweep.coordinator.confirming import Confirming, begin_confirmation
 from sweep.coordinator.loop import Coordinator
 from sweep.coordinator.naming import finish_naming
-from sweep.coordinator.outcome import loose_ends, record_result
+from sweep.coordinator.outcome import loose_ends, must_search_on, record_result
 from sweep.coordinator.reopening import remake_deleted, reopen_unsynced
 from sweep.coordinator.signals import noting_signals
 from sweep.coordinator.steering import Steering
 from sweep.errors import InputError, SweepError
 from sweep.pools.choice import open_pool, plan_resources
 from sweep.search.planner import Planner
-from sweep.search.ranking import is_target_met, rank
+from sweep.search.ranking import rank
+from sweep.search.target import is_target_met
 from sweep.search.samplers.proposer import Loader
 from sweep.spec.file import SweepFile, located
 from sweep.store import folder
@@ -124,10 +125,13 @@ def run_study(
                 raise coordinator.error
             stop_rule, error = coordinator.stop_rule, coordinator.error
             is_finished = not (coordinator.is_halting or signals) or is_target_met(state)
+        elif reached and not confirming:
+            watcher.say("stop.target is already met.")
         else:
-            watcher.say("stop.target is already met." if reached else "Nothing is left to train.")
+            watcher.say("Nothing is left to train.")
         if confirming:  # which leaves the search as finished as it was
             is_finished = state.is_finished or (is_finished and was_finished)
+            is_finished &= not must_search_on(state)
         _finish(journal, cleanup, paths, is_finished, hurried=bool(signals))
         steering.remove_taken()
         if error and not signals:

@@ -93,3 +93,8 @@ def standing_of(spec: Spec, repeats: Repeats) -> Standing:
 def is_feasible(spec: Spec, repeats: Repeats) -> bool:
     """Whether a configuration has a score and meets `require`."""
     return standing_of(spec, repeats)[0] == 0
+
+
+def is_on_target(spec: Spec, repeats: Repeats) -> bool:
+    """Whether a configuration is feasible, and its mean is as good as `stop.target`."""
+    return standing_of(spec, repeats) >= (0, spec.objective.merit(spec.stop.target))

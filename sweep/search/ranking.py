@@ -12,6 +12,7 @@ from sweep.search.contenders import Contender, confirmed, confirmed_places
 from sweep.search.means import (
     Repeats,
     is_feasible,
+    is_on_target,
     mean_value,
     standing_of,
 )
@@ -27,9 +28,9 @@ def current_configurations(state: State) -> Iterable[Repeats]:
     return state.configurations.values()
 
 
-def meets_target(state: State, repeats: Repeats) -> bool:
-    """Whether this configuration has reached `stop.target` for good."""
-    spec, objective = state.spec, state.spec.objective
+def has_hit_target(state: State, repeats: Repeats) -> bool:
+    """Whether these trials of one configuration have reached `stop.target` for good."""
+    spec = state.spec
     if spec.stop.target is None or len(repeats) < spec.trials_each:
         return False
     # A best epoch cannot be taken back, but a last epoch can.
@@ -37,14 +38,7 @@ def meets_target(state: State, repeats: Repeats) -> bool:
         return False
     if any(state.score(trial) is None for trial in repeats):
         return False
-    return standing_of(spec, repeats) >= (0, objective.merit(spec.stop.target))
-
-
-def is_target_met(state: State) -> bool:
-    """Whether any configuration has reached `stop.target`."""
-    return state.spec.stop.target is not None and any(
-        meets_target(state, repeats) for repeats in current_configurations(state)
-    )
+    return is_on_target(spec, repeats)
 
 
 def rank(
@@ -67,7 +61,7 @@ def rank(
         standing, place = standing_of(spec, repeats), places.get(repeats[0].number, 0)
         meets_require = place > 0 or (standing[0] == 0 and place > -math.inf)
         if standing[1] > WORST and (meets_require or with_infeasible):
-            is_done = is_complete(state, repeats) or meets_target(state, repeats)
+            is_done = is_complete(state, repeats) or has_hit_target(state, repeats)
             entries.append(((meets_require, place, is_done, standing), repeats))
     # Of equals, the earliest stays in front.
     best = [repeats for _, repeats in heapq.nlargest(count, entries, itemgetter(0))]
@@ -79,16 +73,21 @@ def rank(
     return [lent.get(repeats[0].number, repeats) for repeats in best] if lent else best
 
 
-def candidates(state: State, count: int) -> list[Repeats]:
+def candidates(state: State, count: int, among: Iterable[Repeats] | None = None) -> list[Repeats]:
     """The best `count` to confirm, by the search alone, and less those that `sweep stop` ended."""
-    wanted = (r for r in current_configurations(state) if not any(t.is_stopped for t in r))
-    distinct: dict[str, Repeats] = {}
-    for repeats in rank(state, len(state.trials), wanted, heeds_confirmation=False):
-        if len(distinct) == count:
-            break
-        # A function that suggests its own values may have been given the same ones twice.
-        distinct.setdefault(configuration_key(repeats[0].configuration or {}, {}), repeats)
-    return list(distinct.values())
+    among = current_configurations(state) if among is None else among
+    wanted = [repeats for repeats in among if not any(trial.is_stopped for trial in repeats)]
+    width = count
+    while True:
+        best = rank(state, width, wanted, heeds_confirmation=False)
+        distinct: dict[tuple[str, int | None], Repeats] = {}
+        for repeats in best:
+            # A function that suggests its own values may have been given the same ones twice.
+            key = configuration_key(repeats[0].configuration or {}, {}), repeats[0].parent
+            distinct.setdefault(key, repeats)
+        if len(distinct) >= count or len(best) < width:
+            return list(distinct.values())[:count]
+        width *= 8
 
 
 def _needs_reruns(state: State, contender: Contender) -> bool:

@@ -15,12 +15,17 @@ class Confirmation:
     baseline: int | None
     seeds: list[int]
     terms: Hashable  # `Run.terms` at the time
+    scores: list[float | None]  # each trial's at the time, by its number
 
     @property
     def contenders(self) -> list[int]:
         """The leaders, and then the baseline if it is not one of them."""
         is_extra = self.baseline is not None and self.baseline not in self.leaders
         return [*self.leaders, *[self.baseline or 0] * is_extra]
+
+    def has_seen(self, trial: TrialState, score: float | None) -> bool:
+        """Whether the trial already had this score when the contenders were chosen."""
+        return trial.number < len(self.scores) and self.scores[trial.number] == score
 
 
 @dataclass

@@ -242,11 +242,9 @@ class State:
                 trial.latest.status = "pruned"
                 trial.settle(self.spec)
             case "confirm":
-                self.confirmations.asked.append(
-                    Confirmation(
-                        event["leaders"], event["baseline"], event["seeds"], self.run.terms
-                    )
-                )
+                chosen = event["leaders"], event["baseline"], event["seeds"]
+                scores = list(map(self.score, self.trials))
+                self.confirmations.asked.append(Confirmation(*chosen, self.run.terms, scores))
             case "drop":
                 self._on_drop(event)
             case "excuse":

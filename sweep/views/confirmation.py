@@ -6,6 +6,7 @@ from sweep.results.confirmation import Comparison, Estimate, Findings, Interval,
 from sweep.results.leaders import ranked_leaders
 from sweep.search.contenders import confirmed
 from sweep.search.ranking import candidates
+from sweep.search.target import is_target_overruled, new_hits
 from sweep.store.state import State
 from sweep.views.table import aligned
 from sweep.views.text import number
@@ -44,7 +45,7 @@ def findings_sentences(state: State, findings: Findings) -> list[str]:
             f"Trial {winner.trial} stopped short, broke `require` or lost its checkpoint, so its "
             f"best rerun, trial {best.trial.number}, stands for it."
         )
-    return list(filter(None, [*_sentences(findings), stand_in, unconfirmed_leader(state)]))
+    return list(filter(None, [*_sentences(findings), stand_in, *confirmation_caveats(state)]))
 
 
 def _sentences(findings: Findings) -> list[str]:
@@ -74,18 +75,26 @@ def _sentences(findings: Findings) -> list[str]:
     return sentences
 
 
-def unconfirmed_leader(state: State) -> str | None:
-    """A sentence for the user, if a trial has taken the search's lead since the confirmation."""
+def confirmation_caveats(state: State) -> list[str]:
+    """Sentences for the user, where the search's scores and the confirmation disagree."""
     contenders = {contender.number for contender in confirmed(state)}
     if not contenders:
-        return None
-    for first, *_ in candidates(state, 1):
+        return []
+    caveats, hits = [], candidates(state, 1, new_hits(state))
+    if is_target_overruled(state):
+        cure = "Raise `trials` to search on." if state.is_finished else "`sweep run` searches on."
+        caveats.append(
+            f"stop.target is not met: the search reached {number(state.spec.stop.target)}, but no "
+            f"mean on new seeds does. {cure}"
+        )
+    for first, *_ in hits or candidates(state, 1):
         if first.number not in contenders:
-            return (
-                f"Trial {first.number} has scored better since the confirmation, whose winner "
-                "stays the best until `sweep confirm` has tried both."
+            caveats.append(
+                f"Trial {first.number} has {'reached stop.target' if hits else 'scored better'} "
+                "since the confirmation, whose winner stays the best until `sweep confirm` has "
+                "tried both."
             )
-    return None
+    return caveats
 
 
 def _verdict(comparison: Comparison, whom: str) -> str:

@@ -12,7 +12,7 @@ from sweep.spec.names import short
 from sweep.store.paths import display_path
 from sweep.store.requests import waiting_requests
 from sweep.views.advice import advise
-from sweep.views.confirmation import unconfirmed_leader
+from sweep.views.confirmation import confirmation_caveats
 from sweep.views.overview import Overview
 from sweep.views.screen import Screen
 from sweep.views.table import leader_table
@@ -116,7 +116,7 @@ def _outcome(
 def _caveats(overview: Overview) -> list[Text]:
     if overview.unmet:
         return [Text(one_line(overview.unmet), "yellow")]
-    caveats = [*(best.older_code for best in overview.top[:1]), unconfirmed_leader(overview.state)]
+    caveats = [best.older_code for best in overview.top[:1]] + confirmation_caveats(overview.state)
     return [Text(caveat, "yellow") for caveat in caveats if caveat]
 
 

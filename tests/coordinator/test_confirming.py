@@ -68,6 +68,27 @@ def test_a_later_leader_must_be_confirmed_and_an_edit_can_be_undone(project):
     assert best_x(project) == 1.5
 
 
+def test_a_target_that_was_hit_by_luck_is_not_met(project):
+    # On the study's own seed 0, 2 and 3 reach the target, each less well. Only 1 does on others.
+    body = "metrics['loss'] = {0: 0.1, 2: 0.2, 3: 0.3}.get(x, 0.4) if x == 1 or not trial.seed else 1"
+    keys = {"params": {"x": [0, 2, 1, 3]}, "stop": {"target": 0.5}, "workers": 1, "epochs": 1}
+    project.counter(body, start_with=[{"x": x} for x in (0, 2, 1)], **keys)
+    confirm = ("confirm", "s.yaml", "--top", "1", "--seeds", "2")
+    assert "trial 0 reached it" in project.run()
+    assert "stop.target is not met" in project.cli(*confirm)
+    assert "run it again to continue" in project.cli("status", "s.yaml")
+    for x in (2, 1):
+        output = project.run()
+        assert "reached it" in output and "has reached stop.target since" in output
+        assert x in [
+            each.params["x"]
+            for each in sweep.confirm(project.study, top=1, seeds=2, quiet=True).confirmation.ranking
+        ]
+    output = project.run()
+    assert "already met" in output and "not met" not in output and best_x(project) == 1
+    assert set(project.results.query("epochs > 0").x) == {0, 1, 2}
+
+
 def test_it_resumes_after_a_kill_and_decides_nothing_until_it_ends(project):
     hang = "time.sleep(600 * (trial.number == 9 and epoch == 2 and once('hung')))"
     process = lucky(project, hang).start("confirm", "s.yaml")

@@ -7,7 +7,8 @@ from simulation import Simulation
 import sweep
 from sweep.coordinator.edits import has_results
 from sweep.errors import InputError, SweepError
-from sweep.search.ranking import is_target_met, leaders, pareto_front
+from sweep.search.ranking import leaders, pareto_front
+from sweep.search.target import is_target_met
 from sweep.spec.schema import Spec
 
 GRID = {"sampler": "grid", "params": {"x": list(range(9))}}
