@@ -8,12 +8,12 @@ from contextlib import closing
 from typing import Any
 
 from sweep.coordinator.confirming import Confirming, file_to_confirm
+from sweep.coordinator.edits import EditError
 from sweep.coordinator.run import has_succeeded, run_study
 from sweep.errors import InputError, SweepError
 from sweep.results.study import Study
 from sweep.spec.file import SweepFile
 from sweep.store.paths import StudyPaths
-from sweep.store.state import UNFINISHED
 from sweep.usercode.saved import open_to_run
 from sweep.views.terminal import RunView
 from sweep.wording import counted
@@ -96,15 +96,13 @@ def confirm_and_show(
     with closing(RunView(file, quiet)) as view:
         try:
             outcome = run_study(file, view, client=client, confirming=confirming)
-        except InputError as error:
-            if "--fresh" not in str(error):
-                raise
+        except EditError as error:
             advice = "That is for `sweep run`. Use it first, or undo the change, and then confirm."
             raise InputError(f"{error}\n{advice}") from None
     study, reruns = Study(StudyPaths(file.study), outcome.state), outcome.state.reruns
     if outcome.signal:
         return study, outcome.signal
-    if any(trial.status in UNFINISHED for trial in reruns):
+    if not all(trial.has_ended for trial in reruns):
         raise SweepError("The confirmation is not finished. Run it again to continue.")
     if is_decided := all(map(outcome.state.confirmations.is_decided, reruns)):
         view.show_confirmation(study)

@@ -11,8 +11,8 @@ from sweep.results.leaders import why_no_leader
 from sweep.results.study import load
 from sweep.search.contenders import confirmed
 from sweep.search.ranking import candidates
-from sweep.search.target import new_hits
 from sweep.search.samplers.proposer import has_values
+from sweep.search.target import new_hits
 from sweep.spec.file import SweepFile, read_sweep_file
 from sweep.store.journal import Journal
 from sweep.store.owner import sweep_file_of
@@ -39,9 +39,8 @@ def file_to_confirm(
     study = load(read_sweep_file(source).study if isinstance(source, Mapping) else source)
     last = study.state.run
     if isinstance(source, Mapping) or Path(source).is_file():
-        budget = {"trials": last.spec.trials, "epochs": last.spec.epochs}
-        return read_sweep_file(source, dir=study.dir, workers=workers, **budget)
-    if file := sweep_file_of(study.paths, last.spec, workers=workers):
+        return read_sweep_file(source, dir=study.dir, workers=workers, **last.flags)
+    if file := sweep_file_of(study.paths, workers=workers, **last.flags):
         return file
     # The journal holds neither a function itself, nor the order of its objectives.
     if ":" not in (last.spec.function or ":") or (last.spec.maximize and last.spec.minimize):
@@ -72,11 +71,6 @@ def begin_confirmation(journal: Journal, top: int, seeds: int) -> str:
         raise SweepError(why_no_leader(state) or "No trial trained here has a score to confirm.")
     # What has stopped the search gets its turn, though luckier scores from before are ahead of it.
     best += [hit for hit in candidates(state, 1, new_hits(state)) if hit not in best]
-    if child := next((repeats[0] for repeats in best if repeats[0].parent is not None), None):
-        raise InputError(
-            f"Trial {child.number} went on from another trial's weights under pbt, so training its "
-            "parameters from the start would not repeat it. Run the study with other seeds instead."
-        )
     baseline, leaders = _baseline(state), [repeats[0].number for repeats in best]
     # The winner so far keeps its place until it is beaten on the same seeds.
     for winner in confirmed(state)[:1]:

@@ -45,6 +45,10 @@ _FRESH = "--fresh (fresh=True) moves the old study aside and starts a new one."
 _NAMED_FILES = 8
 
 
+class EditError(InputError):
+    """An edit after which old and new results may not compare. Only `sweep run` can accept it."""
+
+
 def has_results(state: State, spec: Spec) -> bool:
     """Whether any trial has reported. That does not count if it never gives either objective.
 
@@ -66,7 +70,7 @@ def has_results(state: State, spec: Spec) -> bool:
     return any(trial.history or trial.saved or trial.earlier for trial in state.trials)
 
 
-def identity_change(state: State, spec: Spec) -> InputError | None:
+def identity_change(state: State, spec: Spec) -> EditError | None:
     """The edit, if any, that makes this a different study."""
     if not state.trials:
         return None
@@ -74,13 +78,13 @@ def identity_change(state: State, spec: Spec) -> InputError | None:
     for key in _IDENTITY_KEYS:
         is_same = canonical(before[key]) == canonical(after[key])
         if not (is_same or (key == "command" and _is_same_command(state.spec, spec))):
-            return InputError(
+            return EditError(
                 f"this study was made with {key} {before[key]}, not {after[key]}, so its results "
                 f"would not compare. Put that back, or choose another --dir. {_FRESH}",
                 (key,),
             )
     if before["metrics"] != after["metrics"] and not has_results(state, spec):
-        return InputError("this study's trials were read in another way.", ("metrics",))
+        return EditError("this study's trials were read in another way.", ("metrics",))
     return None
 
 
@@ -122,7 +126,7 @@ def begin_run(
     mixes = bool(changed) and not is_blank
     if mixes and not accept_changes:
         diff = "".join(f"\n  {line}" for line in changes.diff(changed))
-        raise InputError(
+        raise EditError(
             f"{_listed(changed)} changed since this study last ran, so old and new results may not "
             f"compare.{diff}\n--accept-changes (accept_changes=True in Python) carries on, and "
             f"marks each epoch with its revision. {_FRESH} `ignore_changes` lists files that have "

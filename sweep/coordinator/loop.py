@@ -266,6 +266,7 @@ class Coordinator:
                 f"Warning: trial {trial.number}'s checkpoint {lost} is damaged or missing, so it "
                 f"goes on from epoch {started.epoch}."
             )
+            self._planner.on_setback(trial, started.epoch)
         # Before the start event, which tells the next attempt that these are not missing.
         for report in started.missed:
             self._record_epoch(trial, report, saved=report.epoch == started.epoch)

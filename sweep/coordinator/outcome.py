@@ -7,8 +7,8 @@ from sweep.coordinator.unread import unread_warnings
 from sweep.errors import SweepError
 from sweep.search.means import mean_value
 from sweep.search.ranking import best_repeat, leaders, pareto_front
-from sweep.search.target import is_target_met, is_target_overruled
 from sweep.search.samplers.proposer import untried_starts
+from sweep.search.target import is_target_met, is_target_overruled
 from sweep.spec.domains import canonical
 from sweep.store.journal import Journal
 from sweep.store.lookup import model_folder

@@ -21,8 +21,8 @@ from sweep.errors import InputError, SweepError
 from sweep.pools.choice import open_pool, plan_resources
 from sweep.search.planner import Planner
 from sweep.search.ranking import rank
-from sweep.search.target import is_target_met
 from sweep.search.samplers.proposer import Loader
+from sweep.search.target import is_target_met
 from sweep.spec.file import SweepFile, located
 from sweep.store import folder
 from sweep.store.files import DiskFullError, is_disk_full

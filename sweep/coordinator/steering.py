@@ -13,7 +13,6 @@ from sweep.store.journal import Journal
 from sweep.store.lock import holder_of
 from sweep.store.paths import StudyPaths
 from sweep.store.requests import waiting_requests
-from sweep.store.state import UNFINISHED
 
 _POLL_SECONDS = 0.2
 
@@ -73,7 +72,7 @@ class Steering:
 
     def _stop(self, number: int) -> None:
         trials = self._state.trials
-        if number < len(trials) and trials[number].latest.status in (*UNFINISHED, "paused"):
+        if number < len(trials) and not trials[number].has_ended:
             self._planner.stop(trials[number])
             self._say(f"Stopped trial {number}.")
         elif not (number < len(trials) and trials[number].is_stopped):

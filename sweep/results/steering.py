@@ -19,7 +19,7 @@ from sweep.store.lock import holder_of, is_live
 from sweep.store.owner import sweep_file_of
 from sweep.store.paths import StudyPaths, display_path
 from sweep.store.requests import leave_request
-from sweep.store.state import UNFINISHED, State
+from sweep.store.state import State
 
 
 def ask_to_add(paths: StudyPaths, state: State, values: Mapping[str, Any]) -> str:
@@ -27,7 +27,7 @@ def ask_to_add(paths: StudyPaths, state: State, values: Mapping[str, Any]) -> st
     live, spec = is_live(paths), state.spec
     # The next run will read the sweep file again, and it may have been widened for this.
     with suppress(InputError):
-        if not live and (file := sweep_file_of(paths, state.run.spec)):
+        if not live and (file := sweep_file_of(paths, **state.run.flags)):
             spec = file.spec.with_suggested(state.suggested.outlines)
     values = check_addition(spec, plain(values))
     if spec.space == state.spec.space and (twin := trial_with(state, values)):
@@ -44,7 +44,7 @@ def ask_to_stop(paths: StudyPaths, state: State, number: int) -> str:
             f"Trial {number} is part of a confirmation, which is fair only with all of its seeds. "
             "Stop the whole run instead."
         )
-    if trial.latest.status not in (*UNFINISHED, "paused"):
+    if trial.has_ended:
         return f"Trial {number} has ended already: it is {trial.status}."
     leave_request(paths, {"stop": number})
     if not is_live(paths):

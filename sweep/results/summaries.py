@@ -33,10 +33,8 @@ def summary_table(state: State) -> pa.Table:
 
 def lineage_table(state: State, trial: TrialState) -> pa.Table:
     """A row for each of the trial's ancestors, oldest first, and then one for the trial."""
-    line, ends = [trial], [max(trial.epoch, trial.parent_epoch)]
-    while (parent := line[0].parent) is not None:
-        ends.insert(0, line[0].parent_epoch)
-        line.insert(0, state.trials[parent])
+    line = state.lineage_of(trial)
+    ends = [*(child.parent_epoch for child in line[1:]), max(trial.epoch, trial.parent_epoch)]
     columns = {
         "trial": pa.array([ancestor.number for ancestor in line], pa.int64()),
         "first_epoch": pa.array([ancestor.parent_epoch + 1 for ancestor in line], pa.int64()),

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, cast
 
 from sweep.protocol import AssignedTrial, Assignment, Event, TrialEvent, Verdict
@@ -50,6 +50,7 @@ class Planner:
         self._names = {trial.first_name.lower() for trial in state.trials}
         self._in_flight = 0
         self._attempts: dict[int, int] = {}
+        self._astray: set[int] = set()  # reruns that are training with a later stage's parameters
         self._unproposed = self._count_unproposed()
         self._has_suggestions = state.has_suggestions
         self._withheld = 0  # configurations that the sampler could not give with what it knew
@@ -145,6 +146,11 @@ class Planner:
         asks = self._scheduler.decides_every_epoch and any(map(self._is_scheduled, trials))
         return Assignment(assigned, until, asks, self._share)
 
+    def on_setback(self, trial: TrialState, epoch: int) -> None:
+        """Takes note that a trial lacks its latest checkpoint, and goes on from `epoch`."""
+        if trial.confirms is not None and epoch < self._stage_of(trial)[0].parent_epoch:
+            self._astray.add(trial.number)
+
     def on_trial_report(self, trial: TrialState) -> Verdict:
         """The scheduler's answer to a trial that waits after a report."""
         if trial.is_stopped or not self._is_scheduled(trial):
@@ -162,10 +168,19 @@ class Planner:
             self._waiting.keep_alone(trial)
         if width:
             self._waiting.limit_width(trial, width)
-        if trial.status in UNFINISHED:
-            self._enqueue(trial)
-        else:
+        if not self._keep_going(trial):
             self._on_trial_end(trial)
+
+    def _keep_going(self, trial: TrialState) -> bool:
+        """Queues a trial if it is unfinished, and says whether it was."""
+        is_astray = trial.number in self._astray
+        self._astray.discard(trial.number)
+        # A rerun pauses only between two of its stages.
+        if is_astray or (trial.status == "paused" and trial.confirms is not None):
+            self._record({"event": "reopen", "trial": trial.number, "restart": is_astray})
+        if is_unfinished := trial.status in UNFINISHED:
+            self._enqueue(trial)
+        return is_unfinished
 
     def _on_trial_end(self, trial: TrialState) -> None:
         unused = [name for name in trial.asked or () if name not in trial.suggested]
@@ -195,8 +210,7 @@ class Planner:
     def _take_up(self, repeats: list[TrialState]) -> None:
         """Queues what an earlier run left of a configuration, and the repeats that it lacks."""
         for trial in repeats:
-            if trial.status in UNFINISHED:
-                self._enqueue(trial)
+            self._keep_going(trial)
         if (first := repeats[0]).parent is None:
             facts: Facts = {"draw": first.draw, "request": first.request, "asked": first.asked}
             self._create_lacking(repeats, first, self._spec.seeds_and_folds, facts)
@@ -205,8 +219,7 @@ class Planner:
         """Queues the reruns that the newest confirmation lacks, or has not finished."""
         state, folds = self._state, range(self._spec.folds) if self._spec.folds else [None]
         for trial in state.reruns:
-            if trial.status in UNFINISHED:
-                self._enqueue(trial)
+            self._keep_going(trial)
         for confirmation in state.valid_confirmations[:1]:
             for number in confirmation.contenders:
                 first = state.trials[number]
@@ -258,11 +271,28 @@ class Planner:
                 self._create(decision.params, parent.seed, facts)
 
     def _enqueue(self, trial: TrialState, first: bool = False) -> None:
-        until = self._scheduler.until(trial) if self._is_scheduled(trial) else self._spec.epochs
+        stage, until = self._stage_of(trial)
+        if self._is_scheduled(trial):
+            until = self._scheduler.until(trial)
+        if stage is not trial:
+            self._waiting.keep_alone(trial)  # since stacks are formed by `params`
         if trial.request and not trial.attempt:
             self._waiting.add_urgent(trial, until)
         else:
             self._waiting.add(trial, until, first)
+
+    def _stage_of(self, trial: TrialState) -> tuple[TrialState, int | None]:
+        """The trial whose parameters this one trains with next, and the epoch at which they end.
+
+        That is itself, but a rerun of a `pbt` child goes through those of each ancestor first.
+        """
+        if trial.confirms is None:
+            return trial, self._spec.epochs
+        line = self._state.lineage_of(trial)
+        for ancestor, child in pairwise(line):
+            if trial.saved < child.parent_epoch:
+                return ancestor, child.parent_epoch
+        return line[-1] if line[1:] else trial, self._spec.epochs
 
     def _propose(self) -> None:
         proposal = self._proposer.propose()
@@ -308,7 +338,7 @@ class Planner:
         return AssignedTrial(
             trial.number,
             trial.name,
-            self._state.declared_of(trial),
+            self._state.declared_of(self._stage_of(trial)[0]),
             trial.seed,
             attempt,
             trial.latest.epoch,

@@ -77,7 +77,8 @@ def located(document: Document | None) -> Iterator[None]:
             raise
         place = f"{document.path}:{document.line_of(error.key)}" if document else ""
         parts = (place, ".".join(map(str, error.key)), str(error))
-        raise InputError(": ".join(filter(None, parts))) from None
+        error.args, error.key = (": ".join(filter(None, parts)),), None
+        raise error from None
 
 
 def plain(value: Any) -> Any:

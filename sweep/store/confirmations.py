@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from sweep.store.training import UNFINISHED
 from sweep.store.trial_state import TrialState
 
 
@@ -44,7 +43,7 @@ class Confirmations:
         """Whether a rerun has ended. One failure may be the machine's, so it takes a second."""
         if rerun.status == "failed":
             return rerun.number in self.retried
-        return rerun.status not in UNFINISHED
+        return rerun.has_ended
 
     def reruns(self, confirmation: Confirmation, contender: int) -> list[TrialState]:
         """The contender's trials so far, one for each of the new seeds and each fold."""

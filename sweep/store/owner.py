@@ -18,7 +18,6 @@ from sweep.protocol import RunEvent
 from sweep.spec.credentials import redact, redact_command
 from sweep.spec.domains import canonical
 from sweep.spec.file import SweepFile, read_sweep_file
-from sweep.spec.schema import Spec
 from sweep.store.journal import last_run
 from sweep.store.paths import StudyPaths, display_path
 
@@ -83,14 +82,12 @@ def open_sweep_file(source: str | os.PathLike[str] | Mapping[str, Any], **flags:
     return replace(file, study=found[0].study if found else free or folder)
 
 
-def sweep_file_of(paths: StudyPaths, last: Spec, **flags: Any) -> SweepFile | None:
-    """The study's sweep file, if it has one, with the budget that its `last` run had."""
+def sweep_file_of(paths: StudyPaths, **flags: Any) -> SweepFile | None:
+    """The study's sweep file, if it has one. `flags` override its keys."""
     claim = _claim_on(paths.root)
     if claim is None or not claim.owner.is_file():
         return None
-    return read_sweep_file(
-        claim.owner, dir=paths.root, trials=last.trials, epochs=last.epochs, **flags
-    )
+    return read_sweep_file(claim.owner, dir=paths.root, **flags)
 
 
 def is_placed(file: SweepFile) -> bool:

@@ -54,6 +54,11 @@ class Run:
     ended_at: float = 0.0  # the last time that the journal has of it
 
     @property
+    def flags(self) -> dict[str, Any]:
+        """The flags that give a sweep file this run's budget, which the file may not show."""
+        return {"trials": self.spec.trials, "epochs": self.spec.epochs}
+
+    @property
     def scoring(self) -> tuple[Any, ...]:
         """All that decides which epoch gives a trial its score."""
         return tuple(self.spec.objectives), self.spec.score, frozenset(self.spec.requirements)
@@ -183,6 +188,13 @@ class State:
         """A trial that counts, and its repeats."""
         self._group()
         return self._repeats_of[trial.number]
+
+    def lineage_of(self, trial: TrialState) -> list[TrialState]:
+        """The trial's ancestors, oldest first, and then itself. For a rerun, that of its origin."""
+        line = [trial if trial.confirms is None else self.trials[trial.confirms]]
+        while (parent := line[0].parent) is not None:
+            line.insert(0, self.trials[parent])
+        return line
 
     def roots(self) -> list[list[TrialState]]:
         """The configurations that a sampler proposed, as against a scheduler's children."""

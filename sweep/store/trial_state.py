@@ -115,6 +115,11 @@ class TrialState:
         return not (self.current or self.source) and self.confirms is None
 
     @property
+    def has_ended(self) -> bool:
+        """Whether it neither waits, trains nor is paused. Until then, it may be stopped."""
+        return self.latest.status not in (*UNFINISHED, "paused")
+
+    @property
     def error(self) -> str | None:
         return self.shown.error
 

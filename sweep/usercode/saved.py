@@ -34,9 +34,7 @@ def open_to_run(source: str | os.PathLike[str] | Mapping[str, Any], **flags: Any
     project = Path("runs", f"{name}-project")
     with explaining_write(project):
         unpacked = _unpack(paths, run, state, project.absolute())
-    spec = state.runs[run - 1].spec
-    # The run may have had flags that its file does not show.
-    was = {"dir": Path("runs", name), "trials": spec.trials, "epochs": spec.epochs}
+    was = {"dir": Path("runs", name), **state.runs[run - 1].flags}
     file = open_sweep_file(unpacked, **was | {k: v for k, v in flags.items() if v is not None})
     if MASK in json.dumps([file.spec.command, file.spec.resume_args, file.spec.cluster]):
         raise InputError(

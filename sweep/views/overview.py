@@ -7,8 +7,8 @@ from typing import get_args
 
 from sweep.protocol import Status
 from sweep.results.leaders import ranked_leaders, why_no_leader
-from sweep.search.target import is_target_met
 from sweep.search.schedulers.catalogue import scheduler_of
+from sweep.search.target import is_target_met
 from sweep.store.state import UNFINISHED, State, TrialState
 
 _TOP = 5

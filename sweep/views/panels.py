@@ -79,7 +79,7 @@ def summary_lines(screen: Screen, study: Study, seconds: float | None) -> list[T
     places = {"Results": one_line(display_path(study.paths.results))}
     if overview.top:
         places["Best"] = f"sweep best {shell_path(study.dir)}"
-        if overview.top[1:] and not (study.state.reruns or overview.top[0].trial.parent_epoch):
+        if overview.top[1:] and not study.state.reruns:
             places["Confirm"] = f"sweep confirm {shell_path(study.dir)}"
     places["Report"] = f"sweep report {shell_path(study.dir)}"
     if overview.spec.tensorboard:

@@ -70,7 +70,9 @@ def test_a_later_leader_must_be_confirmed_and_an_edit_can_be_undone(project):
 
 def test_a_target_that_was_hit_by_luck_is_not_met(project):
     # On the study's own seed 0, 2 and 3 reach the target, each less well. Only 1 does on others.
-    body = "metrics['loss'] = {0: 0.1, 2: 0.2, 3: 0.3}.get(x, 0.4) if x == 1 or not trial.seed else 1"
+    body = (
+        "metrics['loss'] = {0: 0.1, 2: 0.2, 3: 0.3}.get(x, 0.4) if x == 1 or not trial.seed else 1"
+    )
     keys = {"params": {"x": [0, 2, 1, 3]}, "stop": {"target": 0.5}, "workers": 1, "epochs": 1}
     project.counter(body, start_with=[{"x": x} for x in (0, 2, 1)], **keys)
     confirm = ("confirm", "s.yaml", "--top", "1", "--seeds", "2")
@@ -82,7 +84,9 @@ def test_a_target_that_was_hit_by_luck_is_not_met(project):
         assert "reached it" in output and "has reached stop.target since" in output
         assert x in [
             each.params["x"]
-            for each in sweep.confirm(project.study, top=1, seeds=2, quiet=True).confirmation.ranking
+            for each in sweep.confirm(
+                project.study, top=1, seeds=2, quiet=True
+            ).confirmation.ranking
         ]
     output = project.run()
     assert "already met" in output and "not met" not in output and best_x(project) == 1
@@ -176,10 +180,29 @@ def test_suggested_values_and_a_runs_flags_are_kept(project, monkeypatch):
     assert list(reruns.score) == [best.score] * 5 and len(project.results) == 9
 
 
-def test_pbt_is_refused(project):
-    keys = {"scheduler": "pbt", "sampler": "random", "trials": 4, "epochs": 8}
-    project.counter(params={"x": {"float": [0, 4]}}, **keys).run()
-    assert "under pbt" in project.cli("confirm", "s.yaml", "--top", "4", expect=2)
+def test_a_pbt_leader_is_rerun_with_its_ancestors_values(project):
+    keys = {"scheduler": "pbt", "sampler": "random", "trials": 4, "epochs": 8, "workers": 1}
+    body = "metrics['used'] = x\nmetrics['loss'] -= trial.number if not trial.seed else 0"
+    project.counter(body, params={"x": {"float": [0, 4]}}, **keys).run()
+    stages = sweep.load(project.study).lineage().itertuples()
+    schedule = [s.x for s in stages for _ in range(s.first_epoch, s.last_epoch + 1)]
+    assert len(set(schedule)) > 2
+
+    def confirm():
+        study = sweep.confirm(project.study, top=1, seeds=2, quiet=True)
+        reruns = study.history[study.history.trial.isin(study.results.query("seed > 0").trial)]
+        assert list(reruns.used) == schedule * 2 and study.confirmation.held
+        return list(reruns.total)
+
+    totals = confirm()
+    # Back to where the first rerun paused to change its values. That checkpoint is gone by now.
+    journal = project.study / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    asked = next(i for i, line in enumerate(lines) if '"confirm"' in line)
+    paused = next(i for i, line in enumerate(lines) if i > asked and '"paused"' in line)
+    journal.write_text("".join(lines[: paused + 1]))
+    assert sweep.load(project.study).confirmation is None
+    assert confirm() == totals
 
 
 @pytest.mark.parametrize(("seeds", "shared"), [(2, 0), (5, 0), (5, 3)])
