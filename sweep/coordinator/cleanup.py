@@ -8,9 +8,13 @@ any trial that finished after it.
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from typing import Any
 
 from sweep.search.ranking import current_configurations, pareto_front, rank
+from sweep.store.checkpoints import Checkpoint
 from sweep.store.files import sync_file_system
 from sweep.store.journal import Journal
 from sweep.store.paths import StudyPaths
@@ -18,6 +22,7 @@ from sweep.store.retention import Retention
 from sweep.store.state import UNFINISHED, State, TrialState
 
 _INTERVAL_SECONDS = 1.0
+_REMOVERS = 8  # threads, since removing a file is mostly waiting for the disk or the server
 
 
 class Cleanup:
@@ -46,7 +51,8 @@ class Cleanup:
     def remove_dropped(self) -> None:
         """Removes what the journal has dropped, and leaves all else to the next run."""
         self._journal.flush()
-        self._pass([each for each in self._retentions() if not each.keep])
+        with ThreadPoolExecutor(_REMOVERS) as removers:
+            self._pass([each for each in self._retentions() if not each.keep], removers.map)
         if self._error:
             raise self._error
 
@@ -72,13 +78,12 @@ class Cleanup:
         trials = map(state.trials.__getitem__, state.unsynced)
         return [Retention.of(t, self._paths, state.spec, pinned[t.number]) for t in trials]
 
-    def _pass(self, retentions: list[Retention]) -> None:
+    def _pass(self, retentions: list[Retention], for_each: Callable[..., Any] = map) -> None:
         try:
             # Listed first: what is kept must be covered by the sync that follows.
             surplus = [checkpoint for retention in retentions for checkpoint in retention.surplus()]
             sync_file_system(self._paths.root)
-            for checkpoint in surplus:
-                checkpoint.remove()
+            list(for_each(Checkpoint.remove, surplus))
         except OSError as error:
             self._error = error
 
