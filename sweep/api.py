@@ -53,7 +53,9 @@ def run(
         InputError: The input is bad, a change was refused, or the study is already running.
         SweepError: The study could not finish, or no trial succeeded.
     """
-    file = open_to_run(sweep, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    file = open_to_run(
+        sweep, accept_changes, workers=workers, trials=trials, epochs=epochs, dir=dir
+    )
     return _or_interrupt(*run_and_show(file, fresh, accept_changes, retry_failed, client, quiet))
 
 

@@ -55,7 +55,9 @@ def run(
     The study goes in runs/, under the file's name. --workers, --trials, --epochs and --dir
     override the file for this run only.
     """
-    sweep = open_to_run(file, workers=workers, trials=trials, epochs=epochs, dir=dir)
+    sweep = open_to_run(
+        file, accept_changes, workers=workers, trials=trials, epochs=epochs, dir=dir
+    )
     if debug:
         from sweep.coordinator.debug import debug_trial
 

@@ -28,6 +28,7 @@ from sweep.usercode.outputs import FileList, Listing
 from sweep.usercode.ownership import is_user_file
 from sweep.usercode.project import is_source
 from sweep.usercode.startup.sitecustomize import MAYBE, MOST_FILES
+from sweep.usercode.surroundings import list_surroundings
 
 _DIFFED_FILES = 3
 _START_SECONDS = 0.02  # no trial can have written a file this soon after its run began
@@ -94,6 +95,7 @@ class Changes:
             copies.save_copy(self._paths, len(self._state.runs), labels(path), content)
         others = {*map(labels, description.stamps), *self._state.files}
         self._copy(others - set(map(labels, description.code)))
+        self._list_surroundings(others)
         self._at_start = Listing(description.base)
 
     def on_opened(self, files: list[OpenedFile], say: Callable[[str], None]) -> InputError | None:
@@ -262,6 +264,16 @@ class Changes:
                 "will go unnoticed. Name them under `watch`."
             )
         return is_full
+
+    def _list_surroundings(self, labels: set[str]) -> None:
+        """Lists the project's other files, if trials run a program that is not Python."""
+        project, document, unseen = self._project, self._file.document, self._description.unseen
+        sources = {label for label in labels if is_source(Path(label))}
+        scripts = [project.path(label) for label in sources if not label.endswith(".py")]
+        if document and (unseen or scripts):
+            known = {*sources, *self._description.fingerprints, document.path.name}
+            listing = self._paths.surroundings(len(self._state.runs))
+            list_surroundings(project, unseen or project.folders(scripts), known, listing)
 
     def _copy(self, labels: Iterable[str]) -> None:
         for label in labels:

@@ -29,7 +29,7 @@ from sweep.store.journal import Journal
 from sweep.store.owner import is_placed, owner_name
 from sweep.store.state import Run, State
 from sweep.usercode.description import Description
-from sweep.wording import counted
+from sweep.wording import counted, listed
 
 _IDENTITY_KEYS = (
     "model",
@@ -42,7 +42,6 @@ _IDENTITY_KEYS = (
     "parameter_servers",
 )
 _FRESH = "--fresh (fresh=True) moves the old study aside and starts a new one."
-_NAMED_FILES = 8
 
 
 class EditError(InputError):
@@ -127,7 +126,7 @@ def begin_run(
     if mixes and not accept_changes:
         diff = "".join(f"\n  {line}" for line in changes.diff(changed))
         raise EditError(
-            f"{_listed(changed)} changed since this study last ran, so old and new results may not "
+            f"{listed(changed)} changed since this study last ran, so old and new results may not "
             f"compare.{diff}\n--accept-changes (accept_changes=True in Python) carries on, and "
             f"marks each epoch with its revision. {_FRESH} `ignore_changes` lists files that have "
             "no effect on results."
@@ -160,18 +159,13 @@ def begin_run(
     is_edited = bool(changed) or before.spec.model_dump() != state.spec.model_dump()
     notes = list(_describe_edits(state, before.spec, spec))
     if mixes:
-        notes.append(f"{_listed(changed)} changed: new work is revision {state.run.revision}.")
+        notes.append(f"{listed(changed)} changed: new work is revision {state.run.revision}.")
     if changed and is_blank:
         for trial in (trial for trial in state.trials if trial.history and trial.current):
             journal.record({"event": "reopen", "trial": trial.number, "restart": True})
     return notes + reopen_for_edits(
         journal, retry_failed or (is_edited and is_blank), bool(changed)
     )
-
-
-def _listed(changed: list[str]) -> str:
-    more = len(changed) - _NAMED_FILES
-    return ", ".join(changed[:_NAMED_FILES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _arguments(spec: Spec) -> list[str]:

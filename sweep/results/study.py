@@ -187,7 +187,9 @@ def load(source: str | os.PathLike[str]) -> Study:
         paths, orphans = StudyPaths(file.study), orphan_notes(file)
     if not paths.journal.exists():
         cure = "Give a study's folder or its sweep file; `sweep run FILE` starts one."
-        if not path.is_file() and StudyPaths(usual := Path("runs", path.stem)).journal.exists():
+        # A study lies under the folder that it was run from, which is often the sweep file's.
+        usual = Path(path.parent if path.is_file() else "", "runs", path.stem)
+        if StudyPaths(usual).journal.exists():
             cure = f"Did you mean {usual}?"
         missing = f"There is no study at {display_path(paths.root)}. {cure}"
         raise InputError("\n".join([missing, *orphans]))

@@ -135,6 +135,10 @@ class StudyPaths:
     def sweep_file_copy(self, run: int) -> Path:
         return self.provenance(run) / "sweep.yaml"
 
+    def surroundings(self, run: int) -> Path:
+        """The list of the project's other files, which a shell script may have read."""
+        return self.provenance(run) / "other-files.json"
+
     def source_copy(self, run: int) -> Path:
         """The trainer's source as that run saw it, laid out as it was around the sweep file."""
         return self.provenance(run) / "source"

@@ -30,7 +30,9 @@ class Request(TypedDict, total=False):
 
 def leave_request(paths: StudyPaths, request: Request) -> None:
     """Writes `request` to the disk, where the coordinator will find it whole."""
-    name = f"{time.time_ns():020}-{secrets.token_hex(4)}.json"
+    # After all that wait, though this machine's clock may be behind those that left them.
+    turn = max([time.time_ns(), *(int(name[:20]) + 1 for name in _waiting_names(paths)[-1:])])
+    name = f"{turn:020}-{secrets.token_hex(4)}.json"
     aside = paths.requests / f".{name}"
     with explaining_write(paths.requests):
         paths.requests.mkdir(exist_ok=True)
@@ -43,10 +45,15 @@ def leave_request(paths: StudyPaths, request: Request) -> None:
 def waiting_requests(paths: StudyPaths) -> dict[str, Request]:
     """The requests that no run has dealt with, oldest first, by the names of their files."""
     requests = {}
-    for path in sorted(paths.requests.glob("*.json")):
+    for name in _waiting_names(paths):
         # A run may remove it meanwhile, a sync client may deliver it in parts, and another user's
         # may be closed to us. None of that may end a run.
         with suppress(OSError, ValueError):
-            if _NAME.fullmatch(path.name):
-                requests[path.name] = json.loads(path.read_bytes(), object_hook=unpacked)
+            requests[name] = json.loads((paths.requests / name).read_bytes(), object_hook=unpacked)
     return requests
+
+
+def _waiting_names(paths: StudyPaths) -> list[str]:
+    with suppress(OSError):
+        return sorted(filter(_NAME.fullmatch, os.listdir(paths.requests)))  # noqa: PTH208 (faster)
+    return []

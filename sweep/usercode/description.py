@@ -47,6 +47,7 @@ class Description:
     code: dict[Path, bytes] = field(default_factory=dict)  # the Python files among those
     # Files that trials may read where Python cannot see it, and that count unless they write them.
     likely: set[Path] = field(default_factory=set)
+    unseen: set[Path] = field(default_factory=set)  # folders where that may be any file
     watched: set[Path] = field(default_factory=set)  # files that must not change during a run
     _strings: set[tuple[Path, str]] = field(default_factory=set)  # in `code`, each with its file
 

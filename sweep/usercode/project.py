@@ -91,12 +91,12 @@ class Project:
             and is_user_file(path)
         )
 
-    def source_files(self, named: Iterable[Path]) -> set[Path]:
-        """All the source that a command may run, given the files and folders that it names.
+    def source_files(self, folders: Iterable[Path]) -> set[Path]:
+        """All the source in these folders."""
+        return {file for folder in folders for file in self._sources_in(folder)}
 
-        That is the source in the repository, and in the folder that the sweep file shares with
-        each script or makefile.
-        """
+    def folders(self, named: Iterable[Path]) -> set[Path]:
+        """The repository, and the folders that the sweep file shares with the `named` scripts."""
         folders = {self._root}
         for path in named:
             is_script = is_source(path) and self.counts(path)
@@ -106,7 +106,7 @@ class Project:
                 folders |= {folder, shared} if _may_be_project(shared) else {folder}
             elif self.base.is_relative_to(path) and _may_be_project(path):
                 folders.add(path)
-        return {file for folder in folders for file in self._sources_in(folder)}
+        return folders
 
     def _is_foreign(self, folder: Path) -> bool:
         """Whether it is a hidden folder of git's, or of some program outside the project."""
@@ -114,17 +114,23 @@ class Project:
         return folder.name == ".git" or (folder.name.startswith(".") and not is_inside)
 
     def _sources_in(self, folder: Path) -> Iterator[Path]:
-        for parent, folders, names in os.walk(folder):
-            here = Path(parent)
-            is_other = "pyvenv.cfg" in names or "conda-meta" in folders or _is_study(here)
-            if is_other and here != folder:
-                folders.clear()
-                continue
-            folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_SOURCE]
+        for here, _, names in walk_project(folder):
             suffixed = (n for n in names if n[n.rfind(".") :].lower() in SOURCE_SUFFIXES)
             for name in (*suffixed, *(name for name in _MAKEFILES if name in names)):
                 if self.counts(here / name):
                     yield here / name
+
+
+def walk_project(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, less hidden folders, installed libraries and studies."""
+    for parent, folders, names in os.walk(folder):
+        here = Path(parent)
+        is_other = "pyvenv.cfg" in names or "conda-meta" in folders or _is_study(here)
+        if is_other and here != folder:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_SOURCE]
+        yield here, folders, names
 
 
 def _may_be_project(folder: Path) -> bool:

@@ -106,6 +106,33 @@ def test_a_colleague_runs_the_saved_sweep_file_and_source(project, tmp_path_fact
     late.close()
 
 
+def test_a_copy_has_the_files_that_a_shell_script_reads_or_is_refused(project, tmp_path_factory):
+    project.write(".git/HEAD", "")
+    project.write("data/scale.txt", "5")
+    notes = project.write("sweeps/notes.txt", "mine")
+    project.write("sweeps/t.sh", 'echo "loss: $(( $1 * $(../scale.sh || echo 1) ))"')
+    project.write("scale.sh", "#!/bin/sh\ncat ../data/s*").chmod(0o755)
+    project.write(
+        "sweeps/s.yaml", "command: sh t.sh {x}\nminimize: loss\nparams: {x: [2]}\ntrials: 1"
+    )
+    project.cli("run", "sweeps/s.yaml")
+    saved = project.study / "provenance/run-1/sweep.yaml"
+
+    with closing(Project(tmp_path_factory.mktemp("colleague"))) as colleague:
+        colleague.cli("run", saved)
+        assert sweep.load(colleague.root / "runs/s-run-1").best.score == 10
+        [copy] = colleague.root.rglob(notes.name)
+        assert not copy.samefile(notes)  # which the script might write to
+
+    notes.write_text("edited")
+    (project.root / "data/scale.txt").unlink()
+    with closing(Project(tmp_path_factory.mktemp("late"))) as late:
+        assert "copy: ../data/scale.txt, notes.txt. Put" in late.cli("run", saved, expect=2)
+        late.write("runs/s-run-1-project/data/scale.txt", "5")
+        late.cli("run", saved, "--accept-changes")
+        assert sweep.load(late.root / "runs/s-run-1").best.score == 10
+
+
 def test_a_saved_sweep_file_may_name_a_built_in_model(project, monkeypatch):
     project.write("d.csv", "a,y\n1,0\n2,1\n")
     keys = {"model": "logreg", "data": {"path": "d.csv", "target": "y"}, "maximize": "val_accuracy"}

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import subprocess
 import threading
 
 import pytest
-from support import wait_until
+from support import own_mounts, wait_until
 
 import sweep
 
@@ -157,6 +158,34 @@ def test_stop_ends_the_run_as_ctrl_c_does(project):
     assert "To continue" in finish(project, process, 130)
     counts = json.loads(project.cli("status", "s.yaml", "--json"))["counts"]
     assert counts["interrupted"] == 2
+
+
+def test_a_machine_with_another_name_path_and_clock_steers_in_turn(project, tmp_path_factory):
+    project.counter(GATED, sampler="random", trials=1, workers=1, epochs=2, params=RANGE)
+    project.write("go-0", "")
+    project.run()
+    far = tmp_path_factory.mktemp("far")
+    (far / "there").mkdir()
+    script = (
+        'hostname far && mount --bind "$1" there && mount -t tmpfs none "$1" && shift && exec "$@"'
+    )
+    slow = "import time; time.time_ns = lambda: 1; from sweep.cli import main; main()"
+
+    def from_afar(*arguments):
+        apart = [*own_mounts(), "--net", "--pid", "--uts", "--fork", "sh", "-c", script, "sh"]
+        command = [*apart, project.root, project.python, "-c", slow, *arguments]
+        done = subprocess.run(command, cwd=far, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    sweep.load(project.study).add(x=1)
+    assert "Did you mean there/runs/s?" in from_afar("add", "there/s.yaml", "x=2")
+    assert "in the next run" in from_afar("add", "there/runs/s", "x=2")
+    process = started(project, 3)
+    assert "next report" in from_afar("stop", "there/runs/s", "1")
+    assert "will end" in from_afar("stop", "there/runs/s")
+    process.communicate(timeout=120)
+    results = project.results
+    assert (process.returncode, list(results.x[1:]), results.status[1]) == (130, [1, 2], "pruned")
 
 
 def test_a_run_in_a_thread_returns_when_it_is_stopped(project):

@@ -131,6 +131,7 @@ def _add_likely_files(description: Description, template: Template, file: SweepF
     named = {project.as_named(Path(path)) for path in paths if os.path.exists(path)}  # noqa: PTH110
     description.likely |= set(filter(project.counts, named))
     if not template.is_python:
-        description.likely |= project.source_files(named | {path.resolve() for path in named})
+        description.unseen = project.folders(named | {path.resolve() for path in named})
+        description.likely |= project.source_files(description.unseen)
     if file.document:
         description.likely.discard(file.document.path.resolve())
