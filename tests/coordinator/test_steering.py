@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import threading
 
+import psutil
 import pytest
-from support import own_mounts, wait_until
+from support import is_alive, own_mounts, wait_until
 
 import sweep
 
@@ -19,8 +20,9 @@ while epoch > 1 and not ((HERE / "go").exists() or (HERE / f"go-{trial.number}")
 
 
 def started(project, count):
+    """A run, once so many of the study's trials have reported."""
     process = project.start()
-    wait_until(lambda: len(project.events("epoch")) >= count)
+    wait_until(lambda: len({event["trial"] for event in project.events("epoch")}) >= count)
     return process
 
 
@@ -142,8 +144,10 @@ def test_a_stopped_trial_ends_at_its_next_report_for_good(project, keys):
 
 def test_a_stop_survives_a_kill(project):
     process = started(project.counter(GATED), 2)
+    workers = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.wait()
+    wait_until(lambda: not any(is_alive(worker.pid) for worker in workers))  # or they see `go`
     sweep.load(project.study).stop(0)
     assert "not running" in project.cli("stop", "s.yaml")  # which the next run must not obey
     project.write("go", "")
@@ -180,7 +184,7 @@ def test_a_machine_with_another_name_path_and_clock_steers_in_turn(project, tmp_
     sweep.load(project.study).add(x=1)
     assert "Did you mean there/runs/s?" in from_afar("add", "there/s.yaml", "x=2")
     assert "in the next run" in from_afar("add", "there/runs/s", "x=2")
-    process = started(project, 3)
+    process = started(project, 2)
     assert "next report" in from_afar("stop", "there/runs/s", "1")
     assert "will end" in from_afar("stop", "there/runs/s")
     process.communicate(timeout=120)
