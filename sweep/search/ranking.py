@@ -80,11 +80,11 @@ def candidates(state: State, count: int, among: Iterable[Repeats] | None = None)
     width = count
     while True:
         best = rank(state, width, wanted, heeds_confirmation=False)
-        distinct: dict[tuple[str, int | None], Repeats] = {}
+        distinct: dict[tuple[str, int | None, int], Repeats] = {}
         for repeats in best:
             # A function that suggests its own values may have been given the same ones twice.
-            key = configuration_key(repeats[0].configuration or {}, {}), repeats[0].parent
-            distinct.setdefault(key, repeats)
+            values = configuration_key((first := repeats[0]).configuration or {}, {})
+            distinct.setdefault((values, first.parent, first.parent_epoch), repeats)
         if len(distinct) >= count or len(best) < width:
             return list(distinct.values())[:count]
         width *= 8

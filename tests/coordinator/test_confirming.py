@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from made_studies import add_trial, begin
 from scipy import stats
 from support import wait_until
 
 import sweep
 from sweep.results.confirmation import Estimate, compare_all, interval_of
+from sweep.search.ranking import candidates
+from sweep.store.journal import Journal
 
 # With the study's own seed, x = 2 is lucky enough to win. On any other, x = 1 is the best.
 LUCK = """
@@ -203,6 +206,15 @@ def test_a_pbt_leader_is_rerun_with_its_ancestors_values(project):
     journal.write_text("".join(lines[: paused + 1]))
     assert sweep.load(project.study).confirmation is None
     assert confirm() == totals
+
+
+def test_pbt_children_with_the_same_values_from_different_epochs_both_contend():
+    journal = Journal(None)
+    begin(journal, trials=1, epochs=4, params={"x": [1, 2]})
+    for x, parent, epoch in [(1, None, 0), (2, 0, 1), (2, 0, 2)]:
+        add_trial(journal, {"x": x}, lambda params, *_: params["x"])
+        journal.state.trials[-1].parent, journal.state.trials[-1].parent_epoch = parent, epoch
+    assert len(candidates(journal.state, 3)) == 3
 
 
 @pytest.mark.parametrize(("seeds", "shared"), [(2, 0), (5, 0), (5, 3)])
