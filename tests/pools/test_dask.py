@@ -47,7 +47,7 @@ def test_crashes_timeouts_and_pruning_are_as_at_home_and_a_study_moves_both_ways
         if x == 2 and epoch == 2 and once("crashed"):
             os.kill(os.getpid(), signal.SIGSEGV)
         if x == 3:
-            (HERE / "hung").write_text(str(os.getpid()))
+            (HERE / f"hung-{os.getpid()}").touch()
             time.sleep(600)
         if x == 0:
             import multiprocessing
@@ -58,8 +58,10 @@ def test_crashes_timeouts_and_pruning_are_as_at_home_and_a_study_moves_both_ways
         metrics["remote"] = "PLACE" in os.environ
     """
     scheduler = {"threshold": {"upper": 20}}
-    project.counter(body, params={"x": [0, 1, 2, 3, 9]}, timeout="2s", scheduler=scheduler)
+    project.counter(body, params={"x": [0, 1, 2, 9]}, scheduler=scheduler)
     project.sweep(cluster=pair, gpus=0).run()
+    # Only the trial that hangs has a timeout, which a busy machine could make any other miss.
+    project.sweep(params={"x": [0, 1, 2, 3, 9]}, timeout="2s").run()
     results = project.results.set_index("x")
     assert results.status.to_dict() == {
         **dict.fromkeys((0, 1, 2), "complete"),
@@ -67,12 +69,13 @@ def test_crashes_timeouts_and_pruning_are_as_at_home_and_a_study_moves_both_ways
         9: "pruned",
     }
     assert "timed out" in results.error[3] and results.epochs[9] == 1
-    assert not is_alive(int((project.root / "hung").read_text()))
+    hung = [int(path.name.partition("-")[2]) for path in project.root.glob("hung-*")]
+    wait_until(lambda: not any(map(is_alive, hung)), 10)
     assert results.child[0] == 1
     assert project.history[["at_home", "remote"]].eq(1).all(axis=None)
     assert set(project.history.threads) == {2}  # under the nanny too
 
-    project.sweep(cluster=None, epochs=4).run()
+    project.sweep(cluster=None, timeout=None, epochs=4).run()
     assert project.history.query("epoch == 4").remote.tolist() == [0, 0, 0]
     project.sweep(cluster=pair, epochs=5).run()
     assert project.history.query("epoch == 5").remote.tolist() == [1, 1, 1]

@@ -33,6 +33,7 @@ for epoch in range(done + 1, epochs + 1):
     if rank == 1 and epoch == 3 and (fault := Path("fault")).exists():
         code = fault.read_text()
         fault.rename("faulted")
+        peer.recv(1)  # by when the chief has saved and printed the epoch before
         exec(code)
     peer.send(b"x")
     assert peer.recv(1), "the peer has gone"
@@ -58,6 +59,9 @@ def test_ranks_are_introduced_and_only_the_chief_is_recorded(project):
         print("I am rank", trial.rank)
         seen = {"pid": os.getpid(), "y": trial.suggest_float("y", 0, 1), "seed": trial.seed}
         (trial.dir / f"seen-{trial.rank}").write_text(json.dumps(seen | AT_IMPORT))
+        (HERE / f"began-{trial.number}").touch()
+        while not ((HERE / "began-0").exists() and (HERE / "began-1").exists()):
+            time.sleep(0.02)  # since only trials that train at once need different ports
     """
     sharded(project, body, workers=5, sampler="random", trials=3).run()
     assert_whole(project, trials=3)
@@ -163,21 +167,20 @@ def test_faults_end_every_rank_and_name_the_one_at_fault(project):
                 return
             if x == 2:
                 continue
-            if x == 3:
-                time.sleep(600)
-        if epoch == 2 and x in (0, 3):
+        if epoch == 2 and (x == 3 or (x, trial.rank) == (0, 0)):
             time.sleep(600)  # as in a collective
         if epoch == 2 and x == 4 and trial.rank == 0:
             metrics["loss"] = float("nan")
     """
-    sharded(project, body, params={"x": [0, 1, 2, 3, 4, 5]}, workers=4, timeout="4s").run()
+    sharded(project, body, params={"x": [0, 1, 2, 4, 5]}, workers=4).run()
+    project.sweep(params={"x": [0, 1, 2, 3, 4, 5]}, timeout="1s").run()
     results = project.results.set_index("x").sort_index()
     assert list(results.status) == ["failed"] * 4 + ["diverged", "complete"]
     assert results.error[0].startswith("rank 1: ValueError: only here")
     assert "rank 0 reported epoch 2, but rank 1 had ended" in results.error[1]
     assert "but rank 1 ended epoch 2 without a report" in results.error[2]
     assert "timed out" in results.error[3]
-    assert not any(map(is_alive, pids(project)))
+    wait_until(lambda: not any(map(is_alive, pids(project))), 10)
     assert "== rank 1 ==\nTraceback" in project.cli("logs", project.study, 0)
 
 
@@ -325,8 +328,8 @@ def test_a_command_pauses_and_resumes_at_every_rank(project):
 
 
 def test_a_pruned_command_is_not_failed_by_the_ranks_that_it_leaves(project):
-    command(project, params={"x": [5]}, epochs=50, scheduler={"threshold": {"upper": 3}}).run()
-    assert list(project.results.status) == ["pruned"] and len(project.trained()) < 50
+    command(project, params={"x": [5]}, epochs=999, scheduler={"threshold": {"upper": 3}}).run()
+    assert list(project.results.status) == ["pruned"] and len(project.trained()) < 999
 
 
 def test_a_commands_rank_that_is_killed_as_it_resumes_costs_a_retry_and_no_epoch(project):

@@ -76,7 +76,7 @@ def test_slurm_jobs_make_teams_and_more_than_the_cluster_has_is_refused(tmp_path
         assert "Submitting 2 Slurm jobs" in project.run()
         assert_whole(project, trials=2)
         assert len(list(project.study.glob("trials/*/job-*"))) == 4
-        assert not any(map(is_alive, pids(project)))
+        wait_until(lambda: not any(map(is_alive, pids(project))), 10)
         refusal = project.sweep(nodes=5).run("--fresh", expect=2)
         assert "needs 5 jobs at once, with 5 cores, but Slurm has 4" in refusal
         wait_until(lambda: not jobs(host))

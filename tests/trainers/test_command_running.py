@@ -82,6 +82,8 @@ def test_nothing_that_a_command_started_outlives_it(ending, project):
     keys = {"command": "python t.py", "minimize": "loss", "trials": 1, "epochs": 3}
     run = project.sweep(**keys, **ENDINGS[ending]).start()
     wait_until(lambda: (project.root / "pids").exists() or run.poll() is not None)
+    if ending == "timed out" and not (project.root / "pids").exists():  # the machine is busy
+        project.sweep(timeout="20s").run("--fresh", expect=1)
     worker, *family = map(int, (project.root / "pids").read_text().split())
     if ending == "worker killed":
         os.kill(worker, signal.SIGKILL)

@@ -104,7 +104,7 @@ def test_export_fills_the_hparams_table_of_a_real_server(project):
                     rows = json.load(reply)["sessionGroups"]
                 return rows if sum(bool(row["metricValues"]) for row in rows) == 4 else None
 
-            rows = {row["name"]: row for row in wait_until(table, 30)}
+            rows = {row["name"]: row for row in wait_until(table)}
         finally:
             server.kill()
     assert rows["0"]["hparams"] == {"x": 1, "layers": "[8]"}
