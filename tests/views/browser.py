@@ -12,7 +12,9 @@ from sweep.views.report import write_report
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --disable-smooth-scrolling --window-size=1400,1100"
+    "--disable-component-update --disable-sync --disable-smooth-scrolling --window-size=1400,1100 "
+    # A container's shared memory is small, and tests change the URL faster than Chromium allows.
+    "--disable-dev-shm-usage --disable-ipc-flooding-protection"
 )
 # Where a point of a chart's data is on the screen.
 SPOT = """
@@ -21,12 +23,20 @@ const [x, y] = [chart.layout.xaxis, chart.layout.yaxis].map(({type, range: [low,
   ((type === 'log' ? Math.log10(point[i]) : point[i]) - low) / (high - low));
 return [box.left + x * box.width, box.bottom - y * box.height];
 """
-# Whatever runs past the edge of the page or of its card, and the labels of charts that collide.
+# Whatever runs past the edge of the page or of its card, split figures, and labels that collide.
 FLAWS = """
 const box = (node) => node.getBoundingClientRect(), flaws = [];
 if (document.documentElement.scrollWidth > arguments[0]) flaws.push('the page is too wide');
 for (const node of document.querySelectorAll('.card, .scroll, nav, .copyable code')) {
   if (node.scrollWidth > node.clientWidth + 1) flaws.push(`too wide: ${node.innerText}`);
+}
+for (const cell of document.querySelectorAll('#confirmation :is(th, td)')) {
+  for (const {0: word, index} of cell.textContent.matchAll(/\\S+/g)) {
+    const range = new Range();
+    range.setStart(cell.firstChild, index);
+    range.setEnd(cell.firstChild, index + word.length);
+    if (range.getClientRects().length > 1) flaws.push(`${word} is split`);
+  }
 }
 for (const chart of document.querySelectorAll('.chart')) {
   const texts = [...chart.querySelectorAll('svg text')].filter((text) => box(text).width);
@@ -56,14 +66,16 @@ def start_chromium():
         options.add_argument(flag)
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+    browser = webdriver.Chrome(options, webdriver.ChromeService(driver))
+    browser.set_script_timeout(110)
+    return browser
 
 
 def settle(browser):
     """Waits until the report's charts are drawn, and fails on any error in the page."""
     # Scrolling and resizing reach the page with its next frame.
     browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
-    wait_until(lambda: browser.execute_script("return document.body.ariaBusy") == "false", 60)
+    wait_until(lambda: browser.execute_script("return document.body.ariaBusy") == "false")
     errors = [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
     # Plotly 5 asks for the stylesheet of its maps, which the page does without and blocks.
     assert not [error for error in errors if "maplibre" not in error["message"]]
@@ -76,16 +88,33 @@ class Page:
         self.browser, self.study = start_chromium(), None
 
     def open(self, study, width=1280, height=600, touch=False):
-        """Loading takes long, so a study that is open already only has its URL and scroll reset."""
+        """Loading takes long, so a study that is open already is only put back as it began."""
+        was_open, self.study = study is self.study and not touch, None
+        if not was_open:
+            self.browser.get("about:blank")  # or else the last report would redraw at the new size
         self.send("Emulation.setTouchEmulationEnabled", enabled=touch)
         self.resize(width, height, touch)
         self.prefer("light")
-        if study is self.study and not touch:
-            self.run("location.hash = '', document.activeElement.blur(), scrollTo(0, 0)")
+        if was_open:
+            self.run("document.activeElement.blur(), present.forEach((id) => unzoom(id))")
+            self.go("")
+            self.run("scrollTo(0, 0)")
         else:
             write_report(study, study.paths.report)
             self.browser.get(study.paths.report.as_uri())
+        self.settle()
         self.study = None if touch else study
+
+    def go(self, fragment):
+        """Changes the end of the URL, and waits until the page has followed."""
+        self.run("history.replaceState(null, '', '#before')")  # the same one would raise no event
+        script = "addEventListener('hashchange', () => arguments[1](), {once: true});"
+        self.browser.execute_async_script(f"{script} location.hash = arguments[0]", fragment)
+        self.settle()
+
+    def reload(self):
+        self.run("history.scrollRestoration = 'manual'")  # or else it may scroll at any moment
+        self.browser.refresh()
         self.settle()
 
     def settle(self):
@@ -97,6 +126,9 @@ class Page:
     def resize(self, width, height, mobile=False):
         self.width, size = width, {"width": width, "height": height, "deviceScaleFactor": 1}
         self.send("Emulation.setDeviceMetricsOverride", mobile=mobile, **size)
+        wait_until(
+            lambda: self.run(f"!window.onresize || matchMedia('(width: {width}px)').matches")
+        )
 
     def prefer(self, scheme):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
@@ -152,14 +184,18 @@ class Page:
         """Drags the mouse between two points of a chart's data."""
         self.show(chart)
         (x0, y0), (x1, y1) = self.spot(chart, *start), self.spot(chart, *end)
+        # Plotly tells of a drag some time after the button is released.
+        event = "plotly_selected" if chart == "parallel" else "plotly_relayout"
+        self.run(
+            f"window.isTold = false, void byId('{chart}').once('{event}', () => isTold = true)"
+        )
         path = [("mouseMoved", 0), ("mousePressed", 0), ("mouseMoved", 0.5), ("mouseMoved", 1)]
         for index, (kind, share) in enumerate([*path, ("mouseReleased", 1)]):
-            if kind == "mouseReleased":  # Plotly takes in a drag's moves up to 100 ms late
-                self.browser.execute_async_script("setTimeout(arguments[0], 150)")
             at = {"x": x0 + share * (x1 - x0), "y": y0 + share * (y1 - y0), "clickCount": 1}
             self.send(
                 "Input.dispatchMouseEvent", type=kind, button="left" if index else "none", **at
             )
+        wait_until(lambda: self.run("isTold"))
         self.settle()
 
     def double_click(self, x, y):
@@ -176,7 +212,6 @@ class Page:
         for kind, height in [("touchStart", y), *moves]:
             self.send("Input.dispatchTouchEvent", type=kind, touchPoints=[{"x": x, "y": height}])
         self.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
-        self.settle()
 
     def close(self):
         self.browser.quit()

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from sweep.results.leaders import pareto_leaders
 from sweep.results.study import Study
+from sweep.results.summaries import lineage_table
 from sweep.spec.credentials import redact
 from sweep.spec.domains import canonical
 from sweep.spec.names import short
@@ -35,8 +36,6 @@ def write_report(study: Study, path: Path) -> None:
     overview, pareto = Overview(state), pareto_leaders(state)
     findings, schedule = study.confirmation, []
     if overview.top and any(trial.parent is not None for trial in state.trials):
-        from sweep.results.summaries import lineage_table  # it imports pandas
-
         schedule = lineage_table(state, overview.top[0].trial).to_pylist()
     plotly = files("plotly") / "package_data" / "plotly.min.js"
     scripts = [plotly, *(here / f"{name}.js" for name in _SCRIPTS)]
@@ -48,7 +47,7 @@ def write_report(study: Study, path: Path) -> None:
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         advice=advise(state),
         verdicts=findings and findings_sentences(state, findings),
-        contenders=findings and zip(*findings_table(findings), strict=True),
+        contenders=findings and list(zip(*findings_table(findings), strict=True)),
         pareto=pareto,
         schedule=schedule,
         data=chart_data(state, pareto, [ancestor["trial"] for ancestor in schedule]),

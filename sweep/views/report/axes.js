@@ -3,7 +3,6 @@
 
 // Plotly reads a few HTML tags in any text.
 const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const sorted = (values) => values.filter((value) => value !== null).sort((a, b) => a - b);
 const steps = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
 
 // Shortened in the middle, since long names tend to share their starts.

@@ -53,11 +53,11 @@ function cloud(all, x, y, fill = "accent") {
 
 function cloudKey(all, fill = "accent") {
   const reasons = [...new Set(all.map(handicap))];
-  const handicaps = reasons.filter(Boolean);
+  const against = reasons.filter(Boolean);
   return [
     all.includes(best) && keyed("★", "gold", `the best, trial ${best}${confirmed.length ? ", by new seeds" : ""}`),
     reasons.includes(null) && keyed("●", fill, means.length ? "a configuration's mean" : "complete"),
-    handicaps.length && keyed("●", "grey", `ranked after the rest: ${handicaps.join("; ")}`),
+    against.length && keyed("●", "grey", `ranked after the rest: ${against.join("; ")}`),
     view.chosen.size && keyed("○", "ink", "chosen"),
     shownOf(all, MOST_POINTS),
   ];

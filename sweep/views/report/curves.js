@@ -7,7 +7,9 @@ const MOST_CURVES = 300;
 function reported(trial, metric) {
   const epochs = data.curves.epochs[data.curves.schedule[trial]];
   const bytes = new DataView(Uint8Array.from(atob(data.curves.values[trial]), (letter) => letter.charCodeAt(0)).buffer);
-  const pairs = epochs.map((epoch, row) => [epoch, bytes.getFloat32(4 * (metric * epochs.length + row), true)]);
+  const isWide = bytes.byteLength === 8 * data.curves.metrics.length * epochs.length;
+  const at = (index) => (isWide ? bytes.getFloat64(8 * index, true) : bytes.getFloat32(4 * index, true));
+  const pairs = epochs.map((epoch, row) => [epoch, at(metric * epochs.length + row)]);
   return pairs.filter(([, value]) => Number.isFinite(value));
 }
 
@@ -49,7 +51,8 @@ function backdrop(trials, metric) {
 // One trial's line, with a dot at the epoch that gave its score.
 function highlighted(trial, hue, metric, pairs, isDashed, more) {
   const [color, name] = [colour(hueName(hue)), label(data.curves.metrics[metric])];
-  const size = pairs.map(([epoch]) => (epoch === named("best_epoch").values[trial] || pairs.length === 1 ? 8 : 0));
+  const isScored = objectives[0].values[trial] !== null && !data.curves.returned.includes(trial);
+  const size = pairs.map(([epoch]) => ((isScored && epoch === named("best_epoch").values[trial]) || pairs.length === 1 ? 8 : 0));
   return strands([trial], () => pairs, { color, width: isDashed ? 1.5 : 2.2, dash: isDashed ? "5px,4px" : "solid" }, {
     name: String(trial), mode: "lines+markers", marker: { color, size, opacity: 1, line: { width: isDashed ? 1.5 : 0 }, symbol: isDashed ? "circle-open" : "circle" },
     text: pairs.map(([epoch, value]) => `<b>Trial ${trial}</b>, epoch ${epoch}<br>${name}: ${format(value, 5)}`), ...more,
@@ -75,7 +78,11 @@ function curves() {
   const isPair = hasSecond && partners[first] === metrics[second];
   const pairs = featured();
   const lines = (metric, isDashed, more) => pairs.toReversed().map(([t, hue]) => highlighted(t, hue, metric, wholeCurve(t, metric), isDashed, more));
-  const remark = (trial) => (!wholeCurve(trial, first).length ? " (reported none)" : data.curves.thinned.includes(trial) ? " (thinned)" : "");
+  const remark = (trial) => [
+    !wholeCurve(trial, first).length && " (reported none)",
+    data.curves.thinned.includes(trial) && " (thinned)",
+    data.curves.returned.includes(trial) && ` (then returned ${format(objectives[0].values[trial], 5)})`,
+  ].filter(Boolean).join("");
   return {
     traces: [...backdrop(view.trials, first), ...(hasSecond ? lines(second, true, { yaxis: isPair ? "y" : "y2" }) : []), ...lines(first, false)],
     xaxis: countAxis("epoch"),
@@ -99,11 +106,19 @@ function lineage() {
     const until = origins.get(data.ancestors[index + 1])?.epoch ?? Infinity;
     return highlighted(trial, index, 0, forkedCurve(trial, 0).filter(([epoch]) => epoch <= until), false, { mode: "lines" });
   });
+  // The best may be a rerun by `sweep confirm`, which trained the whole schedule by itself.
+  const isRerun = !data.ancestors.includes(best);
+  if (isRerun) lines.push(highlighted(best, lines.length, 0, reported(best, 0), true, { mode: "lines" }));
   const [epoch, score] = [named("best_epoch"), objectives[0]].map(valueIn);
   return {
     traces: [...backdrop(bestFirst, 0), ...lines, cloud([best], epoch, score).at(-1)],
     xaxis: countAxis("epoch"),
     yaxis: numberAxis(data.curves.metrics[0], curveScale(0)),
-    key: [...data.ancestors.map((trial, index) => keyed("solid", hueName(index), `trial ${trial}`)), keyed("★", "gold", "the best score"), keyed("solid", "grey", "others")],
+    key: [
+      ...data.ancestors.map((trial, index) => keyed("solid", hueName(index), `trial ${trial}`)),
+      isRerun && keyed("dashed", hueName(data.ancestors.length), `trial ${best}, which reran them`),
+      keyed("★", "gold", "the best score"),
+      keyed("solid", "grey", "others"),
+    ],
   };
 }

@@ -20,8 +20,8 @@ _SIDES = {*_HELD_OUT, "train", "training", "epoch", "0"}  # as in train_loss_epo
 def curve_data(state: State, favoured: set[int]) -> dict[str, Any]:
     """The curves of every trial. Long ones are thinned, least of all those of `favoured` trials.
 
-    A trial's `values` are 32-bit floats in base64, metric after metric, with NaN for a gap. Its
-    `schedule` is a place in `epochs`, since most trials report the same ones.
+    A trial's `values` are floats in base64, metric after metric, with NaN for a gap. Its `schedule`
+    is a place in `epochs`, since most trials report the same ones.
     """
     if all(len(trial.history) < 2 for trial in state.trials):
         return {"metrics": []}
@@ -40,8 +40,7 @@ def curve_data(state: State, favoured: set[int]) -> dict[str, Any]:
         places.append(schedules.setdefault(epochs, len(schedules)))
         columns = (history.metrics.get(name) for name in metrics)
         table = [column[row] if column else None for column in columns for row in rows]
-        with np.errstate(over="ignore"):
-            values.append(base64.b64encode(np.array(table, "<f4").tobytes()).decode())
+        values.append(_packed(table, is_exact=trial.number in favoured))
         if 0 < len(rows) < len(history):
             thinned.append(trial.number)
     return {
@@ -51,7 +50,22 @@ def curve_data(state: State, favoured: set[int]) -> dict[str, Any]:
         "schedule": places,
         "values": values,
         "thinned": thinned,
+        # Their function returned a score that is not the value that it had reported.
+        "returned": [t.number for t in state.trials if _is_off_its_curve(state, t)],
     }
+
+
+def _packed(table: list[float | None], is_exact: bool) -> str:
+    """Numbers in base64: of 32 bits each, unless they must be exact or lie beyond that range."""
+    needs_64 = is_exact or any(value and not 1e-37 < abs(value) < 1e38 for value in table)
+    return base64.b64encode(np.array(table, "<f8" if needs_64 else "<f4").tobytes()).decode()
+
+
+def _is_off_its_curve(state: State, trial: TrialState) -> bool:
+    score = state.score(trial)
+    if score is None or trial.scored is None or not trial.shown.returned:
+        return False
+    return score != trial.history.row(trial.scored).get(state.spec.objective.metric)
 
 
 def partner(metric: str, names: list[str]) -> str | None:

@@ -7,7 +7,6 @@ const ITEM = String.raw`${QUOTED}|\[(?:\[[^\]]*\]|[^\]])*\]|\([^)]*\)|\{[^}]*\}|
 const OPERATOR = String.raw`\s*[<>=!]+\s*|\s+(?:not\s+)?in\s+`;
 const TERM = new RegExp(String.raw`(${QUOTED}|[^\s<>=!]+)(${OPERATOR})((?:${ITEM})(?:,\s*(?:${ITEM}))*,?)?|${QUOTED}|\S+`, "g");
 const ITEMS = new RegExp(ITEM, "g");
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const ORDERINGS = new Map([["<", [-1]], ["<=", [-1, 0]], [">", [1]], [">=", [0, 1]]]);
 const EQUALITIES = new Map([["=", true], ["==", true], ["in", true], ["!=", false], ["not in", false]]);
 const INACTIVE = "inactive";
@@ -20,19 +19,17 @@ const listed = (texts) => texts.slice(0, 8).join(", ") + (texts.length > 8 ? " a
 // The value is rounded as the table shows it, unless more digits than that were typed.
 function comparedWith(typed, column) {
   const typedDigits = typed.replace(/e.*|\D/gi, "").replace(/^0+/, "").length;
-  const digits = Math.min(Math.max(column.digits, typedDigits), column.kept ?? 17);
-  const wanted = rounded(Number(typed), digits);
+  const [digits, wanted] = [Math.max(column.digits, typedDigits), numberIn(typed)];
   return (value) => {
-    if (typeof value !== "number") return NUMBER.test(value) ? Math.sign(value - wanted) : NaN;
-    const isNear = Math.abs(value - wanted) < 0.01 * Math.abs(wanted); // rounding is slow
-    return Math.sign((isNear ? rounded(value, digits) : value) - wanted);
+    const isNear = typeof value === "number" && Math.abs(value - wanted) < 0.01 * Math.abs(wanted); // rounding is slow
+    return order(isNear ? rounded(value, digits) : numberIn(value), wanted);
   };
 }
 
 // The choice that `text` names, as the table shows it or as the sweep file writes it.
 function choiceNamed(text, { choices = [], spellings = [] }) {
   const bare = (spelling) => spelling.replace(/[\s"']/g, "").toLowerCase();
-  return choices.find((choice) => choice === unquoted(text)) ?? choices[spellings.map(bare).indexOf(bare(text))];
+  return choices[spellings.indexOf(text)] ?? choices.find((choice) => choice === unquoted(text)) ?? choices[spellings.map(bare).indexOf(bare(text))];
 }
 
 // The test of a value that one item of a list stands for, if it stands for any.
@@ -41,7 +38,8 @@ function itemTest(item, column) {
   const choice = choiceNamed(item, column);
   if (choice !== undefined) return (value) => value === choice;
   const ends = unquoted(item).split("..");
-  if (ends.length > 2 || !ends.every((end) => NUMBER.test(end))) return null;
+  if (ends.length > 2 || !ends.every(isNumber)) return null;
+  ends.sort((a, b) => order(numberIn(a), numberIn(b)));
   const [low, high] = [ends[0], ends.at(-1)].map((end) => comparedWith(end, column));
   return (value) => low(value) >= 0 && high(value) <= 0;
 }
@@ -61,12 +59,25 @@ function equality(column, operand, isWanted) {
 }
 
 function ordering(column, operand, signs) {
-  if (column.choices && !column.choices.some((choice) => NUMBER.test(choice))) {
+  if (column.choices && !column.choices.some(isNumber)) {
     return { problem: `${column.name} is text, so use = or != with ${listed(column.choices)}.` };
   }
-  if (!NUMBER.test(operand)) return { problem: `${operand} is not a number.` };
+  if (!isNumber(operand)) return { problem: `${operand} is not a number.` };
   const compare = comparedWith(operand, column);
   return { test: (value) => signs.includes(compare(value)) };
+}
+
+// The headline writes 64,000, which reads as a list too. In an equality it is one, unless a trial has that number.
+function ungrouped(operand, operator, column) {
+  if (column.choices || !/^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(operand)) return operand;
+  const number = operand.replaceAll(",", "");
+  return ORDERINGS.has(operator) || column.values.some(itemTest(number, column)) ? number : operand;
+}
+
+// A parameter or a metric gets a prefix if its name is taken, and the reader may have meant that one.
+function namesakeNote(name) {
+  const namesakes = ["param", "metric", "attr"].map((prefix) => `${prefix}_${name}`).filter(named);
+  return namesakes.length ? `Besides ${name}, there is ${listed(namesakes)}.` : undefined;
 }
 
 function comparison(name, operator, operand) {
@@ -79,17 +90,18 @@ function comparison(name, operator, operand) {
   }
   if (!ORDERINGS.has(operator) && !EQUALITIES.has(operator)) return { problem: `Use =, !=, <, <=, > or >= in place of ${operator}.` };
   if (!operand) return { column };
+  const typed = ungrouped(operand, operator, column);
   const { test, problem } = ORDERINGS.has(operator)
-    ? ordering(column, operand, ORDERINGS.get(operator))
-    : equality(column, operand, EQUALITIES.get(operator));
-  return { column, problem, test: test && ((trial) => test(column.values[trial])) };
+    ? ordering(column, typed, ORDERINGS.get(operator))
+    : equality(column, typed, EQUALITIES.get(operator));
+  return { column, problem: problem || namesakeNote(name), test: test && ((trial) => test(column.values[trial])) };
 }
 
 function search(text) {
   if (/^(and|&&?|,)$/i.test(text)) return {};
   if (/^(or|\|\|?)$/i.test(text)) return { problem: "Every term must hold. For either of two values, write name=a,b." };
   const word = unquoted(text).toLowerCase();
-  const found = data.columns.filter((column) => column.choices).map(({ values, choices }) => {
+  const found = data.columns.filter((column) => column.choices && column.role !== "hidden").map(({ values, choices }) => {
     return { values, having: new Set(choices.filter((choice) => choice.toLowerCase().includes(word))) };
   });
   const test = (trial) => String(trial) === word || found.some(({ values, having }) => having.has(values[trial]));

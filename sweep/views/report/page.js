@@ -104,11 +104,13 @@ function onKey(event) {
   event.preventDefault();
 }
 
-let drawnWidth = innerWidth;
+// Not `innerWidth`, which on a phone that has been turned includes what still overflows.
+const pageWidth = () => document.documentElement.clientWidth;
+let drawnWidth = pageWidth();
 
 function onResize() {
-  if (innerWidth === drawnWidth) return drawCharts([]); // a phone's address bar has come or gone
-  drawnWidth = innerWidth;
+  if (pageWidth() === drawnWidth) return drawCharts([]); // a phone's address bar has come or gone
+  drawnWidth = pageWidth();
   sizeParallel();
   redraw();
   for (const node of document.querySelectorAll(".steady, .key")) node.style.minHeight = "";

@@ -23,8 +23,9 @@ function numberRail(column) {
   const place = (value) => (span ? (forth(value) - start) / span : 0.5);
   const within = (low, high) => {
     if (!values.length || high < 0 || low > 1) return { items: [] };
-    const bounds = [Math.max(low, 0), Math.min(high, 1)].map((end) => back(start + end * span));
-    return { items: [], bounds: formatApart(bounds, column.digits) };
+    const inner = formatApart([low, high].map((end) => back(start + end * span)), Math.min(column.digits, digitsWithin(least, most) + 1));
+    // An end is written as the table shows it, or else rounding could leave its trial out.
+    return { items: [], bounds: [low > 0 && span ? inner[0] : format(least, column.digits), high < 1 && span ? inner[1] : format(most, column.digits)] };
   };
   const ticks = (pixels, isLevel) => (values.length ? fittedTicks(least, most, pixels, scale, isLevel) : { values, texts: [] });
   return { column, place, ticks, within };

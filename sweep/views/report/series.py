@@ -1,14 +1,17 @@
 """The numbers behind the report's charts and table."""
 
+import math
 from bisect import bisect_right
 from itertools import accumulate
 from typing import Any
 
 from sweep.results.leaders import Leader, ranked_leaders
+from sweep.search.contenders import confirmed, confirmed_places
 from sweep.search.means import mean_value
-from sweep.search.ranking import current_configurations, is_complete
+from sweep.search.ranking import current_configurations, has_hit_target, is_complete
 from sweep.search.schedulers.asha import rung_counts
-from sweep.store.state import State
+from sweep.spec.domains import canonical
+from sweep.store.state import State, TrialState
 from sweep.views.report.columns import trial_columns
 from sweep.views.report.curves import curve_data
 from sweep.views.report.importance import importance
@@ -33,7 +36,7 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
         "columns": trial_columns(state, scored),
         "groups": groups,
         "ranked": len(ranked),
-        "cutShort": [c.trial.number for c in ranked if not is_complete(state, c.repeats)],
+        "handicaps": _handicaps(state, scored, len(ranked)),
         "budget": spec.epochs,
         "folders": [None if trial.source else trial.name for trial in trials],
         "finished": _run_seconds(state),
@@ -50,10 +53,47 @@ def chart_data(state: State, pareto: list[Leader], ancestors: list[int]) -> dict
 def _unranked(state: State, ranked: list[Leader]) -> list[Leader]:
     """What has a score but cannot be the best: it breaks `require`, or does not count today."""
     objective, placed = state.spec.objective, {t for leader in ranked for t in leader.repeats}
-    outside = ([trial] for trial in state.trials if not trial.current)
-    rest = [each for each in (*current_configurations(state), *outside) if each[0] not in placed]
+    has_means = state.spec.trials_each > 1 or any(leader.repeats[1:] for leader in ranked)
+    reruns, outside = set(state.reruns), dict[Any, list[TrialState]]()
+    for trial in state.trials:
+        if not trial.current and trial not in placed:
+            key = (trial.confirms, trial in reruns, trial.folds, canonical(trial.params))
+            outside.setdefault(key if has_means and not trial.source else trial, []).append(trial)
+    rest = [
+        *(each for each in current_configurations(state) if each[0] not in placed),
+        *outside.values(),
+    ]
     found = [Leader(each, state) for each in rest if mean_value(each, objective.metric) is not None]
     return sorted(found, key=lambda leader: objective.merit(leader.score), reverse=True)
+
+
+def _handicaps(state: State, scored: list[Leader], ranked: int) -> dict[str, list[int]]:
+    """Each reason to rank behind the others whatever the score, and the trials that it holds for.
+
+    The first `ranked` of the `scored` configurations are those that could be the best.
+    """
+    places = confirmed_places(state.spec, confirmed(state))
+    handicaps: dict[str, list[int]] = {}
+    for index, leader in enumerate(scored):
+        repeats, first, place = leader.repeats, leader.repeats[0], places.get(leader.origin, 0)
+        if index < ranked and place >= 0:
+            if place or is_complete(state, repeats) or has_hit_target(state, repeats):
+                continue
+            reason = "stopped early or unfinished"
+        elif first.source:
+            reason = "imported"
+        elif first.confirms is not None:
+            reason = "a rerun by sweep confirm"
+        elif not first.current:
+            reason = "outside today's sweep file"
+        elif place > 0:
+            reason = "its reruns stand for it"
+        elif place < 0:
+            reason = "broke require on new seeds" if place == -math.inf else "diverged on new seeds"
+        else:
+            reason = "breaks require"
+        handicaps.setdefault(reason, []).extend(trial.number for trial in repeats)
+    return handicaps
 
 
 def _run_seconds(state: State) -> list[float | None]:

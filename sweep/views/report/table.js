@@ -2,18 +2,18 @@
 "use strict";
 
 const PAGE_ROWS = 20;
-const tabled = data.columns.filter((column) => column.role !== "fixed");
+const tabled = data.columns.filter((column) => !["fixed", "hidden"].includes(column.role));
 const longest = named("epochs").values.reduce((a, b) => Math.max(a, b), data.budget ?? 1);
 const MAIN_FACTS = ["status", "epochs", "seed", "fold", "feasible", "error"];
 const ALWAYS_SHOWN = 4; // columns: the trial, its status, its epochs and its score
 
 function sortedTrials() {
   if (!view.sort) return view.trials;
-  const { values } = view.sort;
+  // Numbers come before text, even in a column that has both, and empty cells always come last.
+  const keys = view.sort.values.map((value) => (value === null ? [2] : isNumber(value) ? [0, numberIn(value)] : [1, value]));
   return [...view.trials].sort((a, b) => {
-    const [x, y] = [values[a], values[b]];
-    if (x === null || y === null) return (x === null) - (y === null);
-    return view.direction * ((x > y) - (x < y));
+    const [[kind, x], [otherKind, y]] = [keys[a], keys[b]];
+    return (kind === 2) - (otherKind === 2) || view.direction * (kind - otherKind || order(x, y));
   });
 }
 
@@ -106,14 +106,16 @@ function drawComparison() {
   const settings = withRole("parameter", "derived", "fixed").filter(isSet);
   const everyFact = [...withRole("fact", "metric").slice(1), { name: "folder", values: data.folders }];
   const facts = everyFact.filter((column) => isSet(column) && (byId("all-facts").checked || MAIN_FACTS.includes(column.name)));
-  const rows = [...means, ...objectives, ...confirmed, ...settings.filter(differs), ...facts].map((column) => comparisonRow(column, pairs));
+  const behind = [{ name: "ranks behind", values: everyTrial.map(handicap) }].filter(isSet);
+  const rows = [...means, ...objectives, ...confirmed, ...behind, ...settings.filter(differs), ...facts].map((column) => comparisonRow(column, pairs));
   const header = element("tr", {}, element("td", {}), ...pairs.map(comparisonHeader));
   const table = Object.assign(byId("differences"), { className: "" });
   table.replaceChildren(...(trials.length ? [header, ...rows] : []));
   if (table.offsetWidth > table.parentNode.clientWidth) table.className = "wrapped";
-  byId("comparison-title").textContent = view.chosen.size ? counted(trials.length, "chosen trial") : "The leading trials";
+  const unchosen = places.has(leaderOf.get(trials[0])) ? "The leading trials" : "The first trials";
+  byId("comparison-title").textContent = view.chosen.size ? counted(trials.length, "chosen trial") : unchosen;
   byId("clear").ariaDisabled = !view.chosen.size;
-  const shared = settings.filter((column) => !differs(column)).map((column) => `${column.name} ${format(column.values[trials[0]])}`);
+  const shared = settings.filter((column) => !differs(column)).map((column) => `${column.name} ${format(column.values[trials[0]], column.digits)}`);
   byId("comparison-note").textContent = [
     trials.length > 1 ? (settings.some(differs) ? "Shaded parameters differ." : "No parameter differs.") : "",
     shared.length ? `The same in each: ${shared.join(", ")}.` : "",

@@ -5,12 +5,34 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const everyTrial = [...data.folders.keys()];
+const sorted = (values) => values.filter((value) => value !== null).sort((a, b) => a - b);
+
+// The number that a value is or spells, or else NaN.
+function numberIn(value) {
+  if (typeof value === "number" || /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(value)) return Number(value);
+  return /^[-+]?\.?inf$/i.test(value) ? (value[0] === "-" ? -Infinity : Infinity) : NaN;
+}
+
+const isNumber = (value) => !Number.isNaN(numberIn(value));
+const order = (a, b) => (a === b ? 0 : a < b ? -1 : a > b ? 1 : NaN);
+
+// Four digits, and more for each that the ends of the range share.
+const digitsWithin = (low, high) => 4 + (high > low ? Math.max(Math.floor(Math.log10(Math.max(-low, high) / (high - low))), 0) : 0);
+
+// Measurements are rounded. Values that someone wrote, such as 0.99999 or a seed, are shown in full.
+function digitsOf({ role, choices, values }) {
+  if (["objective", "mean", "confirmed"].includes(role)) return 5;
+  if (choices || role === "metric") return 4;
+  const numbers = sorted([...new Set(values)]);
+  if (numbers.every(Number.isSafeInteger)) return 16;
+  return numbers.every((n) => Number(n.toPrecision(10)) === Number(n.toPrecision(14))) ? 10 : digitsWithin(numbers[0], numbers.at(-1));
+}
 
 // columns.py describes the packing that this undoes.
 for (const column of data.columns) {
   const values = column.choices ? column.values.map((place) => column.choices[place] ?? null) : column.values;
   column.values = values.length === 1 ? everyTrial.map(() => values[0]) : values;
-  column.digits = ["objective", "mean", "confirmed"].includes(column.role) ? 5 : 4;
+  column.digits = digitsOf(column);
 }
 
 const withRole = (...roles) => data.columns.filter((column) => roles.includes(column.role));
@@ -27,16 +49,10 @@ const leaderOf = new Map(data.groups.flatMap((group) => group.map((trial) => [tr
 const places = new Map(leaders.slice(0, data.ranked).map((leader, place) => [leader, place]));
 const best = data.ranked ? leaders[0] : null;
 const bestFirst = [...leaderOf.keys(), ...everyTrial.filter((trial) => !leaderOf.has(trial))];
-const cutShort = new Set(data.cutShort);
 
-// Why a configuration ranks behind the others whatever its score, or null.
-function handicap(leader) {
-  if (places.has(leader)) return cutShort.has(leader) ? "stopped early or unfinished" : null;
-  if (named("imported")?.values[leader] === "true") return "imported";
-  if (named("confirms")?.values[leader] != null) return "a rerun by sweep confirm";
-  if (confirmed[0]?.values[leader] != null) return "overruled by its reruns";
-  return named("current")?.values[leader] === "false" ? "outside today's sweep file" : "breaks require";
-}
+// Why a trial ranks behind the others whatever its score, or null.
+const handicaps = new Map(Object.entries(data.handicaps).flatMap(([reason, trials]) => trials.map((trial) => [trial, reason])));
+const handicap = (trial) => handicaps.get(trial) ?? null;
 
 const view = {
   terms: [], // of the filter
@@ -60,7 +76,7 @@ const hueName = (hue) => `hue-${hue % HUES}`;
 
 // Rounds as the headline and the terminal do: whole digits all stay, and an exact half goes to even.
 function rounded(value, digits) {
-  if (Number.isInteger(value) && Math.abs(value) < 1e9) return value;
+  if ((Number.isInteger(value) && Math.abs(value) < 1e9) || digits >= 16) return value;
   const kept = Math.abs(value) < 1e9 ? Math.max(digits, String(Math.trunc(Math.abs(value))).length) : digits;
   const isHalfAboveEven = /[02468]50{30}(e|$)/.test(value.toExponential(kept + 30).replace(".", ""));
   return Number((isHalfAboveEven ? value * (1 - 1e-15) : value).toPrecision(kept));
@@ -69,7 +85,8 @@ function rounded(value, digits) {
 function format(value, digits = 4) {
   if (typeof value !== "number") return value ?? "";
   const shown = rounded(value, digits);
-  return shown && (Math.abs(shown) < 1e-4 || Math.abs(shown) >= 1e9) ? shown.toExponential() : String(shown);
+  const [power, size] = [shown.toExponential(), Math.abs(shown)];
+  return size && (size < 1e-4 || (size >= 1e9 && power.length <= String(shown).length)) ? power : String(shown);
 }
 
 // The values in as many digits as tell them apart.
