@@ -99,6 +99,12 @@ def test_still_improving(advice, curve, is_advised):
     assert found == [("epochs", "epochs: 20")] * is_advised
 
 
+def test_more_epochs_promises_no_checkpoints_that_were_never_saved(tmp_path):
+    study = make_study(tmp_path, lambda _, epoch, __: 1 / epoch, epochs=10, params={"k": [1, 2]})
+    [more_epochs] = [item for item in advise(study.state) if item.kind == "epochs"]
+    assert "trials start again" in more_epochs.action
+
+
 def test_a_range_that_diverges_is_cut_short_of_it(tmp_path):
     def loss(params, *_):
         return math.nan if params["lr"] > 0.1 else -params["lr"]

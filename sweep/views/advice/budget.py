@@ -27,10 +27,13 @@ def more_epochs(ranked: list[Leader]) -> Advice | None:
         return None
     share = "The" if len(improving) == len(trials) else f"{len(improving)} of the"
     subject = f"{share} {len(trials)} best trials were" if trials[1:] else "The best trial was"
+    how = "trials go on from their checkpoints"
+    if not any(trial.saved for trial in improving):
+        how = "trials start again, since they have no checkpoints"
     return Advice(
         "epochs",
         f"{subject} still improving at the last epoch, {spec.epochs}.",
-        "Train for longer; trials go on from their checkpoints:",
+        f"Train for longer; {how}:",
         f"epochs: {2 * spec.epochs}",
     )
 
