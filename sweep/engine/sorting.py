@@ -39,13 +39,15 @@ class Sorter:
         widths: WeakKeyDictionary[Family, dict[Hashable, int]] = WeakKeyDictionary()
         for stacked in trials:
             family, shared = stacked.cached.family, self._shared(stacked)
-            waiting.setdefault((family, shared), []).append(stacked)
+            (alike := waiting.setdefault((family, shared), [])).append(stacked)
             if self.mixes:  # or else the worker has been given only as many as one stack holds
                 most = self.width(stacked.cached, stacked.settings["batch_size"])
                 known = widths.setdefault(family, {})
-                known[shared] = min(known.get(shared, most), most)
-                if len(waiting[family, shared]) >= known[shared]:
-                    yield waiting.pop((family, shared))
+                width = known[shared] = min(known.get(shared, most), most)
+                while len(alike) >= width:  # a large network narrows the stack that it joins
+                    yield [alike.pop(0) for _ in range(width)]
+                if not alike:
+                    del waiting[family, shared]
             if _parameters(waiting.values()) > _WAITING_PARAMETERS:
                 yield from map(waiting.pop, list(waiting))
         yield from map(waiting.pop, list(waiting))

@@ -130,6 +130,13 @@ def test_networks_that_wait_still_count_once_another_stack_has_left(sorted_into)
     assert list(sizes) == [6]  # the fourth network to wait passed the bound
 
 
+def test_a_large_network_narrows_the_stack_of_the_small_ones_that_wait(sorted_into, monkeypatch):
+    widths = iter([8, 8, 8, 8, 2])
+    monkeypatch.setattr(sorting.Sorter, "width", lambda *_: next(widths))
+    monkeypatch.setattr(sorting, "_WAITING_PARAMETERS", 100)
+    assert list(map(len, sorted_into([(Mock(), 1)] * 5))) == [2, 2, 1]
+
+
 def test_a_stack_that_has_trained_is_freed_before_the_assignment_ends(sorted_into):
     stacks = sorted_into((family, 1) for family in (Mock() for _ in range(3)) for _ in range(2))
     first = weakref.ref(next(stacks)[0].cached.family)
