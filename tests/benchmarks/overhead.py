@@ -49,6 +49,7 @@ SEARCHES = {
 }
 LONG = """
 def train(trial):
+    trial.checkpoint  # a trainer that never looks at it starts again when it is resumed
     for epoch in trial.epochs():
         loss = trial.params["x"] ** 2 + 1 / epoch
         metrics = {"loss": loss, "val_loss": loss + 1, "accuracy": 1 / (1 + loss)}
