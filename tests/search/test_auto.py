@@ -161,10 +161,41 @@ def test_repeats_may_score_the_largest_float(scheduler):
     assert best(study)["x"] < 0.5 < max(trial.params["x"] for trial in study.trials)
 
 
-def test_it_proposes_the_ends_of_a_log_range_exactly():
-    space = {name: {"float": [1e-3, 1e3], "log": True} for name in "ab"}
-    study = Simulation(losses(lambda a, b: math.log(a / b)), params=space, trials=15).run()
-    assert best(study) == {"a": 1e-3, "b": 1e3}
+def test_it_goes_to_the_ends_of_a_range_but_not_onto_those_of_a_continuous_one():
+    space = {"a": UNIT, "b": {"float": [1e-3, 1.0], "log": True}, "n": {"int": [1, 50]}}
+    study = Simulation(losses(lambda a, b, n: a - b - n / 50), params=space, trials=25).run()
+    assert best(study) == pytest.approx({"a": 0, "b": 1, "n": 50}, abs=1e-4)
+    assert all(trial.params["a"] > 0 and trial.params["b"] < 1 for trial in study.trials)
+
+
+def near_a_corner(x, y, **_):
+    return (x - 0.1) ** 2 + (y - 0.05) ** 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_it_does_not_stick_in_a_corner_beside_the_best(seed):
+    keys = {"params": {"x": UNIT, "y": UNIT}, "trials": 40, "seed": seed}
+    assert near_a_corner(**best(Simulation(losses(near_a_corner), **keys).run())) < 0.002
+
+
+def test_it_keeps_learning_where_an_expression_is_undefined():
+    space = {"x": UNIT, "n": {"int": [0, 10**6]}, "r": {"expr": "log(n)"}}
+    curve = losses(lambda x, n, r: (x - 0.3) ** 2 + n / 10**6)
+    study = Simulation(curve, params=space, trials=30).run()
+    assert median(abs(trial.params["x"] - 0.3) for trial in study.trials[15:]) < 0.1
+    assert best(study)["n"] < 10**4
+
+
+@pytest.mark.parametrize("fate", ["diverged", "failed"])
+def test_it_leaves_a_region_that_starts_best_and_ends_badly(fate):
+    def curve(params, seed, epoch):
+        if params["x"] > 0.75 and epoch == 5:
+            return {"loss": math.nan if fate == "diverged" else 1 / 0}
+        return {"loss": 1 / (1 + params["x"] * epoch) + (params["y"] - 0.4) ** 2}
+
+    keys = {"params": {"x": UNIT, "y": UNIT}, "scheduler": "asha", "epochs": 27, "trials": 81}
+    study = Simulation(curve, **keys).run(2)
+    assert len(study.having(fate)) < 30 and best(study)["x"] > 0.5
 
 
 def test_it_gives_up_on_what_no_rung_would_promote():

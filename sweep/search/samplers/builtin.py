@@ -61,7 +61,8 @@ class Auto(Sampler):
             for parameter in self._spec.space.parents_first
             if parameter.swept
         }
-        is_constrained = bool(self._spec.space.constraints)
+        # An `expr` forbids the values at which it is undefined.
+        is_constrained = bool(self._spec.space.constraints or self._spec.space.derived)
         return ProcessSampler(
             conditions=conditions, allows=self._allows if is_constrained else None
         )

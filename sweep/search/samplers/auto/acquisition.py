@@ -6,10 +6,14 @@ from itertools import islice
 
 import numpy as np
 
-from sweep.search.samplers.auto.coordinates import Array, Coordinates
+from sweep.search.samplers.auto.coordinates import Array, Coordinates, squared_distances
 
 _ANYWHERE, _NEARBY, _REFINEMENTS = 150, 100, 2
 _MANY_PARAMETERS = 6  # fewer need fewer candidates
+_WIDEST_GAP = 0.15  # as a share of a range
+_CROWDING_COST = (
+    0.5  # in deviations of merit. More would drive trials to where it is known to be bad
+)
 
 
 def optimism(results: int, random: np.random.Generator) -> float:
@@ -18,6 +22,16 @@ def optimism(results: int, random: np.random.Generator) -> float:
     The most grows with the number of `results`, so that a search that has settled looks elsewhere.
     """
     return random.uniform(1, 2 * math.log(results) ** 0.5)
+
+
+def crowding(tried: Array, random: np.random.Generator) -> Callable[[Array], Array]:
+    """What to take off the promise of each row of features for being too near one of `tried`.
+
+    A model that is wrongly sure of a point proposes near copies of it, and learns nothing from
+    them. The gap is often tiny, so the search can still refine its best.
+    """
+    gap = _WIDEST_GAP * random.random() ** 2
+    return lambda features: _CROWDING_COST * (squared_distances(features, tried).min(1) < gap**2)
 
 
 def best_first(

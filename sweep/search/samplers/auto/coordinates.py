@@ -13,6 +13,16 @@ from sweep.spec.domains import is_number
 Array = NDArray[np.float64]
 # For each conditional parameter, parents first: the values of others under which it is active.
 Conditions = Mapping[str, Mapping[str, Sequence[Any]]]
+# A continuous range often ends at a value that cannot train, such as a share of 0 or a decay of 1.
+_INSET = 1e-6
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between each row of `a` and each of `b`."""
+    squares = a @ (-2 * b.T)
+    squares += (a * a).sum(1)[:, None]
+    squares += (b * b).sum(1)
+    return np.abs(squares, out=squares)  # rounding can leave one below 0
 
 
 class _Listed:
@@ -52,12 +62,12 @@ class _Ranged:
         return (self._warp(value * 1.0) - self._start) / self._span
 
     def value(self, place: float) -> Any:
-        if place in (0, 1):  # exactly, where a log and back would give 999.9999999999998
-            return self._high if place else self._low
         return type(self._low)(self._values(place))
 
     def snap(self, places: Array) -> Array:
-        return places if self._step is None else self.place(self._values(places))
+        if self._step is None:
+            return places.clip(_INSET, 1 - _INSET)
+        return self.place(self._values(places))
 
     def _values(self, places: Any) -> Any:
         values = self._unwarp(self._start + places * self._span)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep.search.samplers.auto.coordinates import Array
+from sweep.search.samplers.auto.coordinates import Array, squared_distances
 
 Indices = NDArray[np.intp]
 _FITTING_STEPS = 15
@@ -33,10 +33,7 @@ def _parabola(features: Array) -> Array:
 
 def _distances(a: Array, b: Array) -> Array:
     """Between each row of `a` and each of `b`, times the root of 5, as `_matern` takes them."""
-    squares = a @ (-10 * b.T)
-    squares += 5 * (a * a).sum(1)[:, None]
-    squares += 5 * (b * b).sum(1)
-    return np.sqrt(np.abs(squares, out=squares), out=squares)
+    return np.sqrt(squared_distances(a * 5**0.5, b * 5**0.5))
 
 
 def _matern(distances: Array) -> Array:

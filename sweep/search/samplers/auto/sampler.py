@@ -10,8 +10,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
-from sweep.search.samplers.auto.acquisition import best_first, optimism
-from sweep.search.samplers.auto.coordinates import Array, Conditions, Coordinates
+from sweep.search.samplers.auto.acquisition import best_first, crowding, optimism
+from sweep.search.samplers.auto.coordinates import Array, Conditions, Coordinates, squared_distances
 from sweep.search.samplers.auto.observations import Observations, observe
 from sweep.search.samplers.auto.process import Kernel, Process, fit_kernel
 from sweep.search.samplers.auto.table import Rows, TrialTable
@@ -119,18 +119,20 @@ class ProcessSampler(optuna.samplers.BaseSampler):
         seen, process = self._model(ended)
         known = seen.points[:40]
         leaders = known[np.argsort(-process.mean(self._features(known, seen.horizon)))[:5]]
-        if len(running):
+        pending = running["point"][-_MOST_RUNNING:]
+        if len(pending):
             # That leaves little to hope for near them, which makes a batch diverse.
-            points = running["point"][-_MOST_RUNNING:]
-            process = process.disappointed_at(self._features(points, seen.start))
+            process = process.disappointed_at(self._features(pending, seen.start))
         deviations = optimism(len(ended), self._random)
+        cost = crowding(self._coordinates.features(np.vstack([seen.points, pending])), self._random)
 
         def promise(points: Array) -> Array:
             # Only the first result is sure to come, so only doubt about that is worth a trial.
-            mean, deviation = process.predict(self._features(points, seen.start))
+            features = self._features(points, seen.start)
+            mean, deviation = process.predict(features)
             if seen.horizon > seen.start:
                 mean = process.mean(self._features(points, seen.horizon))
-            return mean + deviations * deviation
+            return mean + deviations * deviation - cost(features[:, :-1])
 
         return best_first(promise, self._is_allowed, self._coordinates, leaders, self._random)
 
@@ -141,8 +143,7 @@ class ProcessSampler(optuna.samplers.BaseSampler):
             return ended
         features = self._coordinates.features(ended["point"])
         failed = np.flatnonzero(has_failed)[-_MOST_FAILED:]
-        # Squared distances, less a term that is the same along each row.
-        distances = (features**2).sum(1) - 2 * features[failed] @ features.T
+        distances = squared_distances(features[failed], features)
         nearest = distances.argpartition(_WITNESSES)[:, : _WITNESSES + 1]
         counts = ~has_failed
         counts[failed] = has_failed[nearest].all(1)
