@@ -399,7 +399,7 @@ class State:
 
     def _on_start(self, event: StartEvent) -> None:
         trial, run = self.trials[event["trial"]], self.run
-        latest, epoch = trial.latest, event["epoch"]
+        latest, epoch, trial.run = trial.latest, event["epoch"], len(self.runs) - 1
         latest.status = "pruned" if trial.is_stopped else "running"
         latest.attempt, latest.error = event["attempt"], None
         latest.budget, latest.saved = budget_of(run.spec), epoch

@@ -37,6 +37,7 @@ class TrialState:
     has_won: bool = False  # it was the best when a run ended
     dropped_attempt: int = 0  # the checkpoints up to this attempt are gone
     is_deleted: bool = False  # because someone deleted its folder
+    run: int = 0  # the index in `State.runs` of the run that last started it
     crashes: int = 0
     needs_room: bool = False  # it has run out of memory
     seconds: float = 0.0  # over all attempts

@@ -121,6 +121,49 @@ def test_without_the_scheduler_every_paused_trial_finishes():
     assert sorted(study.trained) == [(n, epoch) for n in range(27) for epoch in range(1, 10)]
 
 
+@pytest.mark.parametrize("every", [math.inf, 25])
+def test_trials_from_before_the_scheduler_take_no_places(every):
+    space = {"x": [1 - n / 100 for n in range(20)]}
+    study = asha(sampler="grid", trials=None, params=space, scheduler=None).run()
+    study.keys |= {"scheduler": "asha", "params": {"x": [1 - n / 100 for n in range(47)]}}
+    new = study.run_with_kills(every).trials[20:]
+    assert [sum(trial.epoch >= epoch for trial in new) for epoch in (1, 3)] == [27, 9]
+    assert_the_winner_finished(study)
+
+
+@pytest.mark.parametrize("fate", ["diverged", "failed"])
+@pytest.mark.parametrize("every", [math.inf, 9])
+def test_a_trial_that_comes_to_nothing_gives_its_place_back_at_once(fate, every):
+    def curve(params, seed, epoch):
+        if params["x"] == 0.3 and epoch == 2:
+            return {"loss": math.nan if fate == "diverged" else 1 / 0}
+        return bowl(params, seed, epoch)
+
+    study = asha(curve, sampler="grid", trials=None, params={"x": [0.3, 0.4, 0.5, 0.6, 0.7]})
+    trained = study.run_with_kills(every).trained
+    assert trained.index((1, 3)) < trained.index((4, 1))
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_the_best_that_meets_a_requirement_measured_last_is_found(saves):
+    def curve(params, seed, epoch):
+        return bowl(params, seed, epoch) | ({"size": 1 - params["x"]} if epoch == 9 else {})
+
+    study = asha(curve, saves=saves, require=["size < 0.5"]).run()
+    allowed = [trial.params["x"] for trial in study.trials if trial.params["x"] > 0.5]
+    assert leaders(study.state, 1)[0].params == {"x": min(allowed)}
+    assert len(study.having("complete")) < len(study.trials)
+    trained = list(study.trained)
+    assert study.run().trained == trained
+
+
+def test_a_requirement_that_the_rungs_see_broken_costs_no_more_epochs():
+    def curve(params, seed, epoch):
+        return bowl(params, seed, epoch) | {"size": 2}
+
+    assert asha(curve, require=["size < 1"]).run().trained == asha().run().trained
+
+
 def test_stacks_regroup_at_each_rung():
     study = asha(may_differ_in_stack={"x"}, trials=54, stack=18).run()
     first_stack = {

@@ -3,6 +3,8 @@
 Every trial trains to the first rung and pauses. One that is in the best share of all that have
 reached its rung goes on to the next, but a rung never promotes more than that share: the new trials
 of a sampler that learns outrank the old, so most would go on. Repeats move as one, by their mean.
+A trial that goes on and comes to nothing gives its place back, so that the sampler soon learns
+whether its neighbours fare the same.
 """
 
 import heapq
@@ -13,15 +15,16 @@ from typing import NamedTuple
 from pydantic import Field
 
 from sweep.errors import InputError
-from sweep.search.means import is_spoilt, joint_standing, metrics_at
+from sweep.search.means import is_feasible, is_spoilt, joint_standing, metrics_at
 from sweep.search.schedulers.base import Decision, Resume, Scheduler
-from sweep.spec.objective import UNSCORED, Standing
+from sweep.spec.objective import UNSCORED, WORST, Standing
 from sweep.spec.options import Count, Section, parse_options
 from sweep.spec.schema import Spec
 from sweep.store.state import UNFINISHED, State, TrialState
 
 Entry = tuple[Standing, int]  # negated so that the best sorts first, and a trial's number
 _LOST = ("failed", "diverged", "pruned")
+_LAST = (-UNSCORED[0], -UNSCORED[1])  # the place of a configuration that has come to nothing
 
 
 class Options(Section):
@@ -68,6 +71,10 @@ def _is_failure(trial: TrialState) -> bool:
     return trial.status == "failed" or trial.has_failed_extension
 
 
+def _has_failed(repeats: list[TrialState]) -> bool:
+    return is_spoilt(repeats) or all(map(_is_failure, repeats))
+
+
 def _has_finished(repeats: list[TrialState]) -> bool:
     """Whether a configuration has a score for the full budget."""
     statuses = {trial.status for trial in repeats if not _is_failure(trial)}
@@ -82,6 +89,8 @@ class _Rung:
         # A heap, which may still hold configurations that have moved on.
         self.paused: list[Entry] = []
         self.promoted: set[int] = set()
+        # Those that went past under another scheduler, and so neither make a place nor take one.
+        self.exempt: set[int] = set()
 
     def enter(self, entry: Entry) -> None:
         if old := self.entries.get(entry[1]):
@@ -90,8 +99,9 @@ class _Rung:
         insort(self.ranked, entry)
 
     def promotes(self, entry: Entry) -> bool:
-        places = len(self.ranked) // self._factor
-        return len(self.promoted) < places and bisect_left(self.ranked, entry) < places
+        places = (len(self.ranked) - len(self.exempt)) // self._factor
+        is_among_best = bisect_left(self.ranked, entry) < len(self.ranked) // self._factor
+        return len(self.promoted) < places and is_among_best
 
 
 class Asha(Scheduler):
@@ -140,8 +150,7 @@ class Asha(Scheduler):
             return True
         rung.enter(entry)
         # A stop is for good, so the leader cannot wait for a place.
-        leader = next((each for each in rung.ranked if not self._has_failed(each)), None)
-        if goes_on := rung.promotes(entry) or entry == leader:
+        if goes_on := rung.promotes(entry) or entry == rung.ranked[0]:
             rung.promoted.add(entry[1])
         return goes_on
 
@@ -152,14 +161,10 @@ class Asha(Scheduler):
             passed = self._epochs[index - 1] if index else 0
             unfinished = (each for each in repeats if each.status in UNFINISHED)
             is_due = all(t.epoch >= rung.epoch and self._has_left(t, rung) for t in unfinished)
-            if furthest > passed and is_due and (entry := self._entry(repeats, rung.epoch)):
+            is_known = furthest > passed and (is_due or is_spoilt(repeats))
+            if is_known and (entry := self._entry(repeats, rung.epoch)):
                 rung.enter(entry)
-                # Without checkpoints, the early folds of a pruned configuration have left unasked.
-                is_refused = self.spec.folds and any(
-                    t.status == "pruned" and not t.is_stopped for t in repeats
-                )
-                if not is_refused and any(self._has_left(each, rung) for each in repeats):
-                    rung.promoted.add(entry[1])
+                self._count_place(rung, entry, repeats)
         if any(trial.status in UNFINISHED for trial in repeats):
             return
         for trial in self._paused(repeats):
@@ -179,6 +184,22 @@ class Asha(Scheduler):
             trials = self._overdue_leader() or self._stand_in()
         return [Resume(trial) for trial in dict.fromkeys(trials)]
 
+    def _count_place(self, rung: _Rung, entry: Entry, repeats: list[TrialState]) -> None:
+        """Notes whether the configuration of `entry` holds one of the rung's places."""
+        standing, number = entry
+        gone = [trial for trial in repeats if self._has_left(trial, rung)]
+        # Without checkpoints, the early folds of a pruned configuration have left unasked.
+        is_refused = self.spec.folds and any(
+            t.status == "pruned" and not t.is_stopped for t in repeats
+        )
+        rung.exempt.discard(number)
+        if standing == _LAST:
+            rung.promoted.discard(number)
+        elif gone and not is_refused:
+            runs = self.state.runs
+            is_judged = any(runs[t.run].spec.scheduler == self.spec.scheduler for t in gone)
+            (rung.promoted if is_judged else rung.exempt).add(number)
+
     def _overdue_leader(self) -> list[TrialState]:
         """A rung may have no place left at the end. Its best goes on, so the winner finishes."""
         for rung in self._rungs:
@@ -188,8 +209,10 @@ class Asha(Scheduler):
         return []
 
     def _stand_in(self) -> list[TrialState]:
-        """If all that went on have failed, the best that was stopped trains again, to the end."""
-        if any(map(_has_finished, self.state.configurations.values())):
+        """If all that went on came to nothing, the best that was stopped trains to the end."""
+        void = {number for rung in self._rungs for place, number in rung.ranked if place == _LAST}
+        configurations = self.state.configurations.values()
+        if any(_has_finished(each) and each[0].number not in void for each in configurations):
             return []
         for entry in (entry for rung in reversed(self._rungs) for entry in rung.ranked):
             repeats = self.repeats_of(self.state.trials[entry[1]])
@@ -202,10 +225,6 @@ class Asha(Scheduler):
                 self._recalled.update(trial.number for trial in stopped)
                 return stopped
         return []
-
-    def _has_failed(self, entry: Entry) -> bool:
-        repeats = self.repeats_of(self.state.trials[entry[1]])
-        return is_spoilt(repeats) or all(map(_is_failure, repeats))
 
     def _is_lost(self, entry: Entry) -> bool:
         repeats = self.repeats_of(self.state.trials[entry[1]])
@@ -239,14 +258,17 @@ class Asha(Scheduler):
 
     def _entry(self, repeats: list[TrialState], epoch: int) -> Entry | None:
         """A configuration's place at a rung, by those of its trials that have got there."""
-        results = []
+        number, results = repeats[0].number, []
+        if _has_failed(repeats):
+            return _LAST, number
         for trial in repeats:
-            if is_spoilt([trial]) and trial.epoch <= epoch:
-                return (-UNSCORED[0], -UNSCORED[1]), repeats[0].number
             has_arrived = trial.epoch >= epoch or trial.status == "complete"
             if has_arrived and (metrics := metrics_at(self.spec, trial, epoch)):
                 results.append(metrics)
         if self.spec.folds and len(results) < self.spec.trials_each:
             return None  # a mean of some folds does not compare with a mean of all
         closeness, merit = joint_standing(self.spec, results)
-        return ((-closeness, -merit), repeats[0].number) if results else None
+        # A required metric may come only with the last epoch, and then undo a good start.
+        if closeness == WORST and _has_finished(repeats) and not is_feasible(self.spec, repeats):
+            return _LAST, number
+        return ((-closeness, -merit), number) if results else None
