@@ -378,10 +378,9 @@ class State:
         trial.params = trial.params | {name: event["value"]}
         if trial.configuration is not None:
             trial.configuration = trial.configuration | {name: event["value"]}
-        if name not in trial.suggested:
-            trial.suggested += (name,)
         if self.suggested.note(name, event["domain"], run.revision):
             self._widened = run.spec.with_suggested(self.suggested.outlines)
+        trial.suggested = trial.suggested | {name: self.suggested.latest[name]}
 
     def _on_import(self, event: ImportEvent) -> None:
         training = Training(budget_of(self.spec), event["status"], spent=None)

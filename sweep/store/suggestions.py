@@ -12,6 +12,7 @@ class SuggestedSpace:
     Attributes:
         outlines: For tables and charts, a domain that spans all those of each name.
         asked: The one domain that the latest code asks for, or None where that varies.
+        latest: The domain of the latest call. Trials share it, rather than each keeping a copy.
         revision: That of the latest code that has asked for anything.
         given, read: The declared parameters that complete trials had, and that any trial read.
     """
@@ -19,7 +20,7 @@ class SuggestedSpace:
     def __init__(self) -> None:
         self.outlines: dict[str, Domain] = {}
         self.asked: dict[str, Domain | None] = {}
-        self._latest: dict[str, StoredDomain] = {}
+        self.latest: dict[str, StoredDomain] = {}
         self.revision = self._reads_revision = 0
         self.given: set[str] = set()
         self.read: set[str] = set()
@@ -34,10 +35,10 @@ class SuggestedSpace:
     def note(self, name: str, stored: StoredDomain, revision: int) -> bool:
         """Takes in one call, by that `revision` of the code. Says whether `outlines` changed."""
         if revision != self.revision:
-            self.asked, self._latest, self.revision = {}, {}, revision
-        if self._latest.get(name) == stored:
+            self.asked, self.latest, self.revision = {}, {}, revision
+        if self.latest.get(name) == stored:
             return False
-        self._latest[name], domain = stored, domain_from(stored)
+        self.latest[name], domain = stored, domain_from(stored)
         if self.asked.setdefault(name, domain) != domain:
             self.asked[name] = None
         before = self.outlines.get(name)

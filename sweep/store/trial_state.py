@@ -10,6 +10,7 @@ from typing import Any
 from sweep.protocol import Status
 from sweep.spec.schema import Spec
 from sweep.spec.space import Params
+from sweep.spec.suggested import StoredDomain
 from sweep.store.history import History
 from sweep.store.training import UNFINISHED, Training, budget_of
 
@@ -46,7 +47,8 @@ class TrialState:
     masked_log: str | None = None  # the end of its log when it failed, less the credentials
     draw: int | None = None  # these two are as in `TrialEvent`
     places: dict[str, float] | None = None
-    suggested: tuple[str, ...] = ()  # the names in `params` that its function asked for
+    # The names in `params` that its function asked for, each with the domain that it gave.
+    suggested: dict[str, StoredDomain] = field(default_factory=dict)
     user_attrs: dict[str, Any] | None = None
     first_name: str = field(init=False)  # of its folder, before any renaming
     source: str | None = None  # set for an imported trial, which is never `current`

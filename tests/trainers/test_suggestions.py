@@ -166,6 +166,21 @@ def test_a_branch_is_not_trained_again_for_values_that_it_never_reads(project, s
     assert sampler != "auto" or results.score.min() < 0.05
 
 
+@pytest.mark.parametrize("sampler", ["auto", "tpe"])
+def test_a_range_that_depends_on_another_value_does_not_repeat_configurations(project, sampler):
+    source = """
+    def objective(trial):
+        layers = trial.suggest_int("layers", 1, 20)
+        return (layers - 7) ** 2 + (trial.suggest_int("frozen", 1, layers) - 3) ** 2
+    """
+    objective(project, source, trials=25, sampler=sampler).run()
+    project.run("--trials=50")
+    results = project.results
+    # The first trials are drawn before any range is known, and so may coincide.
+    assert len(results[["layers", "frozen"]].drop_duplicates()) >= 48
+    assert results.score.min() <= 1
+
+
 def test_a_condition_is_the_simplest_that_fits_and_gives_way_to_evidence():
     two, three = domain_from([1, 2]), domain_from([1, 2, 3])
     branches = Branches(["b", "x"], {"a": two, "b": three})

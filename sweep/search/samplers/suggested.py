@@ -10,9 +10,42 @@ from sweep.search.samplers.branches import Branches
 from sweep.spec.domains import Domain, Range, canonical
 from sweep.spec.drawing import place_of, value_at
 from sweep.spec.space import Parameter, Params
+from sweep.spec.suggested import domain_from
 from sweep.store.state import State, TrialState
 
 _PLACES = Range(0.0, 1.0, integer=False)  # searched in place of a domain that varies
+
+
+class _Tried:
+    """The draws that trials were made from. Those of the `varying` names are places.
+
+    Many places in a small domain give one value, so a draw also repeats a trial if it gives that
+    trial's values in the domains that the trial asked for.
+    """
+
+    def __init__(self, varying: set[str]) -> None:
+        self._varying = varying
+        self._values: set[str] = set()
+        # The domains that trials asked for: by the values of the other names, then by their text.
+        self._domains: dict[str, dict[str, dict[str, Domain]]] = {}
+
+    def add(self, drawn: Params, trial: TrialState) -> None:
+        names = self._varying.intersection(drawn, trial.suggested)
+        asked = {name: trial.suggested[name] for name in names}
+        domains = {name: domain_from(stored) for name, stored in asked.items()}
+        self._domains.setdefault(self._others(drawn), {})[canonical(asked)] = domains
+        self._values.add(canonical(drawn | {name: trial.params[name] for name in asked}))
+
+    def __contains__(self, drawn: Params) -> bool:
+        return any(
+            canonical(drawn | {n: value_at(each, drawn[n]) for n, each in domains.items()})
+            in self._values
+            for domains in self._domains.get(self._others(drawn), {}).values()
+            if domains.keys() <= drawn.keys()
+        )
+
+    def _others(self, drawn: Params) -> str:
+        return canonical({name: each for name, each in drawn.items() if name not in self._varying})
 
 
 class JointSpace:
@@ -33,7 +66,7 @@ class JointSpace:
         for repeats in state.roots() if self._domains else ():
             self._note(repeats[0])
         self._conditions = self._branches.conditions()
-        self._tried: set[str] = set()
+        self._tried = _Tried({name for name, each in self._domains.items() if each is _PLACES})
         self.spec = declared.with_suggested(self._domains, self._conditions)
 
     @property
@@ -44,7 +77,7 @@ class JointSpace:
 
     def is_new(self, drawn: Params) -> bool:
         """Whether a sampler's draw differs from those of the trials that have been `seen`."""
-        return canonical(drawn) not in self._tried
+        return drawn not in self._tried
 
     def split(self, drawn: Params) -> tuple[Params, dict[str, float]]:
         """The declared values in a sampler's draw, and the places of the rest."""
@@ -77,7 +110,7 @@ class JointSpace:
         with suppress(LookupError):
             first.configuration = self.spec.space.configuration(choose)
             if not first.source:
-                self._tried.add(canonical(first.configuration))
+                self._tried.add(first.configuration, first)
             return [first, *repeats[1:]]
         return None
 

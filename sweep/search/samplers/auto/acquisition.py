@@ -11,9 +11,8 @@ from sweep.search.samplers.auto.coordinates import Array, Coordinates, squared_d
 _ANYWHERE, _NEARBY, _REFINEMENTS = 150, 100, 2
 _MANY_PARAMETERS = 6  # fewer need fewer candidates
 _WIDEST_GAP = 0.15  # as a share of a range
-_CROWDING_COST = (
-    0.5  # in deviations of merit. More would drive trials to where it is known to be bad
-)
+# In deviations of merit. More would drive trials to where it is known to be bad.
+_CROWDING_COST = 0.5
 
 
 def optimism(results: int, random: np.random.Generator) -> float:
