@@ -104,13 +104,15 @@ def test_readme(reader, project):
 
 
 def test_tutorial(reader):
-    # The kill waits for trial 4 to be partway through, and not for a clock.
+    # The kill waits for trial 4 to be partway through, and not for a clock. A worker can get that
+    # far before the journal has its start, so the kill waits for the status too.
     stall = 'if (trial.number, epoch) == (4, 3) and not os.path.lexists("killed"): '
     instead = {
         r"python3 -m venv .*": "true",
         "import time": "import os, time",
         r"time\.sleep.*": stall + 'print("stalled", flush=True), time.sleep(300)',
-        r"sleep 5; kill -9 \$!": "until grep -qs stalled runs/digits/trials/*/train.log; do "
+        r"sleep 5; kill -9 \$!": "until grep -qs stalled runs/digits/trials/*/train.log && "
+        "sweep status digits.yaml | grep -q '[0-9] running'; do "
         "kill -0 $! || exit 1; sleep 0.1; done; kill -9 $!; wait; touch killed",
     }
     made = reader.follow(instead=instead)
